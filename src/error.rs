@@ -1,0 +1,85 @@
+//! What can go wrong, each with its cause and its remedy.
+
+use std::io;
+
+use crate::text::printable;
+
+/// The result of anything that touches a store.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an operation failed. The store is as it was before.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The request cannot be met as it stands; the text says what to change.
+    #[error("{0}")]
+    Refused(String),
+
+    /// There is no store at this location.
+    #[error("no store at {0}; name one with --store or BLOBPACK_STORE, or make one with `blobpack pack`")]
+    NoStore(String),
+
+    /// Another writer holds the store.
+    #[error("another writer is at work on {0}; try again when it is done, or add --wait")]
+    Busy(String),
+
+    /// Another writer committed first.
+    #[error("another writer committed to {0} first, so nothing was changed; run the command again")]
+    Overtaken(String),
+
+    /// The store needs a later release.
+    #[error("{store} uses {needs}, which this blobpack does not know; upgrade blobpack")]
+    TooNew {
+        /// The store's location.
+        store: String,
+        /// The format version or feature.
+        needs: String,
+    },
+
+    /// A file of the store is missing or fails its checks.
+    #[error(
+        "the store is damaged: {file}: {detail}; see all damage with `blobpack verify`, and mend it with `blobpack repair`"
+    )]
+    Damaged {
+        /// The file's name within the store.
+        file: String,
+        /// What is wrong, and where.
+        detail: String,
+    },
+
+    /// The operating system or a remote service failed.
+    #[error("cannot {action} {path}: {cause}{}", remedy(cause))]
+    Io {
+        /// What was tried, as a verb.
+        action: &'static str,
+        /// The file it was tried on.
+        path: String,
+        /// What the system said.
+        cause: io::Error,
+    },
+
+    /// Results could not be written out.
+    #[error("cannot write the output: {0}{remedy}", remedy = remedy(.0))]
+    Output(io::Error),
+}
+
+impl Error {
+    pub(crate) fn io(action: &'static str, path: impl AsRef<[u8]>, cause: io::Error) -> Self {
+        Self::Io { action, path: printable(path), cause }
+    }
+
+    pub(crate) fn damaged(file: &str, detail: impl ToString) -> Self {
+        Self::Damaged { file: printable(file), detail: detail.to_string() }
+    }
+}
+
+fn remedy(cause: &io::Error) -> &'static str {
+    use io::ErrorKind::*;
+    match cause.kind() {
+        StorageFull | QuotaExceeded => "; free some space and run the command again",
+        FileTooLarge => "; raise the file size limit (ulimit -f) and run the command again",
+        PermissionDenied | ReadOnlyFilesystem => "; check its permissions",
+        NotFound => "; check the path",
+        _ => "",
+    }
+}
