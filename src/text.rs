@@ -25,3 +25,17 @@ pub fn counted(count: u64, noun: &str) -> String {
     let plural = if count == 1 { "" } else { "s" };
     format!("{} {noun}{plural}", indicatif::HumanCount(count))
 }
+
+/// Reads `512M`, `2GiB` or `1.5g`. Units are powers of 1,024.
+pub fn parse_size(text: &str) -> Result<u64, String> {
+    let lower = text.trim().to_ascii_lowercase();
+    let (number, unit) = lower.split_at(lower.find(char::is_alphabetic).unwrap_or(lower.len()));
+    let power = ["", "k", "m", "g", "t"].iter().position(|letter| {
+        unit.strip_prefix(letter)
+            .is_some_and(|rest| matches!(rest, "" | "b") || (rest == "ib" && rest != unit))
+    });
+    match (number.trim().parse::<f64>(), power) {
+        (Ok(number), Some(power)) if number >= 0.0 => Ok((number * 1024f64.powi(power as i32)) as u64),
+        _ => Err("a size is a number with K, M, G or T, such as 512M or 2GiB".into()),
+    }
+}
