@@ -1,31 +1,89 @@
 //! Writing records out. Nothing here knows of a store.
 
-use crate::error::Result;
+mod batch;
+mod cdb;
+mod encode;
+mod files;
+mod jsonl;
+mod names;
+mod tar;
+mod terminal;
+#[cfg(test)]
+mod tests;
+mod tsv;
+mod values;
+
+use std::path::PathBuf;
+
+use self::encode::Encoding;
+use self::terminal::TextOnly;
+use crate::error::{Error, Result};
 use crate::record::Record;
 
+/// The shape in which records are written out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum OutputFormat {
+    /// Values alone: text with a newline after it, a blob as its exact bytes
     Values,
+    /// A line for each record: key, tab, value
     Tsv,
+    /// A JSON object for each record, which `pack --from dump` reads back
     Jsonl,
+    /// For programs: each key's count of values, then each value after a line with its size
     Batch,
+    /// The length-prefixed text that `cdb -c` and `cdbmake` read
     Cdb,
+    /// A tar archive with a member for each value
     Tar,
+    /// A file for each value, in the folder named by -C
     Files,
 }
 
 /// How `get` and `dump` print.
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct OutputOptions {
+    /// How to write the records [default: values for get, tsv for dump]
     #[arg(long, value_name = "FORMAT")]
     pub to: Option<OutputFormat>,
+
+    /// Encode each value of --to tsv, so that any bytes fit on a line
+    #[arg(long, value_name = "ENCODING")]
+    pub encode: Option<Encoding>,
+
+    /// The folder for --to files, made if need be; no file in it is overwritten
+    #[arg(short = 'C', long, value_name = "DIR")]
+    pub directory: Option<PathBuf>,
 }
 
 impl OutputOptions {
     /// Refuses options that contradict each other, and binary formats for a terminal. It is cheap:
     /// `dump` opens one for each bucket and joins their bytes, with `finish` called only on the last.
-    pub fn open(&self, _default: OutputFormat, _to_terminal: bool) -> Result<Box<dyn Output>> {
-        todo!()
+    pub fn open(&self, default: OutputFormat, to_terminal: bool) -> Result<Box<dyn Output>> {
+        let refuse = |why: &str| Err(Error::Refused(why.into()));
+        let format = self.to.unwrap_or(default);
+        if self.encode.is_some() && format != OutputFormat::Tsv {
+            return refuse("--encode works only with --to tsv; add that, or leave --encode out");
+        }
+        if self.directory.is_some() && format != OutputFormat::Files {
+            return refuse("-C works only with --to files; add that, or leave -C out");
+        }
+        let raw = |output: Box<dyn Output>| if to_terminal { Box::new(TextOnly(output)) } else { output };
+        Ok(match format {
+            OutputFormat::Values => raw(Box::<values::Values>::default()),
+            OutputFormat::Tsv if self.encode.is_some() => Box::new(tsv::Tsv::new(self.encode)),
+            OutputFormat::Tsv => raw(Box::new(tsv::Tsv::new(None))),
+            OutputFormat::Jsonl => Box::new(jsonl::Jsonl::new()),
+            OutputFormat::Batch => raw(Box::new(batch::Batch)),
+            OutputFormat::Cdb => raw(Box::new(cdb::Cdb)),
+            OutputFormat::Tar if to_terminal => {
+                return refuse("a tar archive is not written to a terminal; redirect it with `> FILE.tar`");
+            }
+            OutputFormat::Tar => Box::<tar::Tar>::default(),
+            OutputFormat::Files => match &self.directory {
+                Some(folder) => Box::new(files::Files::new(folder.clone())),
+                None => return refuse("--to files needs a folder to write in; name one with -C DIR"),
+            },
+        })
     }
 }
 
@@ -60,5 +118,17 @@ pub trait Output: Send {
     /// Whether several blobs went out end to end, with nothing to tell where one stops.
     fn ran_blobs_together(&self) -> bool {
         false
+    }
+}
+
+fn push_number(number: u64, out: &mut Vec<u8>) {
+    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+}
+
+/// Adds a record's bytes as they are, and a newline where its value ends.
+fn push_line(record: &Record<'_>, out: &mut Vec<u8>) {
+    out.extend_from_slice(record.bytes);
+    if record.ends_value() {
+        out.push(b'\n');
     }
 }

@@ -1,0 +1,114 @@
+//! The relative path of each value, for `--to tar` and `--to files`.
+//!
+//! A key that is a sound relative path stays as it is, `%` included, so that an archive comes back
+//! with its own names. Only what could leave the folder, or could not be created, is changed.
+
+use std::io::Write;
+
+use twox_hash::XxHash3_64;
+
+use super::Outline;
+use crate::record::Head;
+
+/// `NAME_MAX` of the common file systems.
+const MAX_COMPONENT: usize = 255;
+
+/// Linux's `PATH_MAX`, less its NUL: no program could open a longer path.
+const MAX_PATH: usize = 4095;
+
+/// How much of each end of an over-long component is kept.
+const KEPT_END: usize = 100;
+
+/// Names a key's values in turn: `KEY.LABEL`, `KEY` or `KEY/000001[.LABEL]`.
+#[derive(Default)]
+pub struct Namer {
+    outline: Outline,
+    named: u64,
+    suffix: Vec<u8>,
+    path: Vec<u8>,
+}
+
+impl Namer {
+    pub fn begin_key(&mut self, outline: Outline) {
+        self.outline = outline;
+        self.named = 0;
+    }
+
+    /// The path of the key's next value. It has no NUL, and no component that is empty, `.` or `..`.
+    pub fn next(&mut self, head: Head<'_>) -> &[u8] {
+        self.named += 1;
+        let numbered = self.outline.values > 1 && !self.outline.labels_differ;
+        self.suffix.clear();
+        if numbered {
+            let _ = write!(self.suffix, "{:06}", self.named);
+        }
+        if !head.label.is_empty() {
+            self.suffix.push(b'.');
+            self.suffix.extend_from_slice(head.label);
+        }
+
+        let (folders, stem) = if numbered { (head.key, &[][..]) } else { split_last(head.key) };
+        self.path.clear();
+        let mut rest = folders;
+        while !rest.is_empty() {
+            let (folder, after) = split_first(rest);
+            push_component(&[folder], &mut self.path);
+            self.path.push(b'/');
+            rest = after;
+        }
+        push_component(&[stem, &self.suffix], &mut self.path);
+
+        if self.path.len() > MAX_PATH {
+            self.path.clear();
+            push_component(&[head.key, if numbered { b"/" } else { b"" }, &self.suffix], &mut self.path);
+        }
+        &self.path
+    }
+}
+
+/// Splits at the first slash that has something on both sides. Other slashes belong to a component.
+fn split_first(path: &[u8]) -> (&[u8], &[u8]) {
+    let inner = path.get(1..path.len().saturating_sub(1)).unwrap_or_default();
+    match memchr::memchr(b'/', inner) {
+        Some(at) => (&path[..=at], &path[at + 2..]),
+        None => (path, &[]),
+    }
+}
+
+/// A path's folders, and its last component.
+fn split_last(path: &[u8]) -> (&[u8], &[u8]) {
+    let mut last = path;
+    while let (_, rest @ [_, ..]) = split_first(last) {
+        last = rest;
+    }
+    (&path[..(path.len() - last.len()).saturating_sub(1)], last)
+}
+
+/// Adds the parts as one valid file name.
+fn push_component(parts: &[&[u8]], path: &mut Vec<u8>) {
+    let start = path.len();
+    for &byte in parts.iter().copied().flatten() {
+        match byte {
+            b'/' => path.extend_from_slice(b"%2F"),
+            0 => path.extend_from_slice(b"%00"),
+            _ => path.push(byte),
+        }
+    }
+    match &path[start..] {
+        dots @ (b"." | b"..") => {
+            let count = dots.len();
+            path.truncate(start);
+            path.extend_from_slice(&b"%2E%2E"[..3 * count]);
+        }
+        name if name.len() > MAX_COMPONENT => shorten(path, start),
+        _ => {}
+    }
+}
+
+/// Swaps the middle of the last component for a hash of it all, which keeps its extension and keeps it unique.
+fn shorten(path: &mut Vec<u8>, start: usize) {
+    let hash = format!("~{:016x}~", XxHash3_64::oneshot(&path[start..]));
+    let character_start = |at: usize| (at - 3..=at).rfind(|&at| path[at] & 0xc0 != 0x80).unwrap_or(at);
+    let middle = character_start(start + KEPT_END)..character_start(path.len() - KEPT_END);
+    path.splice(middle, hash.bytes());
+}
