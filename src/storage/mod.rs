@@ -4,12 +4,12 @@
 //! and a read past the end is `ErrorKind::UnexpectedEof`. Callers take those two for damage, so a
 //! back end must never use them for a failure of the network.
 
-use std::ffi::OsStr;
+mod remote;
+
 use std::io::{self, Read, Write};
-use std::sync::Arc;
 use std::time::SystemTime;
 
-use crate::error::{Error, Result};
+pub use remote::{connect_remote, is_remote};
 
 /// A file found by [`Storage::list`].
 #[derive(Clone, Debug)]
@@ -103,17 +103,4 @@ pub trait FileSystem {
 /// A fresh name under which to write `name` before it is renamed. Clean-up knows the ending.
 pub fn aside(name: &str) -> String {
     format!("{name}.{:016x}.tmp", fastrand::u64(..))
-}
-
-/// Whether a location is a URL and not a local path.
-pub fn is_remote(location: &OsStr) -> bool {
-    let text = location.to_string_lossy();
-    text.split_once("://").is_some_and(|(scheme, _)| {
-        !scheme.is_empty() && scheme.bytes().all(|byte| byte.is_ascii_alphanumeric())
-    })
-}
-
-/// The storage rooted at a URL.
-pub fn connect_remote(url: &str) -> Result<Arc<dyn Storage>> {
-    Err(Error::Refused(format!("{url}: no remote back end is built in")))
 }

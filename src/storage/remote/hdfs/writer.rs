@@ -1,0 +1,100 @@
+//! Writing a file to HDFS.
+//!
+//! The client mends a pipeline that loses some of its data nodes, but a stream that has failed
+//! outright cannot be taken up again. So a small file is held back, and sent whole until it arrives.
+
+use std::io::{self, ErrorKind, Write};
+
+use bytes::Bytes;
+use hdfs_native::file::FileWriter;
+use hdfs_native::{HdfsError, WriteOptions};
+
+use super::File;
+use super::client::call;
+use crate::storage::NewFile;
+use crate::storage::remote::network::retry;
+
+const MOST_HELD: usize = 8 << 20;
+
+impl File {
+    /// Overwrites, since an earlier try may have left its beginning.
+    fn start(&self, bytes: &[u8]) -> io::Result<FileWriter> {
+        let mut stream = call(self.client.create(&self.path, WriteOptions::default().overwrite(true)))?;
+        append(&mut stream, bytes)?;
+        Ok(stream)
+    }
+
+    pub(super) fn write_whole(&self, bytes: &[u8]) -> io::Result<()> {
+        close(self.start(bytes)?)
+    }
+}
+
+fn append(stream: &mut FileWriter, bytes: &[u8]) -> io::Result<()> {
+    call(stream.write_bytes(Bytes::copy_from_slice(bytes))).map(drop)
+}
+
+fn close(mut stream: FileWriter) -> io::Result<()> {
+    call(async {
+        match stream.hsync().await {
+            // HDFS has no sync for these.
+            Err(HdfsError::OperationFailed(reason)) if reason.contains("erasure-coded") => {}
+            synced => synced?,
+        }
+        stream.close().await
+    })
+}
+
+/// A file that vanishes under its writer was cleared away by another, which is no damage to the store.
+pub fn lost_while_writing(cause: io::Error) -> io::Error {
+    match cause.kind() {
+        ErrorKind::NotFound => io::Error::other("the file was deleted while it was written"),
+        _ => cause,
+    }
+}
+
+pub struct Writer {
+    file: File,
+    held: Vec<u8>,
+    stream: Option<FileWriter>,
+}
+
+impl Writer {
+    pub(super) fn new(file: File) -> Self {
+        Self { file, held: Vec::new(), stream: None }
+    }
+
+    fn take(&mut self, bytes: &[u8]) -> io::Result<()> {
+        match &mut self.stream {
+            Some(stream) => append(stream, bytes)?,
+            None if self.held.len() < MOST_HELD => self.held.extend_from_slice(bytes),
+            None => {
+                let stream = retry(|| self.file.start(&self.held))?;
+                self.held = Vec::new();
+                append(self.stream.insert(stream), bytes)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Write for Writer {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let taken = bytes.len().min(MOST_HELD);
+        self.take(&bytes[..taken]).map_err(lost_while_writing)?;
+        Ok(taken)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl NewFile for Writer {
+    fn finish(self: Box<Self>) -> io::Result<()> {
+        match self.stream {
+            Some(stream) => close(stream),
+            None => retry(|| self.file.write_whole(&self.held)),
+        }
+        .map_err(lost_while_writing)
+    }
+}

@@ -1,0 +1,120 @@
+//! What the services share: one runtime, one client a host, and one way of trying again.
+
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind};
+use std::sync::{LazyLock, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+use tokio::runtime::{Builder, Runtime};
+
+const PASSING: ErrorKind = ErrorKind::ConnectionAborted;
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+/// How long a request is repeated after it first fails.
+static PATIENCE: LazyLock<Duration> = LazyLock::new(|| {
+    let seconds = env::var("BLOBPACK_RETRY_SECONDS").ok().and_then(|text| text.parse().ok());
+    Duration::from_secs(seconds.unwrap_or(60))
+});
+
+/// The runtime that drives the sockets. Callers block on it from their own threads.
+pub fn runtime() -> io::Result<&'static Runtime> {
+    static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
+        let threads = thread::available_parallelism().map_or(1, usize::from).min(8);
+        Builder::new_multi_thread().worker_threads(threads).enable_all().build()
+    });
+    RUNTIME.as_ref().map_err(|cause| io::Error::other(format!("cannot start the network threads: {cause}")))
+}
+
+/// Clients by host, so that a list of many URLs shares its connections.
+pub struct Clients<C>(Mutex<BTreeMap<String, C>>);
+
+impl<C: Clone> Clients<C> {
+    pub const fn new() -> Self {
+        Self(Mutex::new(BTreeMap::new()))
+    }
+
+    pub fn get(&self, host: &str, build: fn(&str) -> Result<C, String>) -> Result<C, String> {
+        let mut clients = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(client) = clients.get(host) {
+            return Ok(client.clone());
+        }
+        let client = build(host)?;
+        clients.insert(host.into(), client.clone());
+        Ok(client)
+    }
+}
+
+/// A failure that may not happen again. Its kind says nothing about the file.
+pub fn passing(cause: impl ToString) -> io::Error {
+    io::Error::new(PASSING, cause.to_string())
+}
+
+pub fn past_the_end() -> io::Error {
+    io::Error::new(ErrorKind::UnexpectedEof, "the file ends early")
+}
+
+/// Repeats a request, with growing pauses, for as long as its failures are [`passing`].
+pub fn retry<T>(mut request: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    let mut failing_since = None;
+    let mut pause = FIRST_PAUSE;
+    loop {
+        let cause = match request() {
+            Err(cause) if cause.kind() == PASSING => cause,
+            outcome => return outcome,
+        };
+        if failing_since.get_or_insert_with(Instant::now).elapsed() >= *PATIENCE {
+            let seconds = PATIENCE.as_secs();
+            return Err(io::Error::other(format!(
+                "{cause} (tried for {seconds} s); check the address and the network, or raise BLOBPACK_RETRY_SECONDS"
+            )));
+        }
+        // Jitter keeps the tasks of a job from coming back all at once.
+        thread::sleep(pause.mul_f64(0.5 + fastrand::f64()));
+        pause = (pause * 2).min(LONGEST_PAUSE);
+    }
+}
+
+/// Repeats a request that makes a file unless it exists.
+///
+/// A try whose answer was lost may have made the file, and the next one then finds the name taken.
+/// `is_ours` settles that by reading the file back.
+pub fn retry_create(
+    mut request: impl FnMut() -> io::Result<()>,
+    is_ours: impl FnOnce() -> io::Result<bool>,
+) -> io::Result<()> {
+    let mut tries = 0;
+    let outcome = retry(|| {
+        tries += 1;
+        request()
+    });
+    match outcome {
+        Err(taken) if taken.kind() == ErrorKind::AlreadyExists && tries > 1 => match is_ours() {
+            Ok(true) => Ok(()),
+            Ok(false) => Err(taken),
+            Err(cause) => Err(io::Error::other(format!("cannot tell whether it was written: {cause}"))),
+        },
+        outcome => outcome,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn create(answers: &[ErrorKind], is_ours: bool) -> Result<(), ErrorKind> {
+        let mut answers = answers.iter();
+        retry_create(|| answers.next().map_or(Ok(()), |&kind| Err(kind.into())), || Ok(is_ours))
+            .map_err(|error| error.kind())
+    }
+
+    #[test]
+    fn a_taken_name_is_ours_only_after_a_lost_answer() {
+        let (lost, taken) = (PASSING, ErrorKind::AlreadyExists);
+        assert_eq!(create(&[lost, lost], false), Ok(()));
+        assert_eq!(create(&[lost, taken], true), Ok(()));
+        assert_eq!(create(&[lost, taken], false), Err(taken));
+        assert_eq!(create(&[taken], true), Err(taken));
+    }
+}
