@@ -122,6 +122,9 @@ class Workload:
     def pack_options(self) -> tuple[str, ...]:
         return PACK_OPTIONS.get(self.shape.format, ())
 
+    def input_files(self) -> list[Path]:
+        return [Path(path) for path in self.input_list.read_text().split("\0")[:-1]]
+
     def first_key(self) -> str:
         with self.wanted.open() as keys:
             return keys.readline().strip()
