@@ -18,8 +18,10 @@ inline void decode_32_digits(const char* from, char* to) {
   __m256i bits = _mm256_add_epi8(digits, _mm256_shuffle_epi8(shifts, range));
   bits = _mm256_maddubs_epi16(bits, _mm256_set1_epi32(0x01400140));
   bits = _mm256_madd_epi16(bits, _mm256_set1_epi32(0x00011000));
-  bits = _mm256_shuffle_epi8(bits, twice(_mm_setr_epi8(2, 1, 0, 6, 5, 4, 10, 9, 8, 14, 13, 12, -1, -1, -1, -1)));
-  _mm256_storeu_si256((__m256i*)to, _mm256_permutevar8x32_epi32(bits, _mm256_setr_epi32(0, 1, 2, 4, 5, 6, 7, 7)));
+  bits =
+      _mm256_shuffle_epi8(bits, twice(_mm_setr_epi8(2, 1, 0, 6, 5, 4, 10, 9, 8, 14, 13, 12, -1, -1, -1, -1)));
+  _mm256_storeu_si256((__m256i*)to,
+                      _mm256_permutevar8x32_epi32(bits, _mm256_setr_epi32(0, 1, 2, 4, 5, 6, 7, 7)));
 }
 #endif
 

@@ -43,10 +43,12 @@ inline void append_base64(std::string& out, Bytes bytes) {
 inline void append_tar_member(std::string& out, const std::string& name, Bytes content) {
   char header[512] = {};
   name.copy(header, 100);
-  std::memcpy(header + 100, "0000644\0" "0000000\0" "0000000", 24);
+  std::strcpy(header + 100, "0000644");                                // mode
+  for (int field : {108, 116, 136}) std::strcpy(header + field, "0");  // owner, group and time
   std::snprintf(header + 124, 12, "%011o", unsigned(content.size()));
-  std::memcpy(header + 136, "00000000000\0" "        0", 21);
-  std::memcpy(header + 257, "ustar\0" "00", 8);
+  std::strcpy(header + 148, "        0");  // a blank checksum, and the type of a plain file
+  std::strcpy(header + 257, "ustar");
+  std::strcpy(header + 263, "00");
   unsigned checksum = 0;
   for (uint8_t byte : header) checksum += byte;
   std::snprintf(header + 148, 7, "%06o", checksum & 0777777);
@@ -91,33 +93,42 @@ inline const Format& format_named(const std::string& name) {
   static const std::string TAR_END(1024, '\0');
   static const auto line = [](Out out, Key, Bytes value) { out.append(value) += '\n'; };
   static const std::map<std::string, Format> FORMATS = {
-      {"tsv", {".tsv", "", "", [](Out out, Key key, Bytes value) {
-         out.append(key).append("\t").append(value) += '\n';
-       }}},
-      {"tsv-base64", {".tsv", "", "", [](Out out, Key key, Bytes value) {
-         append_base64(out.append(key) += '\t', value);
-         out += '\n';
-       }}},
+      {"tsv",
+       {".tsv", "", "",
+        [](Out out, Key key, Bytes value) { out.append(key).append("\t").append(value) += '\n'; }}},
+      {"tsv-base64",
+       {".tsv", "", "",
+        [](Out out, Key key, Bytes value) {
+          append_base64(out.append(key) += '\t', value);
+          out += '\n';
+        }}},
       {"jsonl", {".jsonl", "", "", line}},
       {"csv", {".csv", std::string(Records::EVENT_HEADER), "", line}},
-      {"csv-quoted", {".csv", "user,json\n", "", [](Out out, Key key, Bytes value) {
-         append_csv_cell(out.append(key) += ',', value);
-         out += '\n';
-       }}},
-      {"cdb", {".txt", "", "\n", [](Out out, Key key, Bytes value) {
-         out += '+' + std::to_string(key.size()) + ',' + std::to_string(value.size()) + ':' + key + "->";
-         out.append(value) += '\n';
-       }}},
-      {"warc", {".warc", "", "", [](Out out, Key key, Bytes value) {
-         out += "WARC/1.1\r\nWARC-Type: resource\r\nWARC-Date: 2026-01-01T00:00:00Z\r\nWARC-Record-ID: <urn:" +
-                key + ':' + std::to_string(out.size()) + ">\r\nWARC-Target-URI: https://example.org/" + key +
-                "\r\nContent-Length: " + std::to_string(value.size()) + "\r\n\r\n";
-         out.append(value) += "\r\n\r\n";
-       }}},
+      {"csv-quoted",
+       {".csv", "user,json\n", "",
+        [](Out out, Key key, Bytes value) {
+          append_csv_cell(out.append(key) += ',', value);
+          out += '\n';
+        }}},
+      {"cdb",
+       {".txt", "", "\n",
+        [](Out out, Key key, Bytes value) {
+          out += '+' + std::to_string(key.size()) + ',' + std::to_string(value.size()) + ':' + key + "->";
+          out.append(value) += '\n';
+        }}},
+      {"warc",
+       {".warc", "", "",
+        [](Out out, Key key, Bytes value) {
+          out +=
+              "WARC/1.1\r\nWARC-Type: resource\r\nWARC-Date: 2026-01-01T00:00:00Z\r\nWARC-Record-ID: <urn:" +
+              key + ':' + std::to_string(out.size()) + ">\r\nWARC-Target-URI: https://example.org/" + key +
+              "\r\nContent-Length: " + std::to_string(value.size()) + "\r\n\r\n";
+          out.append(value) += "\r\n\r\n";
+        }}},
       {"tar", {".tar", "", TAR_END, append_tar_member}},
-      {"webdataset", {".tar", "", TAR_END, [](Out out, Key key, Bytes value) {
-         append_tar_member(out, key + ".jpg", value);
-       }}},
+      {"webdataset",
+       {".tar", "", TAR_END,
+        [](Out out, Key key, Bytes value) { append_tar_member(out, key + ".jpg", value); }}},
       {"seq", {".seq", sequence_header(), "", append_sequence_record}},
   };
   auto found = FORMATS.find(name);

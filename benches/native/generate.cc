@@ -22,7 +22,9 @@ struct Plan {
   const Format& format;
 };
 
-uint32_t crc32(Bytes bytes, uint32_t so_far = 0) { return libdeflate_crc32(so_far, bytes.data(), bytes.size()); }
+uint32_t crc32(Bytes bytes, uint32_t so_far = 0) {
+  return libdeflate_crc32(so_far, bytes.data(), bytes.size());
+}
 
 void print_fact(Bytes name, uint64_t number) {
   static Bytes separator = "{";
@@ -110,9 +112,12 @@ void write_questions(const Plan& plan, const Records& records) {
 }
 
 int main(int argc, char** argv) {
-  if (argc != 11) fail("usage: generate FOLDER SEED RECORDS KEYS FILES WANTED THREADS GZIP_LEVEL VALUES FORMAT");
-  const std::map<Bytes, Values> values = {{"events", Values::Events}, {"event-columns", Values::EventColumns},
-                                          {"blobs", Values::Blobs}, {"short", Values::Short}};
+  if (argc != 11)
+    fail("usage: generate FOLDER SEED RECORDS KEYS FILES WANTED THREADS GZIP_LEVEL VALUES FORMAT");
+  const std::map<Bytes, Values> values = {{"events", Values::Events},
+                                          {"event-columns", Values::EventColumns},
+                                          {"blobs", Values::Blobs},
+                                          {"short", Values::Short}};
   auto number = [&](int nth) -> uint64_t { return std::stoull(argv[nth]); };
   Plan plan{argv[1],   number(2), number(3),      number(4),          number(5),
             number(6), number(7), int(number(8)), values.at(argv[9]), format_named(argv[10])};

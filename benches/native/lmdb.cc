@@ -66,7 +66,8 @@ void get(const Job& job) {
     return [cursor = open_cursor(environment, MDB_RDONLY)](Bytes key, auto emit) {
       MDB_val found = to_val(key), value;
       int status = mdb_cursor_get(cursor, &found, &value, MDB_SET_RANGE);
-      for (; !status && belongs_to(to_bytes(found), key); status = mdb_cursor_get(cursor, &found, &value, MDB_NEXT))
+      for (; !status && belongs_to(to_bytes(found), key);
+           status = mdb_cursor_get(cursor, &found, &value, MDB_NEXT))
         emit(to_bytes(value));
     };
   });

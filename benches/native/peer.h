@@ -34,7 +34,8 @@ void for_each_line(Take take) {
   while (ssize_t got = read(STDIN_FILENO, &buffer[held], ROOM - held)) {
     require(got > 0, "read stdin");
     Bytes rest(buffer.data(), held + got);
-    for (size_t end; (end = rest.find('\n')) != Bytes::npos; rest.remove_prefix(end + 1)) take(rest.substr(0, end));
+    for (size_t end; (end = rest.find('\n')) != Bytes::npos; rest.remove_prefix(end + 1))
+      take(rest.substr(0, end));
     std::memmove(buffer.data(), rest.data(), held = rest.size());
   }
   if (held) fail("a line is too long, or has no end");
@@ -65,7 +66,7 @@ inline bool belongs_to(Bytes numbered, Bytes key) {
 }
 
 // Answers the keys on stdin, in order, on all threads. Each thread calls `make_lookup` for its own
-// `lookup(key, emit)`. Values are copied out, or a mapped store could write to /dev/null without reading them.
+// `lookup(key, emit)`. Values are copied out, or a mapped store could write them to /dev/null unread.
 template <class MakeLookup>
 void answer_keys(const Job& job, MakeLookup make_lookup) {
   std::vector<std::string> keys;
@@ -80,7 +81,8 @@ void answer_keys(const Job& job, MakeLookup make_lookup) {
       if (!job.blobs) out += '\n';
     };
     for (size_t turn; (turn = claimed++) * batch < keys.size(); out.clear()) {
-      for (size_t nth = turn * batch; nth < std::min(keys.size(), (turn + 1) * batch); nth++) lookup(keys[nth], emit);
+      for (size_t nth = turn * batch; nth < std::min(keys.size(), (turn + 1) * batch); nth++)
+        lookup(keys[nth], emit);
       while (written != turn) std::this_thread::yield();
       require(std::fwrite(out.data(), 1, out.size(), stdout) == out.size(), "write stdout");
       written++;

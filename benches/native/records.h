@@ -27,7 +27,9 @@ struct Random {
   }
 
   template <class List>
-  const auto& pick(const List& list) { return list[skewed(std::size(list))]; }
+  const auto& pick(const List& list) {
+    return list[skewed(std::size(list))];
+  }
 };
 
 inline void append_number(std::string& out, uint64_t number) {
@@ -56,9 +58,9 @@ class Records {
   static constexpr Bytes EVENT_HEADER = "user,ts,event,path,status,ms,ip,agent,trace,query\n";
 
   Records(Values values, uint64_t seed, uint64_t keys) : values_(values), seed_(mix(seed + 1)), keys_(keys) {
-    static constexpr Bytes ONSETS[] = {"s", "t", "r", "c", "m", "p", "l", "d", "b", "n", "f", "h",
+    static constexpr Bytes ONSETS[] = {"s", "t",  "r", "c", "m",  "p",  "l", "d",  "b",  "n", "f",  "h",
                                        "g", "st", "v", "w", "pr", "ch", "k", "tr", "sh", "j", "qu", "z"};
-    static constexpr Bytes RIMES[] = {"e", "a", "i", "o", "er", "an", "in", "u", "es", "on",
+    static constexpr Bytes RIMES[] = {"e",  "a",  "i",  "o",  "er",  "an",  "in", "u", "es",  "on",
                                       "al", "or", "it", "ea", "ing", "ent", "ou", "y", "ack", "um"};
     Random random{seed_};
     for (auto& word : words_)
@@ -114,10 +116,12 @@ class Records {
 
   // About 200 bytes of a web service's log. The key is not the JSON object's first field.
   void append_event(std::string& out, Random random, uint64_t record) const {
-    static constexpr Bytes KINDS[] = {"view", "click", "scroll", "search", "cart.add", "login", "pay", "error"};
+    static constexpr Bytes KINDS[] = {"view",     "click", "scroll", "search",
+                                      "cart.add", "login", "pay",    "error"};
     static constexpr int STATUSES[] = {200, 200, 200, 200, 200, 304, 302, 404, 403, 500};
     static constexpr Bytes AGENTS[] = {"Chrome/", "Safari/", "Firefox/", "okhttp/", "Edge/", "curl/"};
-    static constexpr Bytes NAMES[] = {"user", "ts", "event", "path", "status", "ms", "ip", "agent", "trace", "query"};
+    static constexpr Bytes NAMES[] = {"user", "ts", "event", "path",  "status",
+                                      "ms",   "ip", "agent", "trace", "query"};
     enum { USER, TS, EVENT, PATH, STATUS, MS, IP, AGENT, TRACE, QUERY };
     thread_local std::array<std::string, std::size(NAMES)> fields;
     for (auto& field : fields) field.clear();
@@ -131,7 +135,8 @@ class Records {
       (fields[PATH] += '/') += words_[random.skewed(choices)];
     append_number(fields[STATUS], random.pick(STATUSES));
     append_number(fields[MS], 2 + random.skewed(1500));
-    for (int octet = 0; octet < 4; octet++) append_number(fields[IP] += octet ? "." : "", 1 + habits.below(223));
+    for (int octet = 0; octet < 4; octet++)
+      append_number(fields[IP] += octet ? "." : "", 1 + habits.below(223));
     append_number(fields[AGENT] = habits.pick(AGENTS), 140 - habits.skewed(30));
     append_hex(fields[TRACE], random(), 12);
     for (int count = random.skewed(10); count--;) {

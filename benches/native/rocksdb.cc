@@ -34,7 +34,8 @@ uint64_t put_blobs(const Job& job, rocksdb::DB& db) {
   unlogged.disableWAL = true;
   std::string room;
   uint64_t count = 0;
-  for_each_record(job, [&](Bytes key, Bytes value) { check(db.Put(unlogged, numbered_key(key, count++, room), value)); });
+  for_each_record(
+      job, [&](Bytes key, Bytes value) { check(db.Put(unlogged, numbered_key(key, count++, room), value)); });
   check(db.Flush({}));
   return count;
 }
@@ -44,7 +45,8 @@ uint64_t ingest_sorted(const Job& job, rocksdb::DB& db) {
   std::vector<std::string> tables(records.ranges());
   in_parallel(records.ranges(), [&](size_t range) {
     rocksdb::Options options = options_for(job);
-    rocksdb::SstFileWriter writer(rocksdb::EnvOptions(options), options, nullptr, /*invalidate_page_cache=*/false);
+    rocksdb::SstFileWriter writer(rocksdb::EnvOptions(options), options, nullptr,
+                                  /*invalidate_page_cache=*/false);
     check(writer.Open(tables[range] = job.folder + "/range-" + std::to_string(range)));
     records.for_each(range, [&](Bytes key, Bytes value) { check(writer.Put(key, value)); });
     check(writer.Finish());
@@ -67,7 +69,8 @@ void get(const Job& job) {
   check(rocksdb::DB::OpenForReadOnly(options_for(job), job.folder, &db));
   answer_keys(job, [&] {
     return [cursor = std::unique_ptr<rocksdb::Iterator>(db->NewIterator({}))](Bytes key, auto emit) {
-      for (cursor->Seek(key); cursor->Valid() && belongs_to(cursor->key().ToStringView(), key); cursor->Next())
+      for (cursor->Seek(key); cursor->Valid() && belongs_to(cursor->key().ToStringView(), key);
+           cursor->Next())
         emit(cursor->value().ToStringView());
       check(cursor->status());
     };

@@ -1,4 +1,4 @@
-// Sorting all the records in memory first, which is the quickest way to fill an ordered store with small ones.
+// Sorting all the records in memory first, the quickest way to fill an ordered store with small ones.
 #pragma once
 
 #include <sys/mman.h>
@@ -82,7 +82,8 @@ class SortedRecords {
   template <class Item>
   static Item* reserve() {
     constexpr size_t SIZE = size_t(1) << 38;
-    void* start = mmap(nullptr, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void* start =
+        mmap(nullptr, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     require(start != MAP_FAILED, "reserve memory");
     madvise(start, SIZE, MADV_HUGEPAGE);
     return static_cast<Item*>(start);

@@ -29,9 +29,12 @@ class Database {
 uint64_t load(const Job& job) {
   sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
   Database db(job, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE);
-  db.run("PRAGMA page_size = 16384; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
-         "PRAGMA locking_mode = EXCLUSIVE; PRAGMA threads = " + std::to_string(job.threads) + ";"
-         "BEGIN; CREATE TABLE records (key TEXT, value BLOB)");
+  db.run(
+      "PRAGMA page_size = 16384; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
+      "PRAGMA locking_mode = EXCLUSIVE; PRAGMA threads = " +
+      std::to_string(job.threads) +
+      ";"
+      "BEGIN; CREATE TABLE records (key TEXT, value BLOB)");
   WriteBack write_back(open(job.file().c_str(), O_RDONLY));
   sqlite3_stmt* insert = db.prepare("INSERT INTO records VALUES (?, ?)");
   uint64_t count = for_each_record(job, [&](Bytes key, Bytes value) {
@@ -49,7 +52,8 @@ void get(const Job& job) {
   answer_keys(job, [&] {
     Database db(job, SQLITE_OPEN_READONLY);
     db.run("PRAGMA mmap_size = 2147418112; BEGIN");
-    return [select = db.prepare("SELECT value FROM records WHERE key = ? ORDER BY rowid")](Bytes key, auto emit) {
+    return [select = db.prepare("SELECT value FROM records WHERE key = ? ORDER BY rowid")](Bytes key,
+                                                                                           auto emit) {
       sqlite3_bind_text(select, 1, key.data(), key.size(), SQLITE_STATIC);
       while (sqlite3_step(select) == SQLITE_ROW) {
         auto value = static_cast<const char*>(sqlite3_column_blob(select, 0));
