@@ -135,11 +135,11 @@ def folder(name: str, work: Path = DEFAULT_WORK, seed: int = 1, scale: float = 1
     return generate(SHAPES[name].scaled(scale), work, seed).folder
 
 
-def generate(shape: Shape, work: Path, seed: int) -> Workload:
-    """Generates any shape, unless it is there already."""
+def generate(shape: Shape, work: Path, seed: int, parent: Path | None = None) -> Workload:
+    """Generates any shape, unless it is there already. It goes under `parent`, or else under `work`."""
     generator = tools.native("generate", work)
     name = "-".join(map(str, [*astuple(shape), seed, tools.fingerprint(tools.NATIVE / "generate.cc")]))
-    target = work.resolve() / "workloads" / name
+    target = (parent or work / "workloads").resolve() / name
     facts = target / "facts.json"
     if not facts.exists():
         say(f"generating {shape.records:,} records: {shape.values} as {shape.format}")

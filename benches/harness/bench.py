@@ -91,4 +91,9 @@ def clear(path: Path) -> None:
     if path.exists():
         shutil.rmtree(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    process.run(command("sync", "--file-system", path.parent))
+    settle(path.parent)
+
+
+def settle(path: Path) -> None:
+    """Waits until all that was written to this file system is on disk."""
+    process.run(command("sync", "--file-system", path))

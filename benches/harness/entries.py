@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness import process, say
-from harness.bench import clear
+from harness.bench import clear, settle
 from harness.process import Command, command, expect, expect_records, on_all_cores, pipeline
 from harness.track import BLOBPACK, Entry, Track
 from workloads import EVENTS, Workload
@@ -106,7 +106,7 @@ class Compact(OnStore):
     def before_run(self, track: Track, nth: int) -> Command:
         clear(self.store(track))
         shutil.copytree(self.pack.store(track), self.store(track))
-        process.run(command("sync", "--file-system", self.store(track)))
+        settle(self.store(track))
         return self.command(track)
 
     def after_run(self, track: Track, nth: int, report: bytes) -> None:

@@ -1,0 +1,1 @@
+"""The data and cases of `wide.py`."""
