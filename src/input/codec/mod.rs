@@ -1,0 +1,201 @@
+//! Compression: a file for each codec, and one set of rules for what lies between and after members.
+
+mod bzip2;
+mod decoder;
+mod gzip;
+mod hadoop;
+mod lz4;
+mod xz;
+mod zlib;
+mod zstd;
+
+use std::io::{self, BufRead};
+
+use decoder::Decoder;
+
+use super::detect::{HEAD, looks_like};
+use super::stream::Stream;
+use super::{Fault, Reason};
+
+/// Decodes one member (or frame, or stream) at a time. Its plain errors are complaints about the data.
+trait Codec: Send {
+    /// Forgets the last member, and begins the one at `from`.
+    fn start(&mut self, from: &mut dyn BufRead) -> io::Result<()>;
+
+    /// Decodes some of the member. Gives 0 once all of it is consumed and checked.
+    fn decode(&mut self, from: &mut dyn BufRead, into: &mut [u8]) -> io::Result<usize>;
+
+    /// Whether the data may end after the member just decoded.
+    fn check_last(&self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Compression {
+    Gzip,
+    Zstd,
+    Bzip2,
+    Xz,
+    Lz4,
+    Zlib,
+    HadoopSnappy,
+    HadoopLz4,
+}
+
+impl Compression {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Gzip => "gzip",
+            Self::Zstd => "zstd",
+            Self::Bzip2 => "bzip2",
+            Self::Xz => "xz",
+            Self::Lz4 | Self::HadoopLz4 => "lz4",
+            Self::Zlib => "deflate",
+            Self::HadoopSnappy => "snappy",
+        }
+    }
+
+    fn codec(self, window: usize) -> io::Result<Box<dyn Codec>> {
+        Ok(match self {
+            Self::Gzip => Box::new(gzip::Gzip::new()),
+            Self::Zstd => Box::new(zstd::Zstd::new(window)?),
+            Self::Bzip2 => Box::new(bzip2::Bzip2::new()),
+            Self::Xz => Box::new(xz::Xz::new(window)),
+            Self::Lz4 => Box::new(lz4::Lz4::new()),
+            Self::Zlib => Box::new(zlib::Zlib::new()),
+            Self::HadoopSnappy => Box::new(hadoop::Blocks::snappy()),
+            Self::HadoopLz4 => Box::new(hadoop::Blocks::lz4()),
+        })
+    }
+
+    pub fn by_ending(ending: &str) -> Option<Self> {
+        use Compression::*;
+        const ENDINGS: &[(Compression, &[&str])] = &[
+            (Gzip, &["gz", "tgz", "gzip", "bgz"]),
+            (Zstd, &["zst", "tzst", "zstd"]),
+            (Bzip2, &["bz2", "tbz", "tbz2"]),
+            (Xz, &["xz", "txz"]),
+            (HadoopLz4, &["lz4"]),
+            (HadoopSnappy, &["snappy"]),
+            (Zlib, &["deflate"]),
+        ];
+        let fits = |endings: &[&str]| endings.iter().any(|known| known.eq_ignore_ascii_case(ending));
+        ENDINGS.iter().find(|(_, endings)| fits(endings)).map(|(compression, _)| *compression)
+    }
+
+    /// Magic bytes decide. The name is needed where there are none, and where a cut left too few.
+    fn detect(head: &[u8], named: Option<Self>) -> Option<Self> {
+        let is_cut = |magic: &[u8]| head.starts_with(magic) || magic.starts_with(head);
+        match head {
+            [] => None,
+            [0x1f, 0x8b, ..] => Some(Self::Gzip),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] => Some(Self::Zstd),
+            [0x04, 0x22, 0x4d, 0x18, ..] => Some(Self::Lz4),
+            // A skippable frame, which zstd and lz4 share.
+            [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] if named == Some(Self::HadoopLz4) => Some(Self::Lz4),
+            [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
+            [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some(Self::Xz),
+            _ if bzip2::is_start(head) => Some(Self::Bzip2),
+            _ => named.filter(|named| match named {
+                Self::Gzip => is_cut(b"\x1f\x8b"),
+                Self::Zstd => is_cut(b"\x28\xb5\x2f\xfd"),
+                Self::Bzip2 => is_cut(b"BZh"),
+                Self::Xz => is_cut(b"\xfd7zXZ"),
+                Self::Zlib => zlib::is_start(head),
+                Self::Lz4 | Self::HadoopLz4 | Self::HadoopSnappy => hadoop::is_start(head),
+            }),
+        }
+    }
+}
+
+/// A codec's state and the buffer for its output, kept from one input to the next.
+pub struct Layer {
+    codec: Option<(Compression, Box<dyn Codec>)>,
+    buffer: Vec<u8>,
+    /// The most history that a zstd or xz stream may ask to have kept.
+    window: usize,
+}
+
+impl Layer {
+    pub fn new(max_record_size: usize) -> Self {
+        Self { codec: None, buffer: Vec::new(), window: max_record_size.max(128 << 20) }
+    }
+
+    /// What `from` decompresses to. Messages count its first byte as `offset`.
+    pub fn open<'a>(
+        &'a mut self,
+        compression: Compression,
+        from: impl BufRead + 'a,
+        offset: u64,
+    ) -> io::Result<Stream<'a>> {
+        let kept = self.codec.take().filter(|(kept, _)| *kept == compression);
+        let codec = kept.map_or_else(|| compression.codec(self.window), |(_, codec)| Ok(codec))?;
+        let (_, codec) = self.codec.insert((compression, codec));
+        Ok(Stream::new(Decoder::new(compression, codec.as_mut(), from, offset), &mut self.buffer))
+    }
+}
+
+/// As many layers as an input may have.
+pub struct Layers([Layer; 3]);
+
+impl Layers {
+    pub fn new(max_record_size: usize) -> Self {
+        Self(std::array::from_fn(|_| Layer::new(max_record_size)))
+    }
+}
+
+/// Takes off all compression, and says how many layers there were. A pipe's name may be that of a file
+/// that was decompressed on the way, so it promises nothing.
+pub fn unwrap<'a>(
+    mut stream: Stream<'a>,
+    name: &str,
+    is_pipe: bool,
+    layers: &'a mut Layers,
+) -> io::Result<(Stream<'a>, usize)> {
+    let mut endings = name.split_once('.').into_iter().flat_map(|(_, endings)| endings.rsplit('.'));
+    let mut layers = layers.0.iter_mut();
+    let mut count = 0;
+    loop {
+        let named = endings.next().and_then(Compression::by_ending);
+        let Some(compression) = Compression::detect(stream.peek(16), named) else {
+            return match named.filter(|_| count == 0 && !is_pipe) {
+                Some(named) => Err(misnamed(&mut stream, named).into()),
+                None => Ok((stream, count)),
+            };
+        };
+        let Some(layer) = layers.next() else {
+            stream.drain()?;
+            return Err(
+                Fault::wrong_format("it is compressed more than 3 times over; decompress it first").into()
+            );
+        };
+        stream = layer.open(compression, stream, 0)?;
+        count += 1;
+    }
+}
+
+fn misnamed(raw: &mut Stream, named: Compression) -> Fault {
+    let name = named.name();
+    let fault = match raw.peek(HEAD) {
+        [] => Fault::new(
+            Reason::Empty,
+            format!("it has 0 bytes, which is not valid {name}; fetch or write it again"),
+        ),
+        head => {
+            let kind = looks_like(head);
+            Fault::wrong_format(format!(
+                "it is named as {name} but looks like {kind}; fetch it again, or rename it"
+            ))
+            .showing(head)
+        }
+    };
+    raw.check().err().unwrap_or(fault)
+}
+
+/// A window that is valid, but more than may be held.
+fn window_too_large(name: &str) -> io::Error {
+    let detail =
+        format!("its {name} window needs more memory than --max-record-size allows; raise that, up to 2G");
+    Fault::wrong_format(detail).into()
+}

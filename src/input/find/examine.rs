@@ -1,0 +1,136 @@
+//! Finds out what a path is.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{self, Path, PathBuf};
+use std::{fs, io, panic, thread};
+
+use crate::error::{Error, Result};
+use crate::input::source::spell;
+use crate::input::{Input, Source, Stamp, remote};
+use crate::storage::{Listed, is_remote};
+
+/// An input, with what is needed to tell whether it was named before.
+pub struct Entry {
+    pub input: Input,
+    /// Where it leads, if it is a link.
+    pub target: Option<PathBuf>,
+}
+
+impl Entry {
+    /// `real` is absolute, and its folders are not links.
+    pub fn file(
+        real: PathBuf,
+        shown: &Path,
+        key: Option<&[u8]>,
+        stamp: Option<Stamp>,
+        is_link: bool,
+    ) -> Self {
+        let target = is_link.then(|| fs::canonicalize(&real).ok()).flatten();
+        let (path, shown, key) = (Some(spell(&real)), spell(shown), key.map(Vec::from));
+        Self { input: Input { source: Source::File(real), path, shown, key, stamp }, target }
+    }
+
+    pub fn remote(url: &str, key: &str, stamp: Option<Stamp>) -> Self {
+        let source = Source::Remote(url.into());
+        let input = Input { source, path: Some(url.into()), shown: url.into(), key: Some(key.into()), stamp };
+        Self { input, target: None }
+    }
+
+    fn pipe(source: Source, shown: String) -> Self {
+        Self { input: Input { source, path: None, shown, key: None, stamp: None }, target: None }
+    }
+}
+
+/// What a path that was named outright stands for.
+pub enum Named {
+    One(Entry),
+    /// A folder, by its real path.
+    Folder(PathBuf),
+    /// A remote folder's URL, with all files under it.
+    Prefix(String, Vec<Listed>),
+}
+
+/// The real paths of folders, since a long list names the same few again and again.
+pub type Folders = HashMap<PathBuf, PathBuf>;
+
+/// A path that cannot be examined is an input all the same: reading it will report why.
+pub fn examine(name: &OsStr, must_exist: bool, folders: &mut Folders) -> Result<Named> {
+    if name == "-" && must_exist {
+        return Ok(Named::One(Entry::pipe(Source::Stdin, "stdin".into())));
+    }
+    if is_remote(name) {
+        return examine_url(&name.to_string_lossy(), must_exist);
+    }
+    let path = Path::new(name);
+    let failed = |cause| Error::io("read", name.as_bytes(), cause);
+    let own = fs::symlink_metadata(path);
+    let is_link = own.as_ref().is_ok_and(fs::Metadata::is_symlink);
+    let is_descriptor =
+        ["/dev/stdin", "/dev/fd", "/proc/self/fd"].iter().any(|folder| path.starts_with(folder));
+    let stamp = match if is_link { fs::metadata(path) } else { own } {
+        Ok(found) if found.is_dir() => return fs::canonicalize(path).map(Named::Folder).map_err(failed),
+        Ok(found) if found.is_file() && !is_descriptor => Some(Stamp::from(&found)),
+        Ok(_) => return Ok(Named::One(Entry::pipe(Source::Pipe(path.into()), spell(path)))),
+        Err(cause) if must_exist && cause.kind() != io::ErrorKind::PermissionDenied => {
+            return Err(failed(cause));
+        }
+        Err(_) => None,
+    };
+    let real = in_real_folder(path, folders).map_or_else(|| path::absolute(path), Ok).map_err(failed)?;
+    let key = path.strip_prefix(".").unwrap_or(path).as_os_str().as_bytes();
+    Ok(Named::One(Entry::file(real, path, Some(key), stamp, is_link)))
+}
+
+fn in_real_folder(path: &Path, folders: &mut Folders) -> Option<PathBuf> {
+    let folder = path.parent()?;
+    if !folders.contains_key(folder) {
+        folders.insert(folder.into(), fs::canonicalize(Path::new(".").join(folder)).ok()?);
+    }
+    Some(folders.get(folder)?.join(path.file_name()?))
+}
+
+fn examine_url(url: &str, must_exist: bool) -> Result<Named> {
+    let (storage, name) = remote::connect(url)?;
+    let one = |stamp| Ok(Named::One(Entry::remote(url, name, stamp)));
+    if !name.is_empty() && !name.ends_with('/') {
+        match storage.stat(name) {
+            Ok(listed) => return one(Some(Stamp::from(&listed))),
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
+            Err(cause) if must_exist => return Err(Error::io("read", url, cause)),
+            Err(_) => return one(None),
+        }
+    }
+    let files = storage.list(name.trim_end_matches('/')).map_err(|cause| Error::io("list", url, cause))?;
+    match (files.is_empty(), must_exist) {
+        (false, _) => Ok(Named::Prefix(url.trim_end_matches('/').into(), files)),
+        (true, true) => {
+            Err(Error::io("read", url, io::Error::new(io::ErrorKind::NotFound, "no file is there")))
+        }
+        (true, false) => one(None),
+    }
+}
+
+/// Maps `items` in order on up to `threads` threads, each with a state of its own.
+pub fn in_parallel<T: Sync, S: Default, U: Send>(
+    items: &[T],
+    threads: usize,
+    map: impl Fn(&mut S, &T) -> U + Sync,
+) -> Vec<U> {
+    const WORTH_A_THREAD: usize = 64;
+    let map_all = &|share: &[T]| {
+        let mut state = S::default();
+        share.iter().map(|item| map(&mut state, item)).collect::<Vec<_>>()
+    };
+    let mut shares = items.chunks(items.len().div_ceil(threads.max(1)).max(WORTH_A_THREAD));
+    let first = shares.next().unwrap_or_default();
+    thread::scope(|scope| {
+        let others: Vec<_> = shares.map(|share| scope.spawn(move || map_all(share))).collect();
+        let mut results = map_all(first);
+        for other in others {
+            results.extend(other.join().unwrap_or_else(|payload| panic::resume_unwind(payload)));
+        }
+        results
+    })
+}

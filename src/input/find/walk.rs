@@ -1,0 +1,153 @@
+//! Lists the files under a folder, local or remote.
+
+use std::fs::{self, FileType};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use globset::{GlobBuilder, GlobSet};
+
+use super::examine::{Entry, in_parallel};
+use super::{FindOptions, order};
+use crate::error::{Error, Result};
+use crate::input::source::spell;
+use crate::input::{Stamp, remote};
+use crate::storage::Listed;
+use crate::text::{counted, printable};
+
+pub struct Walk {
+    include: GlobSet,
+    exclude: GlobSet,
+    takes_hidden: bool,
+    has_keys: bool,
+    /// The store's real path, or its URL.
+    store: PathBuf,
+    hidden: u64,
+    special: u64,
+}
+
+/// A file, by its path under the folder.
+struct Met {
+    path: PathBuf,
+    is_link: bool,
+}
+
+impl Walk {
+    pub fn new(options: &FindOptions, has_keys: bool, store: &str) -> Result<Self> {
+        Ok(Self {
+            include: globs("--include", &options.include)?,
+            exclude: globs("--exclude", &options.exclude)?,
+            takes_hidden: options.hidden || has_keys,
+            has_keys,
+            store: fs::canonicalize(store).unwrap_or_else(|_| store.into()),
+            hidden: 0,
+            special: 0,
+        })
+    }
+
+    pub fn folder(&mut self, shown: &Path, real: &Path, threads: usize) -> Result<Vec<Entry>> {
+        if self.is_in_store(real) {
+            let shown = printable(spell(shown));
+            return Err(Error::Refused(format!(
+                "{shown} is the store or part of it; name another store with --store"
+            )));
+        }
+        let mut files = Vec::new();
+        self.descend(real, Path::new(""), &mut files)
+            .map_err(|cause| Error::io("list", shown.as_os_str().as_bytes(), cause))?;
+        Ok(in_parallel(&files, threads, |(), file| {
+            let path = real.join(&file.path);
+            let stamp = fs::metadata(&path).ok().filter(fs::Metadata::is_file).as_ref().map(Stamp::from);
+            let key = self.has_keys.then(|| file.path.as_os_str().as_bytes());
+            Entry::file(path, &shown.join(&file.path), key, stamp, file.is_link)
+        }))
+    }
+
+    /// Holds one folder open at a time, however deep the tree.
+    fn descend(&mut self, root: &Path, folder: &Path, files: &mut Vec<Met>) -> io::Result<()> {
+        let children = fs::read_dir(root.join(folder))?
+            .map(|child| child.and_then(|child| Ok((child.file_name(), child.file_type()?))));
+        let mut children = children.collect::<io::Result<Vec<(_, FileType)>>>()?;
+        children.sort_unstable_by(|(a, _), (b, _)| order::natural(a.as_bytes(), b.as_bytes()));
+        for (name, kind) in children {
+            let path = folder.join(name);
+            if kind.is_dir() {
+                // A folder that cannot be listed becomes an input, which is then reported as unreadable.
+                if !self.is_in_store(&root.join(&path))
+                    && self.takes(&path, false)
+                    && self.descend(root, &path, files).is_err()
+                {
+                    files.push(Met { path, is_link: false });
+                }
+            } else if self.takes(&path, true) {
+                let leads_to_file = || fs::metadata(root.join(&path)).map_or(true, |target| target.is_file());
+                if kind.is_file() || (kind.is_symlink() && leads_to_file()) {
+                    files.push(Met { path, is_link: kind.is_symlink() });
+                } else {
+                    self.special += 1;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// `files` are named from the root of their bucket or host.
+    pub fn prefix(&mut self, url: &str, mut files: Vec<Listed>) -> Vec<Entry> {
+        let (root, folder) = remote::split(url);
+        files.sort_unstable_by(|a, b| order::by_component(&a.name, &b.name));
+        let mut entries = Vec::new();
+        for file in &files {
+            let url = format!("{root}/{}", file.name);
+            let under = file.name.strip_prefix(folder).unwrap_or(&file.name).trim_start_matches('/');
+            let is_folder_marker = under.is_empty() || under.ends_with('/') || under.ends_with("_$folder$");
+            let mut folders = under.match_indices('/').map(|(slash, _)| under.split_at(slash).0);
+            if !is_folder_marker
+                && !self.is_in_store(url.as_ref())
+                && folders.all(|folder| self.takes(folder.as_ref(), false))
+                && self.takes(under.as_ref(), true)
+            {
+                entries.push(Entry::remote(&url, under, Some(Stamp::from(file))));
+            }
+        }
+        entries
+    }
+
+    fn is_in_store(&self, path: &Path) -> bool {
+        !self.store.as_os_str().is_empty() && path.starts_with(&self.store)
+    }
+
+    fn takes(&mut self, path: &Path, is_file: bool) -> bool {
+        let name = path.file_name().unwrap_or_default();
+        let matches = |globs: &GlobSet| !globs.is_empty() && (globs.is_match(name) || globs.is_match(path));
+        if matches(&self.exclude) || (is_file && !self.include.is_empty() && !matches(&self.include)) {
+            return false;
+        }
+        let is_hidden = !self.takes_hidden && matches!(name.as_bytes(), [b'.' | b'_', ..]);
+        self.hidden += u64::from(is_hidden);
+        !is_hidden
+    }
+
+    pub fn notes(&self) -> Vec<String> {
+        let hidden =
+            format!("left out {} starting with . or _; --hidden takes them", counted(self.hidden, "name"));
+        let special = format!(
+            "left out {} (links to folders, FIFOs, sockets or devices); name one outright to read it",
+            counted(self.special, "special file")
+        );
+        [(self.hidden, hidden), (self.special, special)]
+            .into_iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(_, note)| note)
+            .collect()
+    }
+}
+
+fn globs(option: &str, patterns: &[String]) -> Result<GlobSet> {
+    let refuse = |error| Error::Refused(format!("{option}: {error}"));
+    let mut set = GlobSet::builder();
+    for pattern in patterns {
+        let pattern = pattern.trim_start_matches("./").trim_end_matches('/');
+        set.add(GlobBuilder::new(pattern).literal_separator(true).build().map_err(refuse)?);
+    }
+    set.build().map_err(refuse)
+}

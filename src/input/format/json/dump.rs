@@ -1,0 +1,64 @@
+//! What `--to jsonl` writes: `key` or `key_base64`, `value` or `value_base64`, `label`, and `text`.
+
+use super::fields::{Fields, Flaw, Spans, field, text_of};
+use crate::input::format::decode::ValueDecoder;
+use crate::input::format::lines::{Lines, is_blank};
+use crate::input::reading::Parsed;
+use crate::input::records::Records;
+use crate::input::rules::Rules;
+use crate::input::stream::Stream;
+use crate::record::{Head, Kind};
+
+const NAMES: [&str; 7] = ["key", "key_base64", "label", "label_base64", "value", "value_base64", "text"];
+
+pub fn read(from: &mut Stream, rules: &Rules, records: &mut Records) -> Parsed {
+    let fields = Fields::named(&NAMES);
+    let mut lines = Lines::new(from, rules)?;
+    let mut spans = Spans::new();
+    let mut parts = std::array::from_fn(|_| Part { text: Vec::new(), decoder: ValueDecoder::new(None) });
+    while let Some(line) = lines.next(records)? {
+        match fields.find(line, &mut spans).and_then(|()| record(line, &spans, &mut parts)) {
+            Ok((head, value)) if records.admits(head) => records.put(head, value)?,
+            Ok(_) => {}
+            Err(_) if is_blank(line, b' ') => {}
+            Err(flaw) => records
+                .reject_text(flaw, line, |_| Some("for JSON that blobpack did not write, use --from jsonl")),
+        }
+    }
+    Ok(())
+}
+
+fn record<'j>(line: &'j [u8], spans: &Spans, parts: &'j mut [Part; 3]) -> Result<(Head<'j>, &'j [u8]), Flaw> {
+    let [key, key_base64, label, label_base64, value, value_base64, text] =
+        std::array::from_fn(|number| field(line, spans.get(number)?));
+    let [key_part, label_part, value_part] = parts;
+    let head = Head {
+        key: key_part.bytes(key, key_base64)?.ok_or("it has no field key or key_base64")?,
+        label: label_part.bytes(label, label_base64)?.unwrap_or_default(),
+        kind: if value.is_some() || text == Some(b"true") { Kind::Text } else { Kind::Blob },
+    };
+    Ok((head, value_part.bytes(value, value_base64)?.ok_or("it has no field value or value_base64")?))
+}
+
+/// The buffers for a key, a label or a value.
+struct Part {
+    text: Vec<u8>,
+    decoder: ValueDecoder,
+}
+
+impl Part {
+    fn bytes<'j>(
+        &'j mut self,
+        plain: Option<&'j [u8]>,
+        base64: Option<&'j [u8]>,
+    ) -> Result<Option<&'j [u8]>, &'static str> {
+        match (plain, base64) {
+            (None, None) => Ok(None),
+            (Some(string @ [b'"', ..]), None) => text_of(string, &mut self.text).map(Some),
+            (None, Some(string @ [b'"', ..])) => {
+                self.decoder.base64(text_of(string, &mut self.text)?).map(Some)
+            }
+            _ => Err("a field is not a string, or is there both plain and as base64"),
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! Finds a few fields in a JSON value, in the one pass that also checks all of it.
+
+use std::ops::Range;
+
+use jiter::{Jiter, JiterError, Peek};
+use memchr::memchr;
+
+/// The way to a field: `a.b.0`, or the JSON pointer `/a/b/0`. `.` is the value itself.
+#[derive(Clone, PartialEq)]
+pub struct Path(pub Vec<Step>);
+
+#[derive(Clone, PartialEq)]
+pub struct Step {
+    pub name: String,
+    /// The name as a number, for arrays.
+    pub index: Option<usize>,
+}
+
+impl Path {
+    pub fn parse(text: &str) -> Self {
+        match (text.strip_prefix('/'), text.strip_prefix('.').unwrap_or(text)) {
+            (Some(pointer), _) => {
+                Self::of(pointer.split('/').map(|name| name.replace("~1", "/").replace("~0", "~")))
+            }
+            (None, "") => Self(Vec::new()),
+            (None, dotted) => Self::of(dotted.split('.').map(String::from)),
+        }
+    }
+
+    fn of(names: impl IntoIterator<Item = String>) -> Self {
+        Self(names.into_iter().map(|name| Step { index: name.parse().ok(), name }).collect())
+    }
+
+    /// What `text` may mean: a nested field, or else one with dots in its name, as in Zeek's `id.orig_h`.
+    fn readings(text: &str) -> Vec<Self> {
+        let mut paths = vec![Self::parse(text), Self::of([text.into()])];
+        paths.dedup();
+        paths
+    }
+}
+
+/// Why a JSON value gives no record.
+#[derive(Debug, thiserror::Error)]
+pub enum Flaw {
+    #[error("it is not valid JSON: {} at byte {}", .0.error_type, .0.index + 1)]
+    Syntax(Box<JiterError>),
+    #[error("{0}")]
+    Field(&'static str),
+}
+
+impl From<&'static str> for Flaw {
+    fn from(reason: &'static str) -> Self {
+        Self::Field(reason)
+    }
+}
+
+/// Where the field of each path lies, as written; empty where it is absent.
+pub type Spans = Vec<Range<usize>>;
+
+/// A set of paths, with a bit for each.
+type PathSet = u64;
+
+/// The paths to look for: first those of the key, then those of the value.
+pub struct Fields {
+    paths: Vec<Path>,
+    key_count: usize,
+}
+
+impl Fields {
+    pub fn for_records(keys: &[String], value: Option<&str>) -> Result<Self, String> {
+        let mut paths: Vec<_> = keys.iter().flat_map(|key| Path::readings(key)).collect();
+        if paths.is_empty() {
+            paths = vec![Path::parse("key"), Path::parse("id")];
+        }
+        let key_count = paths.len();
+        paths.extend(value.into_iter().flat_map(Path::readings));
+        if paths.len() >= PathSet::BITS as usize {
+            return Err("--key is given too many times; 30 is the most".into());
+        }
+        Ok(Self { paths, key_count })
+    }
+
+    /// A few fields of the top level, whose spans come in this order.
+    pub fn named(names: &[&str]) -> Self {
+        Self { paths: names.iter().map(|name| Path::parse(name)).collect(), key_count: 0 }
+    }
+
+    /// Of a name that an object has twice, the last counts, as in jq and Python.
+    #[inline]
+    pub fn find(&self, json: &[u8], spans: &mut Spans) -> Result<(), Flaw> {
+        spans.clear();
+        spans.resize(self.paths.len(), 0..0);
+        let mut parser = Jiter::new(json);
+        let all = (1 << self.paths.len()) - 1;
+        let visited = parser.peek().and_then(|peek| self.visit(&mut parser, peek, all, 0, spans));
+        visited.and_then(|()| parser.finish()).map_err(|error| Flaw::Syntax(error.into()))
+    }
+
+    pub fn key<'j>(&self, json: &'j [u8], spans: &Spans) -> Option<&'j [u8]> {
+        spans.iter().take(self.key_count).find_map(|span| field(json, span))
+    }
+
+    pub fn value<'j>(&self, json: &'j [u8], spans: &Spans) -> Option<&'j [u8]> {
+        spans.iter().skip(self.key_count).find_map(|span| field(json, span))
+    }
+
+    /// Consumes a value to which the first `depth` steps of all paths in `here` lead.
+    fn visit(
+        &self,
+        parser: &mut Jiter,
+        peek: Peek,
+        here: PathSet,
+        depth: usize,
+        spans: &mut Spans,
+    ) -> Result<(), JiterError> {
+        let start = parser.current_index();
+        let deeper = self.select(here, depth, |_| true);
+        if deeper != 0 && peek == Peek::Object {
+            let named = |name: &[u8]| self.select_by_name(deeper, depth, name);
+            let mut next = parser.next_object_bytes()?.map(named);
+            while let Some(paths) = next {
+                let peek = parser.peek()?;
+                self.visit_if_wanted(parser, peek, paths, depth + 1, spans)?;
+                next = parser.next_key_bytes()?.map(named);
+            }
+        } else if deeper != 0 && peek == Peek::Array {
+            let (mut next, mut index) = (parser.known_array()?, 0);
+            while let Some(peek) = next {
+                let paths = self.select(deeper, depth, |step| step.index == Some(index));
+                self.visit_if_wanted(parser, peek, paths, depth + 1, spans)?;
+                (next, index) = (parser.array_step()?, index + 1);
+            }
+        } else {
+            parser.known_skip(peek)?;
+        }
+        for number in members(here & !deeper) {
+            if let Some(span) = spans.get_mut(number) {
+                *span = start..parser.current_index();
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn visit_if_wanted(
+        &self,
+        parser: &mut Jiter,
+        peek: Peek,
+        here: PathSet,
+        depth: usize,
+        spans: &mut Spans,
+    ) -> Result<(), JiterError> {
+        if here == 0 { parser.known_skip(peek) } else { self.visit(parser, peek, here, depth, spans) }
+    }
+
+    /// Those of `paths` whose step at `depth` fits.
+    #[inline(always)]
+    fn select(&self, paths: PathSet, depth: usize, fits: impl Fn(&Step) -> bool) -> PathSet {
+        let step = |number: usize| self.paths.get(number).and_then(|path| path.0.get(depth));
+        members(paths).filter(|&number| step(number).is_some_and(&fits)).map(|number| 1 << number).sum()
+    }
+
+    #[inline(always)]
+    fn select_by_name(&self, paths: PathSet, depth: usize, written: &[u8]) -> PathSet {
+        if written.iter().any(|&byte| byte == b'\\') {
+            let name = serde_json::from_slice::<String>(&[b"\"", written, b"\""].concat()).ok();
+            return self.select(paths, depth, |step| Some(&step.name) == name.as_ref());
+        }
+        self.select(paths, depth, |step| step.name.as_bytes() == written)
+    }
+}
+
+#[inline(always)]
+fn members(mut set: PathSet) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (set != 0).then_some(set.trailing_zeros() as usize);
+        set &= set.wrapping_sub(1);
+        lowest
+    })
+}
+
+pub fn field<'j>(json: &'j [u8], span: &Range<usize>) -> Option<&'j [u8]> {
+    json.get(span.clone()).filter(|text| !text.is_empty())
+}
+
+/// A string unescaped, and anything else as written. `buffer` is used only where there are escapes.
+#[inline]
+pub fn text_of<'j>(value: &'j [u8], buffer: &'j mut Vec<u8>) -> Result<&'j [u8], &'static str> {
+    let [b'"', inside @ .., b'"'] = value else { return Ok(value) };
+    if memchr(b'\\', inside).is_none() {
+        return Ok(inside);
+    }
+    let mut parser = Jiter::new(value);
+    let text = parser
+        .next_str()
+        .map_err(|_| "a string is not valid Unicode; if the input is not UTF-8, add --encoding")?;
+    buffer.clear();
+    buffer.extend_from_slice(text.as_bytes());
+    Ok(buffer)
+}

@@ -1,0 +1,150 @@
+//! tar archives, and WebDataset shards, which differ only in how a member's path becomes its key.
+
+use std::cell::Cell;
+use std::io::{self, Read};
+
+use tar::{Archive, Entry, EntryType, Header};
+
+use crate::input::Fault;
+use crate::input::detect::looks_like;
+use crate::input::reading::{Parsed, ends_early, invalid};
+use crate::input::records::{Records, unlabelled};
+use crate::input::stream::Stream;
+use crate::record::{Head, Kind};
+use crate::text::counted;
+
+const BLOCK: usize = 512;
+
+/// The most that long names and other extensions may take up before a member. The library holds them whole.
+const LONGEST_HEADERS: u64 = 16 << 20;
+
+type Naming = fn(&[u8]) -> Head<'_>;
+
+/// Old archives have no magic, so it is the header's checksum that tells.
+pub fn is_tar(head: &[u8]) -> bool {
+    let Some(block) = head.get(..BLOCK).filter(|block| block.contains(&0)) else { return false };
+    let bytes =
+        block.iter().enumerate().map(|(at, &byte)| if (148..156).contains(&at) { b' ' } else { byte });
+    let header = Header::from_byte_slice(block);
+    header.as_ustar().is_some()
+        || header.as_gnu().is_some()
+        || header.cksum().is_ok_and(|sum| sum == bytes.map(u32::from).sum::<u32>())
+}
+
+pub fn by_path(mut path: &[u8]) -> Head<'_> {
+    while let Some(rest) = path.strip_prefix(b"./") {
+        path = rest;
+    }
+    unlabelled(path, Kind::Blob)
+}
+
+/// `a/b.c/1.seg.jpg` has the key `a/b.c/1` and the label `seg.jpg`.
+pub fn by_sample(path: &[u8]) -> Head<'_> {
+    let name = file_name(path);
+    let stem = name.iter().take_while(|&&byte| byte != b'.').count();
+    let (key, extension) = path.split_at(path.len() - name.len() + stem);
+    Head { key, label: extension.get(1..).unwrap_or_default(), kind: Kind::Blob }
+}
+
+fn file_name(path: &[u8]) -> &[u8] {
+    path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
+}
+
+pub fn read(from: &mut Stream, naming: Naming, records: &mut Records) -> Parsed {
+    let head = from.peek(BLOCK);
+    if !is_tar(head) && !is_zeros(head) {
+        if head.len() < BLOCK && head.contains(&0) {
+            return Err(ends_early().into());
+        }
+        let detail = format!(
+            "it is not a tar archive but looks like {}; name its format with --from",
+            looks_like(head)
+        );
+        return Err(Fault::wrong_format(detail).showing(head).into());
+    }
+    let mut without_data = 0;
+    while !from.at_end()? {
+        without_data += read_archive(from, naming, records)?;
+        // Another archive may follow the zeros that end this one.
+        while let padding @ [_, ..] = from.peek(BLOCK)
+            && is_zeros(padding)
+        {
+            from.advance(BLOCK);
+        }
+    }
+    if without_data > 0 {
+        records.note(format!(
+            "passed over {} with no data (links, devices or FIFOs)",
+            counted(without_data, "member")
+        ));
+    }
+    Ok(())
+}
+
+fn is_zeros(bytes: &[u8]) -> bool {
+    bytes.iter().all(|&byte| byte == 0)
+}
+
+/// Reads up to an end marker, and counts the members that hold no data.
+fn read_archive(from: &mut Stream, naming: Naming, records: &mut Records) -> Parsed<u64> {
+    let (allowance, hit_end) = (Cell::new(LONGEST_HEADERS), Cell::new(false));
+    let mut archive = Archive::new(Rationed { from, allowance: &allowance, hit_end: &hit_end });
+    let mut path = Vec::new();
+    let mut without_data = 0;
+    for entry in archive.entries()? {
+        // The library's own words quote the header, which must stay out of the ledger.
+        let mut entry =
+            entry.map_err(|_| if hit_end.get() { ends_early() } else { invalid("invalid header") })?;
+        allowance.set(u64::MAX);
+        records.line += 1;
+        path.clear();
+        path.extend_from_slice(&entry.path_bytes());
+        match entry.header().entry_type() {
+            _ if path.ends_with(b"/") || file_name(&path).starts_with(b"._") => {}
+            EntryType::Directory | EntryType::XGlobalHeader => {}
+            EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
+                take(&mut entry, naming(&path), records)?
+            }
+            _ if entry.size() == 0 => without_data += 1,
+            _ => records.reject("the member is of a kind that is not known"),
+        }
+        let unread = if entry.header().entry_type().is_gnu_sparse() {
+            entry.header().entry_size()?
+        } else {
+            entry.size()
+        };
+        allowance.set(unread.saturating_add(LONGEST_HEADERS));
+    }
+    if hit_end.get() {
+        return Err(invalid("no end marker, so it was cut between members").into());
+    }
+    Ok(without_data)
+}
+
+fn take(entry: &mut Entry<impl Read>, head: Head<'_>, records: &mut Records) -> Parsed {
+    let mut extensions = entry.pax_extensions()?.into_iter().flatten().flatten();
+    if extensions.any(|extension| extension.key_bytes().starts_with(b"GNU.sparse.")) {
+        records.reject(
+            "the member is a sparse file in pax form; archive it with --format=gnu, or without --sparse",
+        );
+    } else if records.admits(head) {
+        records.stream(head, entry.size(), entry)?;
+    }
+    Ok(())
+}
+
+/// Stops a false length in a header from drawing all of the input into memory.
+struct Rationed<'r, 's> {
+    from: &'r mut Stream<'s>,
+    allowance: &'r Cell<u64>,
+    hit_end: &'r Cell<bool>,
+}
+
+impl Read for Rationed<'_, '_> {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        let count = self.from.read(into)?;
+        self.hit_end.set(self.hit_end.get() || (count == 0 && !into.is_empty()));
+        self.allowance.set(self.allowance.get().checked_sub(count as u64).ok_or(io::ErrorKind::InvalidData)?);
+        Ok(count)
+    }
+}

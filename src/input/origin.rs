@@ -1,0 +1,120 @@
+//! The raw bytes of an input, as they were when it was opened.
+
+use std::cell::Cell;
+use std::fs::File;
+use std::io::{self, Read};
+
+use super::{Fault, Reason, Source, Stamp, remote};
+
+enum Handle {
+    File(File),
+    Other(Box<dyn Read>),
+}
+
+/// An open input. Its errors are faults: `unreadable` or `changed`, never `corrupt`.
+pub struct Origin<'a> {
+    handle: Handle,
+    stamp: Option<Stamp>,
+    taken: u64,
+    /// What came after the last byte, once that has been read.
+    ending: Option<Result<(), Fault>>,
+    grew: &'a Cell<bool>,
+    progress: &'a dyn Fn(u64),
+}
+
+impl<'a> Origin<'a> {
+    /// `listed` is the stamp it was found with. `grew` is set if it turns out to have been appended to.
+    pub fn open(
+        source: &Source,
+        listed: Option<Stamp>,
+        grew: &'a Cell<bool>,
+        progress: &'a dyn Fn(u64),
+    ) -> Result<Self, Fault> {
+        let open = || -> io::Result<_> {
+            Ok(match source {
+                Source::File(path) => {
+                    let file = File::open(path)?;
+                    let stamp = Stamp::from(&file.metadata()?);
+                    (Handle::File(file), Some(stamp))
+                }
+                Source::Remote(url) => {
+                    let stamp = listed.map_or_else(|| remote::stamp(url), Ok)?;
+                    (Handle::Other(remote::stream(url)?), Some(stamp))
+                }
+                Source::Pipe(path) => (Handle::Other(Box::new(File::open(path)?)), None),
+                Source::Stdin => (Handle::Other(Box::new(io::stdin())), None),
+            })
+        };
+        let (handle, stamp) = open().map_err(|cause| unreadable("cannot open it".into(), &cause))?;
+        Ok(Self { handle, stamp, taken: 0, ending: None, grew, progress })
+    }
+
+    pub fn stamp(&self) -> Option<Stamp> {
+        self.stamp
+    }
+
+    fn read_some(&mut self, into: &mut [u8]) -> Result<usize, Fault> {
+        loop {
+            let result = match &mut self.handle {
+                Handle::File(file) => file.read(into),
+                Handle::Other(other) => other.read(into),
+            };
+            match result {
+                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+                Err(cause) => {
+                    return Err(unreadable(format!("reading failed at byte {}", self.taken), &cause));
+                }
+                Ok(count) => return Ok(count),
+            }
+        }
+    }
+
+    fn check_unchanged(&self, opened: Stamp, size_fits: bool) -> Result<(), Fault> {
+        let now = match &self.handle {
+            Handle::File(file) => {
+                Stamp::from(&file.metadata().map_err(|cause| unreadable("cannot examine it".into(), &cause))?)
+            }
+            Handle::Other(_) => opened,
+        };
+        if size_fits && now == opened {
+            return Ok(());
+        }
+        self.grew.set(now.size > opened.size && self.taken == opened.size);
+        Err(Fault::new(Reason::Changed, "it changed while it was read; pack it again when it is complete"))
+    }
+}
+
+impl Read for Origin<'_> {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        if let Some(ending) = &self.ending {
+            return Ok(ending.clone().map(|()| 0)?);
+        }
+        let left = self.stamp.map_or(u64::MAX, |stamp| stamp.size - self.taken);
+        let got = self.read_some(into)? as u64;
+        let is_first = self.taken == 0;
+        let count = got.min(left);
+        self.taken += count;
+        (self.progress)(count);
+
+        let is_local = matches!(self.handle, Handle::File(_));
+        // A local file that fills less than the buffer has ended, which saves a call for each tiny one.
+        let ends_here = is_local && got == left && got < into.len() as u64;
+        if ends_here || got == 0 || got > left {
+            let in_one_read = ends_here && is_first;
+            self.ending = Some(match self.stamp {
+                Some(opened) if !in_one_read => self.check_unchanged(opened, got == left),
+                _ => Ok(()),
+            });
+        }
+        if count == 0 { self.read(into) } else { Ok(count as usize) }
+    }
+}
+
+fn unreadable(what: String, cause: &io::Error) -> Fault {
+    let remedy = match cause.kind() {
+        io::ErrorKind::PermissionDenied => "check its permissions",
+        io::ErrorKind::NotFound => "check the path",
+        _ => "the next pack tries it again",
+    };
+    Fault::new(Reason::Unreadable, format!("{what}: {cause}; {remedy}"))
+}

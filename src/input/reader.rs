@@ -1,0 +1,195 @@
+//! Takes one input from its raw bytes to its records, and decides what is to blame if that fails.
+
+use std::cell::Cell;
+use std::fs;
+use std::io::BufRead;
+
+use encoding_rs::Encoding;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use super::codec::{self, Layers};
+use super::digest::Digester;
+use super::origin::Origin;
+use super::reading::{Parsed, Stop};
+use super::records::Records;
+use super::rules::Rules;
+use super::stream::Stream;
+use super::{
+    Digest, Fault, Format, Input, ReadOptions, Reading, Sink, Source, Stamp, detect, format, remote,
+};
+use crate::error::Result;
+
+/// Reads inputs one after another, reusing its buffers. Each worker has one.
+pub struct Reader {
+    rules: Rules,
+    raw: Vec<u8>,
+    layers: Layers,
+    converted: Vec<u8>,
+}
+
+impl Reader {
+    /// Refuses options that are invalid or contradict each other.
+    pub fn new(options: &ReadOptions) -> Result<Self> {
+        let rules = Rules::new(options)?;
+        Ok(Self { layers: Layers::new(rules.limit), rules, raw: Vec::new(), converted: Vec::new() })
+    }
+
+    /// Reads an input to its end. `prefixes` are ascending lengths at which to take a digest too, and
+    /// `progress` is told of bytes taken from the source. With no sink, records are not parsed: only
+    /// the format, the digests and faults of the bytes themselves are found.
+    pub fn read(
+        &mut self,
+        input: &Input,
+        prefixes: &[u64],
+        sink: Option<&mut dyn Sink>,
+        progress: &dyn Fn(u64),
+    ) -> Result<Reading> {
+        let mut reading = Reading::default();
+        match self.read_into(&mut reading, input, prefixes, sink, progress) {
+            Ok(()) => {}
+            Err(Stop::Store(error)) => return Err(*error),
+            Err(Stop::Input(error)) => {
+                reading.fault = Some(Fault::or_corrupt(error, |how| format!("it {how}")))
+            }
+        }
+        Ok(reading)
+    }
+
+    fn read_into(
+        &mut self,
+        reading: &mut Reading,
+        input: &Input,
+        prefixes: &[u64],
+        sink: Option<&mut dyn Sink>,
+        progress: &dyn Fn(u64),
+    ) -> Parsed {
+        let grew = Cell::new(false);
+        let origin = Origin::open(&input.source, input.stamp, &grew, progress)?;
+        reading.stamp = origin.stamp();
+        let raw = Stream::new(origin, &mut self.raw);
+        let mut digester = Digester::new(prefixes);
+        let mut content = if self.rules.options.from == Some(Format::Files) {
+            digester.cover_key(input.key.as_deref().unwrap_or_default());
+            raw
+        } else {
+            let (content, layers) =
+                codec::unwrap(raw, input.file_name(), input.source.is_pipe(), &mut self.layers)?;
+            if layers == 0 && self.rules.array.is_none() {
+                digester.track_lines();
+            }
+            content
+        };
+        content.start_digest(digester);
+
+        let parsed = parse(&mut content, &mut self.converted, input, &self.rules, sink, reading);
+        if let Err(Stop::Store(_)) = parsed {
+            return parsed;
+        }
+        // Damage gives garbage long before a checksum fails, so the bytes are judged before the parser is.
+        let drained = content.drain();
+        let Some(digester) = content.take_digester() else { return parsed };
+        let whole_lines = digester.whole_lines().filter(|_| reading.is_text && grew.get());
+        reading.digest = whole_lines.or_else(|| drained.is_ok().then(|| digester.so_far()));
+        reading.prefixes = digester.into_prefixes();
+        match (drained, whole_lines) {
+            (Ok(()), _) => parsed,
+            (Err(fault), None) => Err(fault.into()),
+            (Err(growth), Some(whole_lines)) => {
+                reading.prefixes.retain(|prefix| prefix.length <= whole_lines.length);
+                let stopped_at_growth = matches!(&parsed, Err(Stop::Input(error))
+                    if error.get_ref().and_then(|inner| inner.downcast_ref()) == Some(&growth));
+                if stopped_at_growth { Ok(()) } else { parsed }
+            }
+        }
+    }
+
+    /// Whether the file or URL with this ledger path exists and its decompressed content starts with `prefix`.
+    pub fn starts_with(&mut self, path: &str, prefix: Digest) -> bool {
+        self.digest_of_start(path, prefix.length) == Some(prefix)
+    }
+
+    fn digest_of_start(&mut self, path: &str, length: u64) -> Option<Digest> {
+        let (stamp, grew) = (self.stamp_of(path)?, Cell::new(false));
+        let origin = Origin::open(&Source::from_ledger(path)?, Some(stamp), &grew, &|_| {}).ok()?;
+        let raw = Stream::new(origin, &mut self.raw);
+        let (mut content, _) = codec::unwrap(raw, path, false, &mut self.layers).ok()?;
+        let mut digester = Digester::new(&[]);
+        let mut left = length;
+        while left > 0 {
+            let available = content.fill_buf().ok().filter(|bytes| !bytes.is_empty())?.len();
+            let count = left.min(available as u64);
+            digester.update(content.advance(count as usize));
+            left -= count;
+        }
+        Some(digester.so_far())
+    }
+
+    /// The stamp that the file or URL with this ledger path has now.
+    pub fn stamp_of(&mut self, path: &str) -> Option<Stamp> {
+        match Source::from_ledger(path)? {
+            Source::File(path) => {
+                fs::metadata(path).ok().filter(fs::Metadata::is_file).as_ref().map(Stamp::from)
+            }
+            Source::Remote(url) => remote::stamp(&url).ok(),
+            Source::Pipe(_) | Source::Stdin => None,
+        }
+    }
+}
+
+/// Settles the format, converting text to UTF-8 if need be, and runs its parser.
+fn parse(
+    content: &mut Stream,
+    buffer: &mut Vec<u8>,
+    input: &Input,
+    rules: &Rules,
+    sink: Option<&mut dyn Sink>,
+    reading: &mut Reading,
+) -> Parsed {
+    let declared = detect::declared_format(content, input.file_name(), rules);
+    let has_mark = Encoding::for_bom(content.peek(3)).is_some();
+    if declared.is_none_or(Format::is_text) && !rules.is_binary && (has_mark || rules.encoding.is_some()) {
+        let mut builder = DecodeReaderBytesBuilder::new();
+        builder.encoding(rules.encoding.filter(|_| !has_mark)).utf8_passthru(true).strip_bom(true);
+        parse_as(declared, &mut Stream::new(builder.build(content), buffer), input, rules, sink, reading)
+    } else {
+        parse_as(declared, content, input, rules, sink, reading)
+    }
+}
+
+fn parse_as(
+    declared: Option<Format>,
+    content: &mut Stream,
+    input: &Input,
+    rules: &Rules,
+    sink: Option<&mut dyn Sink>,
+    reading: &mut Reading,
+) -> Parsed {
+    let format = declared.unwrap_or_else(|| detect::text_format(content, rules));
+    reading.format = Some(format);
+    reading.is_text = format.is_text() && rules.array.is_none();
+    let Some(sink) = sink else { return Ok(()) };
+    if format != Format::Files && content.at_end()? {
+        return Ok(());
+    }
+    if format.is_text() {
+        detect::check_is_text(content, rules)?;
+    }
+    rules.check_fit(format).map_err(Fault::wrong_format)?;
+    let size = reading.stamp.map(|stamp| stamp.size);
+    let mut records = Records::new(sink, rules, reading);
+    let key = input.key.as_deref().unwrap_or_default();
+    match format::read(format, content, key, size, rules, &mut records) {
+        Ok(()) => Ok(records.finish()?),
+        Err(Stop::Input(error)) => {
+            let fault = Fault::or_corrupt(error, |how| {
+                format!("{format} data {how}, at byte {}", content.position())
+            });
+            // A file that is still growing can be in the wrong format too.
+            if fault.reason == super::Reason::Changed {
+                records.finish()?;
+            }
+            Err(fault.into())
+        }
+        Err(failure) => Err(failure),
+    }
+}

@@ -1,0 +1,49 @@
+//! Inputs named by URL. Each bucket or host is connected to once.
+
+use std::collections::BTreeMap;
+use std::io::{self, Read};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::UNIX_EPOCH;
+
+use super::Stamp;
+use crate::error::Result;
+use crate::storage::{Listed, Storage, connect_remote};
+
+static CONNECTED: Mutex<BTreeMap<String, Arc<dyn Storage>>> = Mutex::new(BTreeMap::new());
+
+/// `s3://bucket/a/b` as `s3://bucket` and `a/b`.
+pub fn split(url: &str) -> (&str, &str) {
+    match url.match_indices('/').nth(2) {
+        Some((slash, _)) => (url.split_at(slash).0, url.split_at(slash + 1).1),
+        None => (url, ""),
+    }
+}
+
+/// The storage that holds `url`, and the name in it.
+pub fn connect(url: &str) -> Result<(Arc<dyn Storage>, &str)> {
+    let (root, name) = split(url);
+    let mut connected = CONNECTED.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(storage) = connected.get(root) {
+        return Ok((Arc::clone(storage), name));
+    }
+    let storage = connect_remote(&format!("{root}/"))?;
+    connected.insert(root.into(), Arc::clone(&storage));
+    Ok((storage, name))
+}
+
+pub fn stream(url: &str) -> io::Result<Box<dyn Read + Send>> {
+    let (storage, name) = connect(url).map_err(io::Error::other)?;
+    storage.stream(name)
+}
+
+pub fn stamp(url: &str) -> io::Result<Stamp> {
+    let (storage, name) = connect(url).map_err(io::Error::other)?;
+    Ok(Stamp::from(&storage.stat(name)?))
+}
+
+impl From<&Listed> for Stamp {
+    fn from(listed: &Listed) -> Self {
+        let age = listed.modified.duration_since(UNIX_EPOCH).unwrap_or_default();
+        Self { size: listed.size, modified: age.as_nanos().try_into().unwrap_or(i64::MAX) }
+    }
+}

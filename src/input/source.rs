@@ -1,0 +1,129 @@
+//! An input: where its bytes come from and what it is called.
+
+use std::ffi::OsString;
+use std::fmt::Write;
+use std::fs::Metadata;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::storage::is_remote;
+
+/// One thing to read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Input {
+    pub source: Source,
+    /// Its name in the ledger: an absolute path, a URL, or `--name`. `None` for a pipe with no name.
+    pub path: Option<String>,
+    /// Its name in messages: the path as the user gave it, not yet escaped.
+    pub shown: String,
+    /// Its key under `--from files`.
+    pub key: Option<Vec<u8>>,
+    /// `None` for a pipe, or where the file could not be examined.
+    pub stamp: Option<Stamp>,
+}
+
+impl Input {
+    /// The name whose ending tells its compression and format.
+    pub(super) fn file_name(&self) -> &str {
+        let path = self.path.as_ref().unwrap_or(&self.shown);
+        path.rsplit('/').next().unwrap_or(path)
+    }
+}
+
+/// Where an input's bytes come from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Source {
+    File(#[serde(with = "any_path")] PathBuf),
+    Remote(String),
+    /// A FIFO or device named outright, which can be read only once.
+    Pipe(#[serde(with = "any_path")] PathBuf),
+    Stdin,
+}
+
+impl Source {
+    pub(super) fn is_pipe(&self) -> bool {
+        matches!(self, Self::Pipe(_) | Self::Stdin)
+    }
+
+    /// The file or URL that a ledger path names. A `--name` names neither.
+    pub(super) fn from_ledger(path: &str) -> Option<Self> {
+        if is_remote(path.as_ref()) {
+            Some(Self::Remote(path.into()))
+        } else if path.contains("\\x") && !Path::new(path).exists() {
+            Some(Self::File(unspell(path)))
+        } else {
+            path.starts_with('/').then(|| Self::File(path.into()))
+        }
+    }
+}
+
+/// What tells, without reading a file, that it is unchanged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stamp {
+    pub size: u64,
+    /// Nanoseconds since 1970.
+    pub modified: i64,
+}
+
+impl From<&Metadata> for Stamp {
+    fn from(metadata: &Metadata) -> Self {
+        let modified = metadata.mtime().saturating_mul(1_000_000_000).saturating_add(metadata.mtime_nsec());
+        Self { size: metadata.len(), modified }
+    }
+}
+
+/// A path as text. Bytes that are not UTF-8 become `\xNN`, so that different paths stay different.
+pub(super) fn spell(path: &Path) -> String {
+    let mut text = String::new();
+    for piece in path.as_os_str().as_bytes().utf8_chunks() {
+        text.push_str(piece.valid());
+        for byte in piece.invalid() {
+            let _ = write!(text, "\\x{byte:02x}");
+        }
+    }
+    text
+}
+
+fn unspell(text: &str) -> PathBuf {
+    let mut pieces = text.split("\\x");
+    let mut bytes = Vec::from(pieces.next().unwrap_or_default());
+    for piece in pieces {
+        let escaped = piece.split_at_checked(2).and_then(|(digits, rest)| {
+            u8::from_str_radix(digits, 16).ok().filter(|byte| !byte.is_ascii()).map(|byte| (byte, rest))
+        });
+        match escaped {
+            Some((byte, rest)) => bytes.extend([byte].into_iter().chain(rest.bytes())),
+            None => bytes.extend("\\x".bytes().chain(piece.bytes())),
+        }
+    }
+    OsString::from_vec(bytes).into()
+}
+
+/// Serialises a path as a string where it is UTF-8, and as bytes where it is not.
+mod any_path {
+    use super::*;
+
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Spelling {
+        Text(String),
+        Bytes(Vec<u8>),
+    }
+
+    pub fn serialize<S: serde::Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
+        match path.to_str() {
+            Some(text) => text.serialize(to),
+            None => path.as_os_str().as_bytes().serialize(to),
+        }
+    }
+
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(from: D) -> Result<PathBuf, D::Error> {
+        Ok(match Spelling::deserialize(from)? {
+            Spelling::Text(text) => text.into(),
+            Spelling::Bytes(bytes) => OsString::from_vec(bytes).into(),
+        })
+    }
+}
