@@ -23,9 +23,7 @@ pub fn is_remote(location: &OsStr) -> bool {
     split_scheme(&location.to_string_lossy()).is_some()
 }
 
-/// The storage rooted at a URL, which may also be that of one file, named `""`.
-///
-/// This makes no request, and is cheap to repeat: URLs on one bucket or name node share a client.
+/// The storage rooted at a URL. This makes no request.
 pub fn connect_remote(url: &str) -> Result<Arc<dyn Storage>> {
     let url = Url::parse(url).map_err(Error::Refused)?;
     let location = url.to_string();

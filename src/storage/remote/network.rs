@@ -1,8 +1,7 @@
-//! What the services share: one runtime, one client a host, and one way of trying again.
+//! What the services share: one runtime, and one way of trying again.
 
-use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
@@ -25,25 +24,6 @@ pub fn runtime() -> io::Result<&'static Runtime> {
         Builder::new_multi_thread().worker_threads(threads).enable_all().build()
     });
     RUNTIME.as_ref().map_err(|cause| io::Error::other(format!("cannot start the network threads: {cause}")))
-}
-
-/// Clients by host, so that a list of many URLs shares its connections.
-pub struct Clients<C>(Mutex<BTreeMap<String, C>>);
-
-impl<C: Clone> Clients<C> {
-    pub const fn new() -> Self {
-        Self(Mutex::new(BTreeMap::new()))
-    }
-
-    pub fn get(&self, host: &str, build: fn(&str) -> Result<C, String>) -> Result<C, String> {
-        let mut clients = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(client) = clients.get(host) {
-            return Ok(client.clone());
-        }
-        let client = build(host)?;
-        clients.insert(host.into(), client.clone());
-        Ok(client)
-    }
 }
 
 /// A failure that may not happen again. Its kind says nothing about the file.

@@ -50,7 +50,10 @@ impl Url {
             ));
         }
         if stray_colon || (service == "s3" && host.is_empty()) {
-            return Err(format!("cannot use {shown}: write s3://BUCKET/PREFIX or hdfs://HOST:PORT/PATH"));
+            // Not shown: this may be a URL that was cut short at a `/` in its password.
+            return Err(format!(
+                "cannot use this {scheme}:// URL; write s3://BUCKET/PREFIX or hdfs://HOST:PORT/PATH, with no credentials"
+            ));
         }
         Ok(Self { service, host: host.into(), path: path.trim_matches('/').into() })
     }
@@ -118,8 +121,9 @@ mod tests {
 
     #[test]
     fn a_malformed_url_is_shown_the_right_form() {
-        for text in ["s3:///a", "s3://localhost:9000/bucket", "hdfs://node:port/a"] {
-            assert!(Url::parse(text).unwrap_err().contains("s3://BUCKET/PREFIX"));
+        for text in ["s3:///a", "s3://localhost:9000/bucket", "hdfs://node:port/a", "s3://id:hush/"] {
+            let message = Url::parse(text).unwrap_err();
+            assert!(message.contains("s3://BUCKET/PREFIX") && !message.contains("hush"), "{message}");
         }
         assert!(Url::parse("gs://bucket/a").unwrap_err().contains("gs:// is not supported"));
     }

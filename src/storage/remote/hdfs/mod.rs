@@ -14,15 +14,14 @@ use hdfs_native::client::FileStatus;
 use hdfs_native::file::FileReader;
 
 use super::download::{Download, resumable};
-use super::network::{Clients, past_the_end, retry, retry_create};
+use super::network::{past_the_end, retry, retry_create};
 use super::url::Url;
 use crate::storage::{IfPresent, Listed, NewFile, ReadAt, Storage, aside};
 use client::{call, not_found};
 use writer::{Writer, lost_while_writing};
 
 pub fn connect(root: Url) -> Result<Arc<dyn Storage>, String> {
-    static CLIENTS: Clients<Client> = Clients::new();
-    Ok(Arc::new(Hdfs { client: CLIENTS.get(&root.host, client::build)?, root }))
+    Ok(Arc::new(Hdfs { client: client::build(&root.host)?, root }))
 }
 
 struct Hdfs {

@@ -16,15 +16,14 @@ use object_store::path::Path;
 use object_store::{GetOptions, GetRange, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 
 use super::download::{Download, resumable};
-use super::network::{Clients, past_the_end, retry, retry_create};
+use super::network::{past_the_end, retry, retry_create};
 use super::url::Url;
 use crate::storage::{IfPresent, Listed, NewFile, ReadAt, Storage};
 use client::{call, send};
 use upload::Upload;
 
 pub fn connect(root: Url) -> Result<Arc<dyn Storage>, String> {
-    static CLIENTS: Clients<AmazonS3> = Clients::new();
-    Ok(Arc::new(S3 { client: CLIENTS.get(&root.host, client::build)?, root }))
+    Ok(Arc::new(S3 { client: client::build(&root.host)?, root }))
 }
 
 struct S3 {
