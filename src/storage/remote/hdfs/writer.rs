@@ -3,7 +3,11 @@
 //! The client mends a pipeline that loses some of its data nodes, but a stream that has failed
 //! outright cannot be taken up again. So a small file is held back, and sent whole until it arrives.
 
+use std::future::poll_fn;
 use std::io::{self, ErrorKind, Write};
+use std::pin::pin;
+use std::thread;
+use std::time::Duration;
 
 use bytes::Bytes;
 use hdfs_native::file::FileWriter;
@@ -15,6 +19,7 @@ use crate::storage::NewFile;
 use crate::storage::remote::network::retry;
 
 const MOST_HELD: usize = 8 << 20;
+const HESITATION: Duration = Duration::from_millis(5);
 
 impl File {
     /// Overwrites, since an earlier try may have left its beginning.
@@ -37,11 +42,17 @@ fn close(mut stream: FileWriter) -> io::Result<()> {
     call(async {
         match stream.hsync().await {
             // HDFS has no sync for these.
-            Err(HdfsError::OperationFailed(reason)) if reason.contains("erasure-coded") => {}
-            synced => synced?,
+            Err(HdfsError::OperationFailed(reason)) if reason.contains("erasure-coded") => Ok(()),
+            synced => synced,
         }
-        stream.close().await
-    })
+    })?;
+    // If the client tells the name node of the last block before a data node does, it sleeps for half
+    // a second and asks again. Hesitating at each step lets the data node be first.
+    let mut closing = pin!(stream.close());
+    call(poll_fn(|context| {
+        thread::sleep(HESITATION);
+        closing.as_mut().poll(context)
+    }))
 }
 
 /// A file that vanishes under its writer was cleared away by another, which is no damage to the store.
