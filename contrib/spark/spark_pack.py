@@ -1,0 +1,71 @@
+"""Packs on Spark: spark-submit spark_pack.py -s STORE INPUT... [pack's options]"""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+
+from py4j.protocol import Py4JJavaError  # type: ignore[import-untyped]
+from pyspark import SparkConf, SparkContext, SparkFiles, TaskContext
+
+sys.path.append(str(Path(__file__).resolve().parent.parent))
+from blobpack_job import Failure, Phase, argument_parser, pack
+
+
+def attempt(program: str, arguments: list[str], settings: dict[str, str], tasks: Iterable[int]) -> None:
+    """Runs on an executor. It names nothing from blobpack_job, so that only the binary is shipped."""
+    context = TaskContext.get()
+    name = f"spark_{context.taskAttemptId()}" if context else "spark"
+    for task in tasks:
+        command = [SparkFiles.get(program), *arguments, str(task), "--attempt", name]
+        done = subprocess.run(command, env={**os.environ, **settings}, capture_output=True, check=False)
+        if done.returncode != 0:
+            said = done.stderr.decode(errors="replace").strip()
+            raise RuntimeError(f"blobpack ended with status {done.returncode}: {said}")
+
+
+class Spark:
+    """Asks for executors only once there is a task to run."""
+
+    def __init__(self) -> None:
+        self.context: SparkContext | None = None
+
+    def run(self, phase: Phase) -> None:
+        try:
+            context = self.context or self.start(phase.binary)
+            context.setJobDescription(f"blobpack {phase.name}")
+            context.parallelize(phase.tasks, len(phase.tasks)).foreachPartition(
+                partial(attempt, Path(phase.binary).name, phase.arguments, phase.environment)
+            )
+        except Py4JJavaError as error:
+            cause = error.java_exception.toString().partition("\n")[0]
+            raise Failure(f"Spark gave up on the {phase.name} tasks: {cause}") from None
+
+    def start(self, binary: str) -> SparkContext:
+        conf = (
+            SparkConf().setIfMissing("spark.app.name", "blobpack").setIfMissing("spark.speculation", "true")
+        )
+        self.context = SparkContext(conf=conf)
+        self.context.addFile(binary)
+        return self.context
+
+    def stop(self) -> None:
+        if self.context:
+            self.context.stop()
+
+
+def main() -> int:
+    options, plan_arguments = argument_parser(__doc__).parse_known_args()
+    spark = Spark()
+    try:
+        return pack(options, plan_arguments, spark.run)
+    finally:
+        spark.stop()
+
+
+if __name__ == "__main__":
+    sys.exit(main())
