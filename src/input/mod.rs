@@ -21,6 +21,8 @@ mod remote;
 mod rules;
 mod source;
 mod stream;
+#[cfg(test)]
+mod tests;
 
 pub use digest::Digest;
 pub use find::{FindOptions, Found, find};

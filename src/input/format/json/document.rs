@@ -94,7 +94,9 @@ impl Walker<'_, '_, '_> {
             return Ok(());
         };
         let element = self.from.advance(length);
-        let is_spread = memchr(b'\n', element).is_some() && is_valid(element);
+        // Taking out white space could make `1 2` valid, so the element is checked first.
+        let is_valid = |spans| self.taker.rules.json_fields.find(element, spans).is_ok();
+        let is_spread = memchr(b'\n', element).is_some() && is_valid(&mut self.taker.spans);
         self.taker
             .take(if is_spread { on_one_line(element, &mut self.buffer) } else { element }, self.records)
     }
@@ -180,11 +182,6 @@ impl Nesting {
         }
         None
     }
-}
-
-/// Taking out white space could make `1 2` valid, so an element is checked before.
-fn is_valid(element: &[u8]) -> bool {
-    jiter::Jiter::new(element).next_skip().is_ok()
 }
 
 /// Drops the white space outside strings, so that the value prints as one line.

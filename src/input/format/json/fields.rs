@@ -88,12 +88,18 @@ impl Fields {
     /// Of a name that an object has twice, the last counts, as in jq and Python.
     #[inline]
     pub fn find(&self, json: &[u8], spans: &mut Spans) -> Result<(), Flaw> {
+        self.parse(json, spans)
+            .or_else(|_| self.parse(&without_surrogates(json), spans))
+            .map_err(|error| Flaw::Syntax(error.into()))
+    }
+
+    fn parse(&self, json: &[u8], spans: &mut Spans) -> Result<(), JiterError> {
         spans.clear();
         spans.resize(self.paths.len(), 0..0);
         let mut parser = Jiter::new(json);
         let all = (1 << self.paths.len()) - 1;
         let visited = parser.peek().and_then(|peek| self.visit(&mut parser, peek, all, 0, spans));
-        visited.and_then(|()| parser.finish()).map_err(|error| Flaw::Syntax(error.into()))
+        visited.and_then(|()| parser.finish())
     }
 
     pub fn key<'j>(&self, json: &'j [u8], spans: &Spans) -> Option<&'j [u8]> {
@@ -162,12 +168,25 @@ impl Fields {
 
     #[inline(always)]
     fn select_by_name(&self, paths: PathSet, depth: usize, written: &[u8]) -> PathSet {
-        if written.iter().any(|&byte| byte == b'\\') {
+        if written.contains(&b'\\') {
             let name = serde_json::from_slice::<String>(&[b"\"", written, b"\""].concat()).ok();
             return self.select(paths, depth, |step| Some(&step.name) == name.as_ref());
         }
         self.select(paths, depth, |step| step.name.as_bytes() == written)
     }
+}
+
+/// Half of a surrogate pair, as text cut in mid-emoji has, is valid JSON that the parser refuses.
+/// This copy has other characters in their places, and so the same spans.
+#[cold]
+fn without_surrogates(json: &[u8]) -> Vec<u8> {
+    let mut copy = json.to_vec();
+    for escape in memchr::memmem::find_iter(json, b"\\u") {
+        if let Some(digit @ (b'd' | b'D')) = copy.get_mut(escape + 2) {
+            *digit = b'0';
+        }
+    }
+    copy
 }
 
 #[inline(always)]

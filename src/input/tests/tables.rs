@@ -1,0 +1,158 @@
+//! TSV, CSV and log lines.
+
+use super::*;
+
+#[test]
+fn tsv_splits_at_the_first_tab() {
+    read("a", "", "a\t1\t\"2\n\n \t \nb\t\n\t\t\nno tab\n\tno key\nc\t3")
+        .is(&["a=1\t\"2", " = ", "b=", "c=3"], &[6, 7]);
+    read("a", r"-d \x01", "a\x011\n").is(&["a=1"], &[]);
+}
+
+#[test]
+fn tsv_columns_go_by_number_or_name() {
+    let text = "ID\t Name \tcity\n1\tAnn\tOslo\n2\t\tRome\n3\n";
+    read("a", "-k name", text).is(&["Ann=1\tAnn\tOslo"], &[3, 4]);
+    read("a", "-k name -k absent -k city --value 1", text).is(&["Ann=1", "Rome=2"], &[4]);
+    read("a", "-k id", text).is(&["1=Ann\tOslo", "2=\tRome"], &[4]);
+    assert_eq!(read("a", "--header", text).reading.header.unwrap(), "ID\t Name \tcity");
+    read("a", "-k town", text).fails(Reason::WrongFormat, "--key town names no column");
+    read("a", "-k 0", text).fails(Reason::WrongFormat, "from 1");
+    read("a", "-k id", "Id\tID\n1\t2\n").fails(Reason::WrongFormat, "both named");
+    read("a", "--header", format!("Title\n{text}")).fails(Reason::WrongFormat, "--skip-lines");
+}
+
+#[test]
+fn values_are_decoded() {
+    let outcome = read("a", "--decode base64", "a\taGk=\nb\taGk\nc\t!!\nd\tPz8-\ne\t\n");
+    outcome.is(&["a=hi", "b=hi", "d=??>", "e="], &[3]);
+    assert_eq!(outcome.taken[0].kind, Kind::Blob);
+    read("a.csv", "--decode hex --value v", "k,v\na,\"4a4B\"\nb,4\n").is(&["a=JK"], &[3]);
+    read("a.csv", "--decode hex", "k,v\na,4a\n").fails(Reason::WrongFormat, "--value");
+}
+
+#[test]
+fn marks_and_line_ends_change_nothing() {
+    let utf16 =
+        |bytes: fn(u16) -> [u8; 2], text: &str| text.encode_utf16().flat_map(bytes).collect::<Vec<_>>();
+    let text = "\u{feff}é\t1\r\nb\t2";
+    for bytes in [text.into(), utf16(u16::to_le_bytes, text), utf16(u16::to_be_bytes, text)] {
+        let outcome = read("a", "--encoding latin1", &bytes);
+        outcome.is(&["é=1", "b=2"], &[]);
+        assert_eq!(outcome.reading.digest, Some(digest(&bytes)));
+        read("a", "", gzip(bytes)).is(&["é=1", "b=2"], &[]);
+    }
+    let unmarked = utf16(u16::to_le_bytes, "a\t1\n");
+    read("a", "", &unmarked).fails(Reason::WrongFormat, "--encoding utf-16le");
+    read("a", "--encoding utf-16le", &unmarked).is(&["a=1"], &[]);
+    read("a", "", "a\t1\rb\t2\r").fails(Reason::WrongFormat, "carriage returns");
+}
+
+#[test]
+fn keys_must_be_utf8_but_values_need_not() {
+    let text = b"caf\xe9\t1\nb\t\xe9\n";
+    let outcome = read("a", "", text);
+    assert!(outcome.reading.rejected[0].reason.contains("--encoding"));
+    assert_eq!(outcome.taken[0].value, b"\xe9");
+    read("a", "--encoding windows-1252", text).is(&["café=1", "b=é"], &[]);
+    assert_eq!(read("a", "--encoding binary", text).taken[0].key, b"caf\xe9");
+}
+
+#[test]
+fn long_lines_and_keys_cost_only_themselves() {
+    let long = "x".repeat(700_000);
+    read("a", "--max-record-size 4", format!("a\t12\r\nb\t123\nc\t{long}\nd\t1\ne\t{long}"))
+        .is(&["a=12", "d=1"], &[2, 3, 5]);
+    read("a", "", format!("{long}\t1\nb\t{long}\n")).is(&[&format!("b={long}")], &[1]);
+}
+
+#[test]
+fn only_the_first_bad_records_are_listed() {
+    let reading = read("a", "", "secret\n".repeat(150) + "a\t1\n").reading;
+    assert_eq!((reading.bad_records, reading.rejected.len()), (150, 100));
+    assert!(!reading.rejected[0].reason.contains("secret"));
+}
+
+#[test]
+fn an_input_with_no_sound_record_names_the_remedy() {
+    let outcome = read("a", "", "secret,1\n");
+    outcome.fails(Reason::WrongFormat, "--from csv");
+    let fault = outcome.reading.fault.unwrap();
+    assert!(!fault.detail.contains("secret") && fault.excerpt.unwrap() == "secret,1");
+    read("a", "", "GET /index.html\n").fails(Reason::WrongFormat, "--key-regex");
+    read("a", "", b"\x89PNG\r\n\x1a\na\tb\n").fails(Reason::WrongFormat, "PNG");
+    read("a", "", b"\x01\0\0\x02\na\tb\n").fails(Reason::WrongFormat, "binary data");
+}
+
+#[test]
+fn log_lines_are_keyed_by_a_pattern() {
+    read("a.json", r"--key-regex user=(\w+)", "x user=ann y\nnone\n\n").is(&["ann=x user=ann y"], &[2]);
+}
+
+#[test]
+fn csv_keeps_rows_as_written() {
+    let text = "id,note\r\n\"a \"\"b\"\"\",\"1,\r\n2\"\r\n,\r\n \"\",x\r\n\"\",y\r\nc,5\" nail\r\n";
+    read("a.csv", "", text)
+        .is(&["a \"b\"=\"a \"\"b\"\"\",\"1,\r\n2\"", " \"\"= \"\",x", "c=c,5\" nail"], &[6]);
+    read("a.CSV.1", "-k note --value ID", text).is(&["1,\r\n2=a \"b\"", "x= \"\"", "y=", "5\" nail=c"], &[]);
+    read("a.csv-20270101.gz", "--no-header", gzip("a,1\n")).is(&["a=a,1"], &[]);
+}
+
+#[test]
+fn a_stray_quote_costs_one_line() {
+    read("a.csv", "", "k,v\na,\"open\nb,2\nc,\"3\"\nd,\"x\"y\ne,\"open\nf,6\n")
+        .is(&["b=b,2", "c=c,\"3\"", "f=f,6"], &[2, 5, 6]);
+}
+
+#[test]
+fn the_lines_of_a_long_cell_are_not_taken_for_rows() {
+    let text = format!("k,v\na,\"{}\"\nb,2\nc\n", "x,y\n".repeat(10));
+    read("a.csv", "--max-record-size 20", text).is(&["b=b,2"], &[2, 14]);
+}
+
+#[test]
+fn csv_rows_that_would_mislead_are_bad() {
+    read("a.csv", "--value city", "name,city\nAnn,Oslo\nDoe, J,Rome\nname,city\nBo,Bern,,\nTotal\n")
+        .is(&["Ann=Oslo", "Bo=Bern"], &[3, 4, 6]);
+}
+
+#[test]
+fn spreadsheet_habits_are_read_or_named() {
+    read("a.csv", "", "k;v\na;1,5\n").fails(Reason::WrongFormat, "-d ';'");
+    read("a.csv", "", "\"k\";\"v\"\n\"a\";\"1\"\n").fails(Reason::WrongFormat, "-d ';'");
+    read("a.csv", "", "k\tv\na\t1\n").fails(Reason::WrongFormat, "-d tab");
+    read("a.csv", "-d ;", "k;v\na;1,5\n").is(&["a=a;1,5"], &[]);
+    read("a.csv", "", "sep=;\nk;v\na;1\n").is(&["a=a;1"], &[]);
+    read("a.csv", "", "\n,,\nk,v\n\na,1\n,\n").is(&["a=a,1"], &[]);
+    read("a.csv", "", "k\na\nb\n").is(&["a=a", "b=b"], &[]);
+    read("a.csv", "", "k,v\ra,1\r").fails(Reason::WrongFormat, "carriage returns");
+    for title in ["Report", "Report,,", "Report of 3 May, 2027"] {
+        let text = format!("{title}\nk,v,w\na,1,2\n");
+        read("a.csv", "", &text).fails(Reason::WrongFormat, "--skip-lines");
+        read("a.csv", "--skip-lines 1", &text).is(&["a=a,1,2"], &[]);
+    }
+}
+
+#[test]
+fn random_tables_come_back_cell_for_cell() {
+    let mut random = fastrand::Rng::with_seed(2);
+    let mut cell = || {
+        (0..random.usize(0..6))
+            .map(|_| random.choice(["a", ",", "\"", "\n", "\r\n", " "]).unwrap())
+            .collect::<String>()
+    };
+    let quote = |cell: &str| {
+        if cell.contains([',', '"', '\n']) {
+            format!("\"{}\"", cell.replace('"', "\"\""))
+        } else {
+            cell.into()
+        }
+    };
+    let rows: Vec<_> = (0..30_000).map(|_| [cell(), cell() + "k", cell()]).collect();
+    let text: String =
+        rows.iter().map(|row| row.each_ref().map(|cell| quote(cell)).join(",") + "\n").collect();
+    let outcome = read("a.csv", "-k b --value c", format!("a,b,c\n{text}"));
+    assert!(
+        outcome.pairs() == rows.iter().map(|[_, key, value]| format!("{key}={value}")).collect::<Vec<_>>()
+    );
+}
