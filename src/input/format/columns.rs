@@ -79,6 +79,9 @@ fn no_column(option: &str, field: &str, names: Option<&[Vec<u8>]>) -> Fault {
     let cause = match names {
         _ if field.parse::<usize>().is_ok() => "columns are numbered from 1",
         None => "with --no-header, give a column's number",
+        Some([first, ..]) if first.starts_with(b"\"") => {
+            "the names are in quotes; to read them so, add --from csv and -d"
+        }
         Some(_) => {
             "the first row has no such name; check it, or use --skip-lines if a title stands above the header, or -d for another delimiter"
         }

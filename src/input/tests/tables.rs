@@ -17,6 +17,7 @@ fn tsv_columns_go_by_number_or_name() {
     read("a", "-k id", text).is(&["1=Ann\tOslo", "2=\tRome"], &[4]);
     assert_eq!(read("a", "--header", text).reading.header.unwrap(), "ID\t Name \tcity");
     read("a", "-k town", text).fails(Reason::WrongFormat, "--key town names no column");
+    read("a", "-k id", "\"id\"\t\"v\"\n").fails(Reason::WrongFormat, "--from csv");
     read("a", "-k 0", text).fails(Reason::WrongFormat, "from 1");
     read("a", "-k id", "Id\tID\n1\t2\n").fails(Reason::WrongFormat, "both named");
     read("a", "--header", format!("Title\n{text}")).fails(Reason::WrongFormat, "--skip-lines");
@@ -121,6 +122,7 @@ fn spreadsheet_habits_are_read_or_named() {
     read("a.csv", "", "k;v\na;1,5\n").fails(Reason::WrongFormat, "-d ';'");
     read("a.csv", "", "\"k\";\"v\"\n\"a\";\"1\"\n").fails(Reason::WrongFormat, "-d ';'");
     read("a.csv", "", "k\tv\na\t1\n").fails(Reason::WrongFormat, "-d tab");
+    read("a.csv", "", "Report\nof May\nk;v\na;1\n").fails(Reason::WrongFormat, "-d ';'");
     read("a.csv", "-d ;", "k;v\na;1,5\n").is(&["a=a;1,5"], &[]);
     read("a.csv", "", "sep=;\nk;v\na;1\n").is(&["a=a;1"], &[]);
     read("a.csv", "", "\n,,\nk,v\n\na,1\n,\n").is(&["a=a,1"], &[]);

@@ -70,8 +70,13 @@ impl Table {
         if cells(header, self.delimiter).any(|cell| !cell.starts_with(b"\"") && cell.contains(&b'\r')) {
             return Err(carriage_returns(header).into());
         }
-        if is_title(header, rows.lines.stream.peek(16 * 1024), self.delimiter) {
+        let below = sample(rows.lines.stream.peek(16 * 1024), self.delimiter);
+        if is_title(header, &below, self.delimiter) {
             return Err(title_above_header(header).into());
+        }
+        // Under a title, rows with another delimiter would pass for a single column.
+        if self.delimiter == b',' && rules.options.delimiter.is_none() {
+            below.into_iter().take_while(|row| width(row, b',') == 1).try_for_each(check_commas)?;
         }
         let names: Vec<_> =
             cells(header, self.delimiter).map(|cell| unquoted(cell, &mut Vec::new()).to_vec()).collect();
@@ -154,22 +159,25 @@ fn unquoted_bytes(text: &[u8]) -> impl Iterator<Item = &u8> {
     text.split(|&byte| byte == b'"').step_by(2).flatten()
 }
 
-/// A title is narrower than the rows in `below`: than most, or than any if it is a single cell.
-fn is_title(first: &[u8], below: &[u8], delimiter: u8) -> bool {
+/// The first rows of `text` that are not blank.
+fn sample(text: &[u8], delimiter: u8) -> Vec<&[u8]> {
     let mut is_inside = false;
-    let rows = below.split(|&byte| {
+    let rows = text.split(|&byte| {
         is_inside ^= byte == b'"';
         byte == b'\n' && !is_inside
     });
-    let widths: Vec<_> =
-        rows.map(|row| width(row, delimiter)).filter(|&width| width > 0).take(SAMPLE).collect();
+    rows.filter(|row| width(row, delimiter) > 0).take(SAMPLE).collect()
+}
+
+/// A title is narrower than the rows below: than most, or than any if it is a single cell.
+fn is_title(first: &[u8], below: &[&[u8]], delimiter: u8) -> bool {
     let own = width(first, delimiter);
-    let wider = widths.iter().filter(|&&width| width > own).count();
-    wider > if own == 1 { 0 } else { widths.len() / 2 }
+    let wider = below.iter().filter(|row| width(row, delimiter) > own).count();
+    wider > if own == 1 { 0 } else { below.len() / 2 }
 }
 
 pub fn title_above_header(first: &[u8]) -> Fault {
     let detail = "its first row has fewer columns than those below; if a title stands above the header, \
-                  pass over its lines with --skip-lines N";
+                  pass over its lines with --skip-lines N (with --no-header, if it is the header)";
     Fault::wrong_format(detail).showing(first)
 }
