@@ -1,20 +1,23 @@
 //! Web archives. A record is a header, `Content-Length` bytes of block and two line ends. That length is
 //! believed only if the next record, or the end, lies where it says.
 
+mod choice;
 mod header;
+mod long_block;
 
 use std::io::{self, BufRead, Read};
 
 use memchr::memmem;
 
+use self::choice::{Choice, Part};
 pub use self::header::is_warc;
+use self::long_block::LongBlock;
 use crate::input::Fault;
 use crate::input::detect::looks_like;
-use crate::input::reading::{Parsed, ends_early, invalid};
+use crate::input::reading::{Parsed, ends_early};
 use crate::input::records::Records;
 use crate::input::rules::Rules;
 use crate::input::stream::{Stream, skip_while};
-use crate::record::{Head, Kind};
 
 /// A block up to this size is held, so that the records which a false length covers can be found again.
 const LONGEST_HELD: u64 = 8 << 20;
@@ -72,58 +75,47 @@ fn read_record(
     };
     let Some(closing) = closing else { return Ok(Err(WRONG_LENGTH)) };
 
-    let options = &rules.options;
-    let key = match options.key.as_slice() {
-        [] => header::key(header, ["WARC-Target-URI", "WARC-Record-ID"]),
-        names => header::key(header, names.iter().map(String::as_str)),
-    };
-    let label = header::field(header, "WARC-Type").unwrap_or_default();
-    let mut head = Head { key: key.as_deref().unwrap_or_default(), label: &label, kind: Kind::Blob };
-    let field;
-    // The value is `before`, then the block if `with_block`, then `after`.
-    let (before, with_block, after): (&[u8], _, &[u8]) = match options.value.as_deref() {
-        None => (header, true, closing),
-        Some(name) if name.eq_ignore_ascii_case("body") => (b"", true, b""),
-        Some(name) => {
-            field = header::field(header, name);
-            head.kind = Kind::Text;
-            (field.as_deref().unwrap_or_default(), false, b"")
-        }
-    };
-    let lacks = match (&key, before) {
-        (None, _) => Some("it has no header to take the key from"),
-        (_, []) if !with_block => Some("it has no header that --value names"),
-        _ => None,
-    };
-    let admit = |records: &mut Records| match lacks {
-        Some(reason) if records.wants(head.label) => {
-            records.reject(reason);
-            false
-        }
-        _ => records.admits(head),
-    };
+    let choice = Choice::of(header, &rules.options);
+    if size > LONGEST_HELD {
+        from.consume(header.len());
+        let is_sound = stream_record(LongBlock::new(from, size), header, closing, &choice, records)?;
+        return Ok(if is_sound { Ok(()) } else { Err(WRONG_LENGTH) });
+    }
+    let record = from.advance(reach + closing.len());
+    if let Some((head, part)) = choice.admit(records) {
+        let value = match part {
+            Part::Whole => record,
+            Part::Block => record.get(header.len()..reach).unwrap_or_default(),
+            Part::Field(text) => text,
+        };
+        records.put(head, value)?;
+    }
+    Ok(Ok(()))
+}
 
-    if size <= LONGEST_HELD {
-        let record = from.advance(reach + closing.len());
-        if admit(records) {
-            let span = header.len().saturating_sub(before.len())..reach + after.len();
-            records.put(head, record.get(span).filter(|_| with_block).unwrap_or(before))?;
+/// Says whether the length was right. If not, the record has been taken back.
+fn stream_record(
+    mut block: LongBlock,
+    header: &[u8],
+    closing: &[u8],
+    choice: &Choice,
+    records: &mut Records,
+) -> Parsed<bool> {
+    let Some((head, part)) = choice.admit(records) else { return Ok(block.finish()?) };
+    let size = block.left();
+    match part {
+        Part::Whole => {
+            let size = size + (header.len() + closing.len()) as u64;
+            records.stream(head, size, &mut header.chain(&mut block).chain(closing))
         }
-        return Ok(Ok(()));
-    }
-    from.consume(header.len());
-    let is_taken = admit(records);
-    let mut block = Watched { from: from.by_ref().take(size), recent: Vec::new(), saw_record: false };
-    if is_taken {
-        let streamed = if with_block { size } else { 0 };
-        let total = streamed + (before.len() + after.len()) as u64;
-        records.stream(head, total, &mut before.chain(block.by_ref().take(streamed)).chain(after))?;
-    }
+        Part::Block => records.stream(head, size, &mut block),
+        Part::Field(text) => records.stream(head, text.len() as u64, &mut text.as_slice()),
+    }?;
     let is_sound = block.finish();
-    if is_taken && !matches!(is_sound, Ok(true)) {
+    if !matches!(is_sound, Ok(true)) {
         records.retract();
     }
-    Ok(if is_sound? { Ok(()) } else { Err(WRONG_LENGTH) })
+    Ok(is_sound?)
 }
 
 /// The two line ends that close a record, if they are there and what comes next is in order.
@@ -151,41 +143,5 @@ fn find_next_record(from: &mut Stream) -> io::Result<()> {
             let is_closed = end.ends_with(b"\r\n\r\n") || end.ends_with(b"\n\n");
             return if is_closed { Ok(()) } else { Err(ends_early()) };
         }
-    }
-}
-
-/// A block too long to hold, watched for the start of another record as it goes by.
-struct Watched<'w, 's> {
-    from: io::Take<&'w mut Stream<'s>>,
-    /// The last few bytes, since a version line may lie across two reads.
-    recent: Vec<u8>,
-    saw_record: bool,
-}
-
-impl Watched<'_, '_> {
-    fn watch(&mut self, bytes: &[u8]) {
-        self.recent.extend_from_slice(bytes);
-        self.saw_record |= memmem::find(&self.recent, NEXT_RECORD).is_some();
-        self.recent.drain(..self.recent.len().saturating_sub(NEXT_RECORD.len()));
-    }
-
-    /// Whether the length was right. If it was not, and covered other records, they are lost.
-    fn finish(mut self) -> io::Result<bool> {
-        io::copy(&mut self, &mut io::sink())?;
-        let is_whole = self.from.limit() == 0;
-        let after = self.from.get_mut().peek(LOOKAHEAD).to_vec();
-        if is_whole && line_ends(&after).is_some() {
-            return Ok(true);
-        }
-        self.watch(after.get(..NEXT_RECORD.len() - 1).unwrap_or(&after));
-        if self.saw_record { Err(invalid("a wrong Content-Length covers other records")) } else { Ok(false) }
-    }
-}
-
-impl Read for Watched<'_, '_> {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        let count = self.from.read(into)?;
-        self.watch(into.split_at(count).0);
-        Ok(count)
     }
 }
