@@ -15,7 +15,7 @@ use super::records::Records;
 use super::rules::Rules;
 use super::stream::Stream;
 use super::{
-    Digest, Fault, Format, Input, ReadOptions, Reading, Sink, Source, Stamp, detect, format, remote,
+    Digest, Fault, Format, Input, ReadOptions, Reading, Reason, Sink, Source, Stamp, detect, format, remote,
 };
 use crate::error::Result;
 
@@ -185,7 +185,7 @@ fn parse_as(
                 format!("{format} data {how}, at byte {}", content.position())
             });
             // A file that is still growing can be in the wrong format too.
-            if fault.reason == super::Reason::Changed {
+            if fault.reason == Reason::Changed {
                 records.finish()?;
             }
             Err(fault.into())

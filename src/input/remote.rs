@@ -9,7 +9,8 @@ use super::Stamp;
 use crate::error::Result;
 use crate::storage::{Listed, Storage, connect_remote};
 
-static CONNECTED: Mutex<BTreeMap<String, Arc<dyn Storage>>> = Mutex::new(BTreeMap::new());
+/// By the URL of their root.
+pub(super) static CONNECTED: Mutex<BTreeMap<String, Arc<dyn Storage>>> = Mutex::new(BTreeMap::new());
 
 /// `s3://bucket/a/b` as `s3://bucket` and `a/b`.
 pub fn split(url: &str) -> (&str, &str) {

@@ -1,6 +1,7 @@
 //! Reads bytes through the real `Reader` into a sink that collects them.
 
 mod archives;
+mod bucket;
 mod codecs;
 mod files;
 mod finding;
