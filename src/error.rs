@@ -19,6 +19,10 @@ pub enum Error {
     #[error("no store at {0}; name one with --store or BLOBPACK_STORE, or make one with `blobpack pack`")]
     NoStore(String),
 
+    /// A store's files are there, but nothing says which of them count.
+    #[error("{0} has neither a commit nor manifest.json; recover its records with `blobpack repair --into NEW`")]
+    NoCommit(String),
+
     /// Another writer holds the store.
     #[error("another writer is at work on {0}; try again when it is done, or add --wait")]
     Busy(String),

@@ -4,12 +4,19 @@
 //! and a read past the end is `ErrorKind::UnexpectedEof`. Callers take those two for damage, so a
 //! back end must never use them for a failure of the network.
 
+mod linux;
+mod local;
 mod remote;
 
+use std::ffi::OsStr;
 use std::io::{self, Read, Write};
+use std::sync::Arc;
 use std::time::SystemTime;
 
+pub use linux::{ALIGNMENT, LEAST_DIRECT_WRITE};
 pub use remote::{connect_remote, is_remote};
+
+use crate::error::{Error, Result};
 
 /// A file found by [`Storage::list`].
 #[derive(Clone, Debug)]
@@ -85,6 +92,12 @@ pub type Lock = Box<dyn Send + Sync>;
 
 /// Appending and locking, which object stores lack.
 pub trait FileSystem {
+    /// The names directly under the root; `None` if there is no such folder.
+    fn top_names(&self) -> io::Result<Option<Vec<String>>>;
+
+    /// Whether a file has a hard link elsewhere, as in a copy of the store made by `cp -l`.
+    fn is_shared(&self, name: &str) -> io::Result<bool>;
+
     /// Writes into a file, which is made if need be.
     fn write_at(&self, name: &str, offset: u64, bytes: &[u8]) -> io::Result<()>;
 
@@ -102,5 +115,16 @@ pub trait FileSystem {
 
 /// A fresh name under which to write `name` before it is renamed. Clean-up knows the ending.
 pub fn aside(name: &str) -> String {
-    format!("{name}.{:016x}.tmp", fastrand::u64(..))
+    format!("{name}.{:016x}.tmp", crate::format::names::random())
+}
+
+/// The storage at a path or URL.
+pub fn connect(location: &OsStr) -> Result<Arc<dyn Storage>> {
+    if is_remote(location) {
+        return connect_remote(&location.to_string_lossy());
+    }
+    match local::Local::new(location.as_ref()) {
+        Ok(local) => Ok(Arc::new(local)),
+        Err(cause) => Err(Error::io("find", location.as_encoded_bytes(), cause)),
+    }
 }

@@ -1,0 +1,196 @@
+//! The memory in which records gather until they are sorted and written.
+//!
+//! Records grow from the front and their slots from the back, so one fixed budget serves records
+//! of any size:
+//!
+//! ```text
+//! | records →        (words, once grouped)        ← slots |
+//! ```
+
+use std::io;
+
+use memmap2::MmapMut;
+
+use crate::error::{Error, Result};
+use crate::format::Malformed;
+use crate::format::records::{self, LARGEST_RECORD, OVERHEAD, Stored};
+use crate::record::Record;
+use crate::route::Place;
+
+/// A record's bucket, fingerprint and offset.
+type Slot = [u32; 3];
+const SLOT: usize = size_of::<Slot>();
+const WORD: usize = size_of::<u64>();
+
+/// Zeroed, page-aligned memory that costs nothing until it is touched.
+pub fn pages(length: usize) -> Result<MmapMut> {
+    let failed = |cause: io::Error| Error::Refused(format!("cannot get {length} bytes of memory: {cause}; lower --memory"));
+    let map = MmapMut::map_anon(length).map_err(failed)?;
+    // Without huge pages, page faults and TLB misses cost as much as the copying. The first part
+    // goes without, so that a small job does not pay for clearing one.
+    #[cfg(target_os = "linux")]
+    if let Some(rest) = length.checked_sub(4 << 20) {
+        let _ = map.advise_range(memmap2::Advice::HugePage, 2 << 20, rest);
+    }
+    Ok(map)
+}
+
+/// Asks the processor to start loading the first bytes of `bytes`.
+#[inline(always)]
+pub fn prefetch(bytes: &[u8]) {
+    #[cfg(target_arch = "x86_64")]
+    for line in [0, 64, 128, 192] {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        // SAFETY: every x86-64 processor has SSE, and a prefetch of any address has no visible effect.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(bytes.as_ptr().wrapping_add(line).cast()) };
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = bytes;
+}
+
+/// A record's fingerprint and offset in one number, so that sorting them sorts by hash, then arrival.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Word(u64);
+
+impl Word {
+    pub fn fingerprint(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    fn offset(self) -> usize {
+        self.0 as u32 as usize
+    }
+}
+
+/// How full an arena was at some moment.
+#[derive(Clone, Copy, Default)]
+pub struct Level {
+    bytes: usize,
+    records: usize,
+}
+
+pub struct Arena {
+    memory: MmapMut,
+    level: Level,
+    /// Once grouped, where each bucket's words start, and where the last one's end.
+    starts: Vec<u32>,
+}
+
+impl Arena {
+    pub fn new(size: usize) -> Result<Self> {
+        let size = size.clamp(2 * LARGEST_RECORD, u32::MAX as usize) / WORD * WORD;
+        Ok(Self { memory: pages(size)?, level: Level::default(), starts: Vec::new() })
+    }
+
+    pub fn level(&self) -> Level {
+        self.level
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.level.records == 0
+    }
+
+    pub fn emptied(self) -> Self {
+        Self { level: Level::default(), ..self }
+    }
+
+    /// Forgets the records that came after `level`.
+    pub fn drop_to(&mut self, level: Level) {
+        self.level = level;
+    }
+
+    /// Adds a record, unless there is no room for it.
+    #[inline(always)]
+    pub fn push(&mut self, place: Place, record: &Record<'_>) -> bool {
+        let Level { bytes, records } = self.level;
+        let needed = OVERHEAD + record.head.key.len() + record.head.label.len() + record.bytes.len();
+        if bytes + needed + (records + 2) * (SLOT + WORD) > self.memory.len() {
+            return false;
+        }
+        let length = records::encode(record, &mut self.memory[bytes..]);
+        let slot: Slot = [place.bucket, place.fingerprint, bytes as u32];
+        let at = self.memory.len() - (records + 1) * SLOT;
+        self.memory[at..at + SLOT].copy_from_slice(bytemuck::bytes_of(&slot));
+        self.level = Level { bytes: bytes + length, records: records + 1 };
+        true
+    }
+
+    /// Groups the records by bucket, after which each bucket can be sorted by any thread.
+    pub fn group(&mut self, buckets: u32) {
+        let Level { bytes, records } = self.level;
+        let slots_start = self.memory.len() - records * SLOT;
+        let (front, slots) = self.memory.split_at_mut(slots_start);
+        let slots: &[Slot] = bytemuck::cast_slice(slots);
+        let words: &mut [u64] = bytemuck::cast_slice_mut(&mut front[bytes.next_multiple_of(WORD)..][..records * WORD]);
+
+        self.starts.clear();
+        self.starts.resize(buckets as usize + 1, 0);
+        slots.iter().for_each(|&[bucket, ..]| self.starts[bucket as usize] += 1);
+        running_total(&mut self.starts);
+        // Slots lie newest first, so filling each bucket from its end leaves it oldest first.
+        for &[bucket, fingerprint, offset] in slots {
+            let start = &mut self.starts[bucket as usize];
+            *start -= 1;
+            words[*start as usize] = u64::from(fingerprint) << 32 | u64::from(offset);
+        }
+    }
+
+    #[inline(always)]
+    pub fn record(&self, word: Word) -> Result<Stored<'_>, Malformed> {
+        let mut bytes = &self.memory[word.offset()..];
+        records::take_body(records::take_key(&mut bytes)?, &mut bytes)
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self, word: Word) {
+        prefetch(&self.memory[word.offset()..]);
+    }
+
+    pub fn key(&self, word: Word) -> &[u8] {
+        records::take_key(&mut &self.memory[word.offset()..]).unwrap_or_default()
+    }
+
+    /// Puts a bucket's records in `sorter`, in order of fingerprint and arrival.
+    pub fn sorted<'a>(&self, bucket: u32, sorter: &'a mut Sorter) -> &'a mut [Word] {
+        let all = &self.memory[self.level.bytes.next_multiple_of(WORD)..][..self.level.records * WORD];
+        let range = self.starts[bucket as usize] as usize..self.starts[bucket as usize + 1] as usize;
+        sorter.sort(&bytemuck::cast_slice(all)[range])
+    }
+}
+
+/// One thread's room for sorting.
+#[derive(Default)]
+pub struct Sorter {
+    words: Vec<Word>,
+    counts: Vec<u32>,
+}
+
+impl Sorter {
+    /// Fingerprints are spread evenly, so one pass over their top bits leaves very little to compare.
+    fn sort(&mut self, words: &[u64]) -> &mut [Word] {
+        let bits = (words.len() / 2).clamp(2, 1 << 16).ilog2();
+        let slot = |word: u64| (word >> (64 - bits)) as usize;
+        self.counts.clear();
+        self.counts.resize((1 << bits) + 1, 0);
+        words.iter().for_each(|&word| self.counts[slot(word)] += 1);
+        running_total(&mut self.counts);
+        self.words.resize(words.len(), Word::default());
+        for &word in words.iter().rev() {
+            let start = &mut self.counts[slot(word)];
+            *start -= 1;
+            self.words[*start as usize] = Word(word);
+        }
+        for range in self.counts.windows(2) {
+            self.words[range[0] as usize..range[1] as usize].sort_unstable();
+        }
+        &mut self.words
+    }
+}
+
+fn running_total(counts: &mut [u32]) {
+    let mut total = 0;
+    for count in counts {
+        total += *count;
+        *count = total;
+    }
+}

@@ -1,0 +1,188 @@
+//! A commit, which names all files of one generation of the store, and the lists that it points to.
+
+use std::collections::BTreeMap;
+use std::ops::AddAssign;
+
+use serde::{Deserialize, Serialize};
+
+use super::codec::Compression;
+use super::dead::Dead;
+use super::index::{EXTENT, pages_length};
+use super::names::{self, Txn};
+use super::seal::{CHECKSUM, FileKind, HEADER, Seal};
+use super::{FORMAT_VERSION, Malformed, document};
+use crate::record::Record;
+use crate::route::Layout;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Commit {
+    pub format_version: u32,
+    /// Features that a reader must know. There are none yet.
+    pub requires: Vec<String>,
+    /// From 1. Number 0 only marks a folder in which a store is being made.
+    pub number: u32,
+    /// Tells a writer, after an unclear failure, whether a commit is its own.
+    pub txn: Txn,
+    #[serde(flatten)]
+    pub shape: Shape,
+    pub compression: Compression,
+    /// Of live records.
+    #[serde(flatten)]
+    pub totals: Totals,
+    /// No input has this number or a higher one.
+    pub next_input: u64,
+    pub dead: Dead,
+    /// By reducer; one whose buckets are all empty has none.
+    pub lists: BTreeMap<u32, FileRef>,
+    /// Oldest first.
+    pub ledger: Vec<FileRef>,
+    /// By input format, the option that chose the key in the last pack.
+    pub key_options: BTreeMap<String, String>,
+    pub jobs: Vec<Job>,
+}
+
+/// All it takes to name and check a store's data files and indexes.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shape {
+    /// Random, and below 2^53 so that any JSON parser keeps it.
+    pub store_id: u64,
+    #[serde(flatten)]
+    pub layout: Layout,
+}
+
+impl Shape {
+    pub fn file(&self, kind: FileKind, bucket: u32, txn: Txn) -> (String, Seal) {
+        let extension = if kind == FileKind::Index { "idx" } else { "data" };
+        let name = names::bucket_file(self.layout.reducer(bucket), bucket, txn, extension);
+        (name, Seal::new(kind, self.store_id, self.layout.buckets, bucket, txn))
+    }
+}
+
+/// A list or a ledger file.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FileRef {
+    pub txn: Txn,
+    pub size: u64,
+    pub crc32: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    pub id: Txn,
+    /// Names the file that says how it ended; `None` while it is open.
+    pub result: Option<Txn>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Totals {
+    pub records: u64,
+    pub value_bytes: u64,
+}
+
+impl Totals {
+    #[inline]
+    pub fn count(&mut self, record: &Record<'_>) {
+        self.records += u64::from(record.starts_value());
+        self.value_bytes += record.bytes.len() as u64;
+    }
+}
+
+impl AddAssign for Totals {
+    fn add_assign(&mut self, other: Self) {
+        self.records += other.records;
+        self.value_bytes += other.value_bytes;
+    }
+}
+
+impl std::iter::Sum for Totals {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        all.fold(Self::default(), |mut sum, one| {
+            sum += one;
+            sum
+        })
+    }
+}
+
+/// One reducer's buckets, each with its segments in input order. Empty buckets are left out.
+pub type List = BTreeMap<u32, Vec<Segment>>;
+
+/// A byte range of a data file, and its index.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Segment {
+    pub data: Txn,
+    pub start: u64,
+    pub end: u64,
+    pub index: Txn,
+    pub entries: u64,
+    pub extents: u32,
+    /// Dead records count too.
+    pub totals: Totals,
+}
+
+impl Segment {
+    pub fn data_bytes(&self) -> u64 {
+        self.end.saturating_sub(self.start)
+    }
+
+    pub fn extents_offset(&self) -> u64 {
+        pages_length(self.entries).saturating_add(HEADER as u64)
+    }
+
+    pub fn index_bytes(&self) -> u64 {
+        self.extents_offset().saturating_add(CHECKSUM as u64 + u64::from(self.extents) * EXTENT as u64)
+    }
+}
+
+#[derive(Debug)]
+pub enum Unreadable {
+    Malformed(Malformed),
+    /// Sound, but it needs this version or feature.
+    TooNew(String),
+}
+
+impl Commit {
+    pub fn empty(layout: Layout) -> Self {
+        Self {
+            format_version: FORMAT_VERSION,
+            requires: Vec::new(),
+            number: 0,
+            txn: Txn::new(0),
+            shape: Shape { store_id: names::random() >> 11, layout },
+            compression: Compression::default(),
+            totals: Totals::default(),
+            next_input: 0,
+            dead: Dead::default(),
+            lists: BTreeMap::new(),
+            ledger: Vec::new(),
+            key_options: BTreeMap::new(),
+            jobs: Vec::new(),
+        }
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, Unreadable> {
+        /// The fields that every version keeps.
+        #[derive(Deserialize)]
+        struct Needs {
+            format_version: u32,
+            requires: Vec<String>,
+        }
+        let needs: Needs = document::decode(bytes).map_err(Unreadable::Malformed)?;
+        if needs.format_version > FORMAT_VERSION {
+            return Err(Unreadable::TooNew(format!("format version {}", needs.format_version)));
+        }
+        if let Some(feature) = needs.requires.first() {
+            return Err(Unreadable::TooNew(format!("the feature {feature:?}")));
+        }
+        let commit: Self = document::from_json(bytes).map_err(Unreadable::Malformed)?;
+        commit.shape.layout.check().map_err(|_| Unreadable::Malformed(Malformed("its layout is not valid")))?;
+        Ok(commit)
+    }
+
+    pub fn job(&self, id: Txn) -> Option<Job> {
+        self.jobs.iter().copied().find(|job| job.id == id)
+    }
+
+    pub fn open_jobs(&self) -> impl Iterator<Item = Txn> {
+        self.jobs.iter().filter(|job| job.result.is_none()).map(|job| job.id)
+    }
+}

@@ -1,0 +1,23 @@
+//! The bytes of a store, as `docs/format.md` gives them. No I/O.
+
+#![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::indexing_slicing))]
+
+pub mod block;
+pub mod codec;
+pub mod commit;
+pub mod dead;
+pub mod document;
+pub mod index;
+pub mod names;
+pub mod records;
+pub mod seal;
+mod varint;
+
+pub const FORMAT_VERSION: u32 = 1;
+
+/// Bytes that are not what the format calls for. The caller knows the file and the offset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Malformed(pub &'static str);
+
+pub const BAD_CHECKSUM: Malformed = Malformed("the checksum does not match");

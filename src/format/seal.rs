@@ -1,0 +1,78 @@
+//! A binary file's header, and the checksum that ties bytes to that file and to their place in it.
+//!
+//! ```text
+//! magic 8 | version u32 | bucket u32 | buckets u32 | txn commit u32 | txn random u64 | store u64
+//! ```
+//!
+//! A reader knows the header from the commit, so every checksum catches a mixed-up file without
+//! the header being read.
+
+use super::names::Txn;
+use super::{BAD_CHECKSUM, FORMAT_VERSION, Malformed};
+
+pub const HEADER: usize = 40;
+pub const CHECKSUM: usize = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileKind {
+    Data,
+    Index,
+    /// Shuffle and spill files, which no commit names.
+    Scratch,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Seal([u8; HEADER]);
+
+impl Seal {
+    pub fn new(kind: FileKind, store: u64, buckets: u32, bucket: u32, txn: Txn) -> Self {
+        let magic = match kind {
+            FileKind::Data => b"BLOBPDAT",
+            FileKind::Index => b"BLOBPIDX",
+            FileKind::Scratch => b"BLOBPTMP",
+        };
+        let mut header = [0; HEADER];
+        header[..8].copy_from_slice(magic);
+        header[8..24].copy_from_slice([FORMAT_VERSION, bucket, buckets, txn.commit].map(u32::to_le_bytes).as_flattened());
+        header[24..].copy_from_slice([txn.random, store].map(u64::to_le_bytes).as_flattened());
+        Self(header)
+    }
+
+    pub fn scratch(txn: Txn) -> Self {
+        Self::new(FileKind::Scratch, 0, 0, 0, txn)
+    }
+
+    /// The store and its number of buckets, as a header claims them.
+    pub fn claims(header: &[u8; HEADER]) -> Option<(u64, u32)> {
+        Some((u64::from_le_bytes(*header.last_chunk()?), u32::from_le_bytes(*header[16..].first_chunk()?)))
+    }
+
+    pub fn header(&self) -> &[u8; HEADER] {
+        &self.0
+    }
+
+    /// Carries the CRC-32 of some bytes on over the header and their offset. The two steps let a
+    /// writer do the costly one before it knows where the bytes will land.
+    pub fn bind(&self, crc: u32, offset: u64) -> [u8; CHECKSUM] {
+        let mut place = [0; HEADER + 8];
+        place[..HEADER].copy_from_slice(&self.0);
+        place[HEADER..].copy_from_slice(&offset.to_le_bytes());
+        let mut hasher = crc32fast::Hasher::new_with_initial(crc);
+        hasher.update(&place);
+        hasher.finalize().to_le_bytes()
+    }
+
+    /// Adds a checksum and then `body` to `out`, for writing at `offset`.
+    pub fn wrap(&self, offset: u64, body: &[u8], out: &mut Vec<u8>) {
+        out.extend(self.bind(crc32fast::hash(body), offset));
+        out.extend(body);
+    }
+
+    /// The body of what was read at `offset`, if its checksum holds.
+    pub fn open<'a>(&self, offset: u64, bytes: &'a [u8]) -> Result<&'a [u8], Malformed> {
+        match bytes.split_first_chunk() {
+            Some((checksum, body)) if *checksum == self.bind(crc32fast::hash(body), offset) => Ok(body),
+            _ => Err(BAD_CHECKSUM),
+        }
+    }
+}

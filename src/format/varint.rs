@@ -1,0 +1,34 @@
+//! Unsigned LEB128: seven bits a byte, lowest first, with the top bit set on all but the last.
+
+pub const MAX_LENGTH: usize = 10;
+
+/// Writes at the front of `out`, and moves it on.
+#[inline(always)]
+pub fn put(out: &mut &mut [u8], mut number: u64) {
+    while let Some(byte) = out.split_off_first_mut() {
+        if number < 0x80 {
+            *byte = number as u8;
+            return;
+        }
+        *byte = number as u8 | 0x80;
+        number >>= 7;
+    }
+}
+
+/// Reads from the front of `bytes`, and moves it on.
+#[inline(always)]
+pub fn take(bytes: &mut &[u8]) -> Option<u64> {
+    let first = *bytes.split_off_first()?;
+    if first < 0x80 {
+        return Some(first.into());
+    }
+    let mut number = u64::from(first & 0x7f);
+    for shift in (7..64).step_by(7) {
+        let byte = *bytes.split_off_first()?;
+        number |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some(number);
+        }
+    }
+    None
+}

@@ -1,0 +1,245 @@
+//! A folder on a file system.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File, OpenOptions, TryLockError};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use super::{FileSystem, IfPresent, Listed, Lock, NewFile, ReadAt, Storage, aside, linux};
+use crate::context::most_threads;
+use crate::parallel;
+
+/// Past this many files, one sync of the whole file system is cheaper than one for each.
+const SYNC_ONE_BY_ONE: usize = 2048;
+
+pub struct Local {
+    root: PathBuf,
+}
+
+impl Local {
+    pub fn new(root: &Path) -> io::Result<Self> {
+        Ok(Self { root: std::path::absolute(root)? })
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.root.join(name)
+    }
+
+    /// Opens a file for writing, making it and its folders if need be.
+    fn writable(&self, name: &str, options: &mut OpenOptions) -> io::Result<File> {
+        let path = self.path(name);
+        options.write(true).create(true).open(&path).or_else(|error| match path.parent() {
+            Some(folder) if error.kind() == ErrorKind::NotFound => {
+                self.make_root()?;
+                fs::create_dir_all(folder)?;
+                options.open(&path)
+            }
+            _ => Err(error),
+        })
+    }
+
+    /// Later syncs stop at the root, so the folders above it are synced as they are made.
+    fn make_root(&self) -> io::Result<()> {
+        let missing = self.root.ancestors().take_while(|folder| !folder.exists()).count();
+        fs::create_dir_all(&self.root)?;
+        self.root.ancestors().skip(1).take(missing).try_for_each(sync_path)
+    }
+
+    fn sync_folders_of(&self, names: &[String]) -> io::Result<()> {
+        let folders: BTreeSet<&Path> = names.iter().flat_map(|name| Path::new(name).ancestors().skip(1)).collect();
+        folders.iter().try_for_each(|folder| sync_path(&self.root.join(folder)))
+    }
+
+    fn walk(&self, folder: &str, found: &mut Vec<Listed>) -> io::Result<()> {
+        // Files and folders may vanish at any moment, as writers clean up.
+        let mut folders = Vec::new();
+        for entry in unless_missing(fs::read_dir(self.path(folder)))?.into_iter().flatten() {
+            let entry = entry?;
+            let name = Path::new(folder).join(entry.file_name()).to_string_lossy().into_owned();
+            let metadata = if entry.file_type()?.is_symlink() { fs::metadata(entry.path()) } else { entry.metadata() };
+            match unless_missing(metadata)? {
+                Some(_) if name == "lost+found" => {}
+                Some(metadata) if metadata.is_dir() => folders.push(name),
+                Some(metadata) => found.push(Listed { name, size: metadata.len(), modified: metadata.modified()? }),
+                None => {}
+            }
+        }
+        folders.iter().try_for_each(|folder| self.walk(folder, found))
+    }
+}
+
+fn sync_path(path: &Path) -> io::Result<()> {
+    File::open(path)?.sync_all()
+}
+
+fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+fn try_lock(file: &File) -> io::Result<bool> {
+    match file.try_lock() {
+        Ok(()) => Ok(true),
+        Err(TryLockError::WouldBlock) => Ok(false),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
+
+impl Storage for Local {
+    fn location(&self) -> String {
+        self.root.to_string_lossy().into_owned()
+    }
+
+    fn list(&self, folder: &str) -> io::Result<Vec<Listed>> {
+        let mut found = Vec::new();
+        self.walk(folder, &mut found)?;
+        Ok(found)
+    }
+
+    fn stat(&self, name: &str) -> io::Result<Listed> {
+        let metadata = fs::metadata(self.path(name))?;
+        if metadata.is_dir() {
+            return Err(ErrorKind::NotFound.into());
+        }
+        Ok(Listed { name: name.into(), size: metadata.len(), modified: metadata.modified()? })
+    }
+
+    fn read(&self, name: &str) -> io::Result<Vec<u8>> {
+        fs::read(self.path(name))
+    }
+
+    fn open(&self, name: &str) -> io::Result<Box<dyn ReadAt>> {
+        Ok(Box::new(File::open(self.path(name))?))
+    }
+
+    fn stream(&self, name: &str) -> io::Result<Box<dyn Read + Send>> {
+        Ok(Box::new(File::open(self.path(name))?))
+    }
+
+    fn create(&self, name: &str) -> io::Result<Box<dyn NewFile>> {
+        Ok(Box::new(self.writable(name, OpenOptions::new().truncate(true))?))
+    }
+
+    fn sync(&self, names: &[String]) -> io::Result<()> {
+        if names.len() > SYNC_ONE_BY_ONE && linux::sync_file_system(&self.root)? {
+            return Ok(());
+        }
+        // Syncs that overlap share journal commits and cache flushes.
+        parallel::map(most_threads().min(8), names, |name| sync_path(&self.path(name)))?;
+        self.sync_folders_of(names)
+    }
+
+    fn publish(&self, name: &str, bytes: &[u8], if_present: IfPresent) -> io::Result<()> {
+        let temporary = aside(name);
+        let (from, to) = (self.path(&temporary), self.path(name));
+        let placed = self.writable(&temporary, &mut OpenOptions::new()).and_then(|mut file| {
+            file.write_all(bytes)?;
+            file.sync_all()?;
+            match if_present {
+                IfPresent::Replace => fs::rename(&from, &to),
+                IfPresent::Fail => rename_unless_present(&from, &to),
+            }
+        });
+        let _ = fs::remove_file(&from);
+        placed?;
+        self.sync_folders_of(&[name.into()])
+    }
+
+    fn delete(&self, name: &str) -> io::Result<()> {
+        unless_missing(fs::remove_file(self.path(name))).map(drop)
+    }
+
+    fn prune(&self, folder: &str) {
+        let _ = fs::remove_dir(self.path(folder));
+    }
+
+    fn file_system(&self) -> Option<&dyn FileSystem> {
+        Some(self)
+    }
+}
+
+/// NFS has hard links but no exclusive rename, and exFAT is the other way round.
+fn rename_unless_present(from: &Path, to: &Path) -> io::Result<()> {
+    use rustix::fs::{CWD, RenameFlags, renameat_with};
+    match renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE) {
+        Err(rustix::io::Errno::INVAL | rustix::io::Errno::NOSYS | rustix::io::Errno::NOTSUP) => fs::hard_link(from, to),
+        other => Ok(other?),
+    }
+}
+
+impl FileSystem for Local {
+    fn top_names(&self) -> io::Result<Option<Vec<String>>> {
+        let names = unless_missing(fs::read_dir(&self.root))?
+            .map(|entries| entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect());
+        names.transpose()
+    }
+
+    fn is_shared(&self, name: &str) -> io::Result<bool> {
+        Ok(fs::metadata(self.path(name))?.nlink() > 1)
+    }
+
+    fn write_at(&self, name: &str, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        let file = self.writable(name, &mut OpenOptions::new())?;
+        if !linux::write_past_the_cache(&file, offset, bytes)? {
+            file.write_all_at(bytes, offset)?;
+            linux::start_write_back(&file);
+        }
+        Ok(())
+    }
+
+    fn truncate(&self, name: &str, length: u64) -> io::Result<()> {
+        OpenOptions::new().write(true).open(self.path(name))?.set_len(length)
+    }
+
+    fn lock(&self, name: &str, wait: bool) -> io::Result<Option<Lock>> {
+        loop {
+            let file = self.writable(name, &mut OpenOptions::new())?;
+            if wait {
+                file.lock()?;
+            } else if !try_lock(&file)? {
+                return Ok(None);
+            }
+            // A writer that gave up making the store has taken the file with it.
+            if file.metadata()?.nlink() > 0 {
+                return Ok(Some(Box::new(file)));
+            }
+        }
+    }
+
+    fn pin(&self, name: &str) -> io::Result<Lock> {
+        let file = File::open(self.path(name))?;
+        // Where there are no locks, no writer can take its own either, so there is nobody to keep out.
+        if file.lock_shared().is_ok() && file.metadata()?.nlink() == 0 {
+            return Err(ErrorKind::NotFound.into());
+        }
+        Ok(Box::new(file))
+    }
+
+    fn delete_unpinned(&self, name: &str) -> io::Result<bool> {
+        // NFS gives an exclusive lock only on a file that is open for writing.
+        let Some(file) = unless_missing(OpenOptions::new().write(true).open(self.path(name)))? else {
+            return Ok(true);
+        };
+        let unpinned = try_lock(&file)?;
+        if unpinned {
+            self.delete(name)?;
+        }
+        Ok(unpinned)
+    }
+}
+
+impl ReadAt for File {
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        self.read_exact_at(buffer, offset)
+    }
+}
+
+impl NewFile for File {
+    fn finish(self: Box<Self>) -> io::Result<()> {
+        linux::start_write_back(&self);
+        Ok(())
+    }
+}

@@ -1,0 +1,229 @@
+//! Storage calls with errors that name the file, and that tell damage from a failure to read.
+
+use std::ffi::OsStr;
+use std::io::{self, ErrorKind, Write};
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::context::{Context, most_threads};
+use crate::error::{Error, Result};
+use crate::format::commit::FileRef;
+use crate::format::names::{self, Txn};
+use crate::format::seal::{HEADER, Seal};
+use crate::format::{BAD_CHECKSUM, Malformed, document};
+use crate::storage::{self, FileSystem, IfPresent, Listed, NewFile, ReadAt, Storage};
+use crate::text::printable;
+
+/// How many requests to a remote store are kept under way.
+const REMOTE_REQUESTS: usize = 32;
+
+/// The files of one store.
+#[derive(Clone)]
+pub struct Files(pub Arc<dyn Storage>);
+
+impl Files {
+    pub fn connect(location: &OsStr) -> Result<Self> {
+        storage::connect(location).map(Self)
+    }
+
+    /// For messages.
+    pub fn location(&self) -> String {
+        printable(self.0.location())
+    }
+
+    pub fn path(&self, name: &str) -> String {
+        format!("{}/{name}", self.0.location().trim_end_matches('/'))
+    }
+
+    pub fn file_system(&self) -> Option<&dyn FileSystem> {
+        self.0.file_system()
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.file_system().is_none()
+    }
+
+    /// Threads for work that needs little memory and, on a remote store, mostly waits.
+    pub fn request_threads(&self, context: &Context) -> usize {
+        if self.is_remote() { context.threads.max(REMOTE_REQUESTS.min(most_threads())) } else { context.threads }
+    }
+
+    pub fn failed(&self, action: &'static str, name: &str) -> impl FnOnce(io::Error) -> Error {
+        move |cause| Error::io(action, self.path(name), cause)
+    }
+
+    /// For a file that should be there.
+    pub fn read_failed(&self, name: &str) -> impl FnOnce(io::Error) -> Error {
+        move |cause| match cause.kind() {
+            ErrorKind::NotFound => Error::damaged(name, "the file is missing"),
+            ErrorKind::UnexpectedEof => Error::damaged(name, "the file is cut short"),
+            _ => self.failed("read", name)(cause),
+        }
+    }
+
+    pub fn list(&self, folder: &str) -> Result<Vec<Listed>> {
+        self.0.list(folder).map_err(self.failed("list", folder))
+    }
+
+    pub fn size(&self, name: &str) -> Result<u64> {
+        Ok(self.0.stat(name).map_err(self.read_failed(name))?.size)
+    }
+
+    pub fn read_if_present(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        match self.0.read(name) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
+            other => other.map(Some).map_err(self.failed("read", name)),
+        }
+    }
+
+    pub fn document_if_present<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        let decode = |bytes: Vec<u8>| document::decode(&bytes).map_err(|fault| Error::damaged(name, fault));
+        self.read_if_present(name)?.map(decode).transpose()
+    }
+
+    pub fn document<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+        self.document_if_present(name)?.ok_or_else(|| self.read_failed(name)(ErrorKind::NotFound.into()))
+    }
+
+    /// One copy of a list or a ledger file.
+    pub fn read_copy(&self, name: &str, file: FileRef) -> Result<Vec<u8>> {
+        let bytes = self.0.read(name).map_err(self.read_failed(name))?;
+        let sound = bytes.len() as u64 == file.size && crc32fast::hash(&bytes) == file.crc32;
+        if sound { Ok(bytes) } else { Err(Error::damaged(name, BAD_CHECKSUM)) }
+    }
+
+    /// A list or a ledger file, from its spare if need be.
+    pub fn read_either(&self, name: &str, file: FileRef) -> Result<Vec<u8>> {
+        match damage(self.read_copy(name, file))? {
+            Ok(bytes) => Ok(bytes),
+            Err(first) => damage(self.read_copy(&names::spare(name), file))?.or(Err(first)),
+        }
+    }
+
+    /// Writes a list or a ledger file and its spare, since neither can be rebuilt from the data.
+    pub fn write_twice(&self, name: String, txn: Txn, bytes: &[u8]) -> Result<(FileRef, [String; 2])> {
+        let both = [names::spare(&name), name];
+        both.iter().try_for_each(|name| self.write(name, bytes))?;
+        Ok((FileRef { txn, size: bytes.len() as u64, crc32: crc32fast::hash(bytes) }, both))
+    }
+
+    pub fn create(&self, name: &str) -> Result<Writing> {
+        let file = self.0.create(name).map_err(self.failed("create", name))?;
+        Ok(Writing { file, path: self.path(name), length: 0 })
+    }
+
+    /// Not durable until it is synced.
+    pub fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        let mut file = self.create(name)?;
+        file.write(bytes)?;
+        file.finish()
+    }
+
+    pub fn sync(&self, names: &[String]) -> Result<()> {
+        self.0.sync(names).map_err(self.failed("sync", ""))
+    }
+
+    pub fn replace(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        self.0.publish(name, bytes, IfPresent::Replace).map_err(self.failed("write", name))
+    }
+
+    /// Creates a document unless there is one, and returns the one that is there afterwards.
+    pub fn first_document<T: Serialize + DeserializeOwned>(&self, name: &str, own: &T) -> Result<T> {
+        match self.0.publish(name, &document::encode(own), IfPresent::Fail) {
+            Err(cause) if cause.kind() != ErrorKind::AlreadyExists => Err(self.failed("write", name)(cause)),
+            _ => self.document(name),
+        }
+    }
+
+    pub fn delete(&self, name: &str) -> Result<()> {
+        self.0.delete(name).map_err(self.failed("delete", name))
+    }
+
+    pub fn sealed(&self, (name, seal): (String, Seal)) -> SealedFile {
+        SealedFile { files: self.clone(), name, seal, temporary: None }
+    }
+}
+
+/// Sets damage apart, for a caller that can work round it, from failures that it must pass on.
+pub fn damage<T>(result: Result<T>) -> Result<Result<T>> {
+    match result {
+        Err(error) if !matches!(error, Error::Damaged { .. }) => Err(error),
+        other => Ok(other),
+    }
+}
+
+/// A new file, written from start to end.
+pub struct Writing {
+    file: Box<dyn NewFile>,
+    path: String,
+    pub length: u64,
+}
+
+impl Writing {
+    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.length += bytes.len() as u64;
+        self.file.write_all(bytes).map_err(|cause| Error::io("write", &self.path, cause))
+    }
+
+    pub fn finish(self) -> Result<()> {
+        self.file.finish().map_err(|cause| Error::io("write", &self.path, cause))
+    }
+}
+
+/// A file of blocks or pages. It holds no descriptor, so there may be any number of these.
+#[derive(Clone)]
+pub struct SealedFile {
+    files: Files,
+    pub name: String,
+    pub seal: Seal,
+    temporary: Option<Arc<dyn ReadAt>>,
+}
+
+impl SealedFile {
+    /// A nameless file outside the store.
+    pub fn temporary(&self, seal: Seal, file: Arc<dyn ReadAt>) -> Self {
+        Self { files: self.files.clone(), name: "a temporary file".into(), seal, temporary: Some(file) }
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.temporary.is_none() && self.files.is_remote()
+    }
+
+    pub fn size(&self) -> Result<u64> {
+        self.files.size(&self.name)
+    }
+
+    pub fn open(&self) -> Result<OpenFile<'_>> {
+        let reader = match &self.temporary {
+            Some(file) => file.clone(),
+            None => self.files.0.open(&self.name).map_err(self.files.read_failed(&self.name))?.into(),
+        };
+        Ok(OpenFile { file: self, reader })
+    }
+
+    pub fn check_header(&self) -> Result<()> {
+        let mut header = [0; HEADER];
+        self.open()?.read(0, &mut header)?;
+        if header != *self.seal.header() {
+            return Err(Error::damaged(&self.name, "its header is damaged, or is that of another file"));
+        }
+        Ok(())
+    }
+
+    pub fn damaged_at(&self, offset: u64) -> impl FnOnce(Malformed) -> Error {
+        move |fault| Error::damaged(&self.name, format_args!("at byte {offset}, {fault}"))
+    }
+}
+
+pub struct OpenFile<'a> {
+    pub file: &'a SealedFile,
+    reader: Arc<dyn ReadAt>,
+}
+
+impl OpenFile<'_> {
+    pub fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        self.reader.read_at(offset, buffer).map_err(self.file.files.read_failed(&self.file.name))
+    }
+}

@@ -1,0 +1,82 @@
+//! Finding the newest commit.
+
+use super::files::{Files, damage};
+use crate::error::{Error, Result};
+use crate::format::commit::{Commit, Unreadable};
+use crate::format::names::{self, MANIFEST, Role};
+
+pub struct Head {
+    pub commit: Commit,
+    /// Whether `manifest.json` is a sound copy of it.
+    pub in_manifest: bool,
+}
+
+/// Reads `manifest.json` or a file in `commits/`.
+pub fn read_commit(files: &Files, name: &str) -> Result<Option<Commit>> {
+    let Some(bytes) = files.read_if_present(name)? else { return Ok(None) };
+    match Commit::decode(&bytes) {
+        Ok(commit) if name == MANIFEST || name == names::commit(commit.number) => Ok(Some(commit)),
+        Ok(commit) => Err(Error::damaged(name, format_args!("it holds commit {}", commit.number))),
+        Err(Unreadable::Malformed(fault)) => Err(Error::damaged(name, fault)),
+        Err(Unreadable::TooNew(needs)) => Err(Error::TooNew { store: files.location(), needs }),
+    }
+}
+
+/// For readers: three small reads, however many commits there are, unless something is amiss.
+pub fn newest(files: &Files) -> Result<Option<Head>> {
+    if let Ok(Some(commit)) = damage(read_commit(files, MANIFEST))?
+        && let Ok(Some(original)) = damage(read_commit(files, &names::commit(commit.number)))?
+        && original == commit
+        && files.read_if_present(&names::commit(commit.number + 1))?.is_none()
+    {
+        return Ok(Some(Head { commit, in_manifest: true }));
+    }
+    newest_listed(files)
+}
+
+/// Either of the newest commit and the manifest stands in for the other. An older commit never
+/// does, since that would bring back what was removed.
+pub fn newest_listed(files: &Files) -> Result<Option<Head>> {
+    loop {
+        let number = highest_number(files)?;
+        let listed = match number {
+            Some(number) => damage(read_commit(files, &names::commit(number)))?,
+            None => Ok(None),
+        };
+        if matches!(listed, Ok(None)) && highest_number(files)? != number {
+            continue; // A writer has just replaced it.
+        }
+        let (commit, in_manifest) = match (listed, damage(read_commit(files, MANIFEST))?) {
+            (Ok(Some(listed)), Ok(Some(copy))) if listed != copy && !prefer_copy(files, &listed, &copy)? => (listed, false),
+            (_, Ok(Some(copy))) if Some(copy.number) >= number || number.is_none() => (copy, true),
+            (Ok(Some(listed)), Ok(Some(copy))) if listed.shape.store_id != copy.shape.store_id => (copy, true),
+            (Ok(Some(listed)), _) => (listed, false),
+            (Err(damage), _) | (_, Err(damage)) => return Err(damage),
+            (Ok(None), Ok(_)) => return Ok(None),
+        };
+        return Ok(Some(Head { commit, in_manifest }));
+    }
+}
+
+pub fn highest_number(files: &Files) -> Result<Option<u32>> {
+    let listed = files.list("commits")?;
+    Ok(listed.iter().filter_map(|file| if let Some(Role::Commit(number)) = Role::of(&file.name) { Some(number) } else { None }).max())
+}
+
+/// Of two sound files that disagree, the later is right, unless it has strayed in from another store.
+fn prefer_copy(files: &Files, listed: &Commit, copy: &Commit) -> Result<bool> {
+    if listed.shape.store_id == copy.shape.store_id {
+        return Ok(copy.number > listed.number);
+    }
+    let Some(&file) = copy.ledger.first() else { return Ok(false) };
+    Ok(damage(files.read_either(&names::ledger(file.txn), file))?.is_ok())
+}
+
+/// The error for a place with no commit: there is no store, or only the ruins of one.
+pub fn missing(files: &Files) -> Result<Error> {
+    Ok(if files.list("ledger")?.is_empty() && files.list("reducer-000")?.is_empty() {
+        Error::NoStore(files.location())
+    } else {
+        Error::NoCommit(files.location())
+    })
+}

@@ -1,0 +1,157 @@
+//! What the ledger knows of one input.
+
+use serde::{Deserialize, Serialize};
+
+use crate::format::commit::Totals;
+use crate::input::{BadRecord, Digest, Format, Reason, Stamp};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    /// All of its sound records are in the store
+    #[default]
+    Packed,
+    /// None of it is in the store
+    Skipped,
+    /// The records before its damage are in the store, unverified
+    Salvaged,
+    /// The store has lost some of its records; pack it again
+    Damaged,
+    /// A later input has taken its place
+    Replaced,
+    /// Taken out by rm --input
+    Removed,
+}
+
+impl Status {
+    /// Whether an input with this status has records in the store.
+    pub fn is_live(self) -> bool {
+        matches!(self, Self::Packed | Self::Salvaged | Self::Damaged)
+    }
+}
+
+/// 128 bits, written as hex because JSON parsers round large numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Hash128(#[serde(with = "hex")] [u8; 16]);
+
+impl Hash128 {
+    pub fn of(bytes: &[u8]) -> Self {
+        Self(twox_hash::XxHash3_128::oneshot(bytes).to_be_bytes())
+    }
+}
+
+/// What tells an input from others, whatever its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Content {
+    pub length: u64,
+    hash: Hash128,
+}
+
+impl From<Digest> for Content {
+    fn from(digest: Digest) -> Self {
+        Self { length: digest.length, hash: Hash128(digest.hash.to_be_bytes()) }
+    }
+}
+
+impl From<Content> for Digest {
+    fn from(content: Content) -> Self {
+        Self { length: content.length, hash: u128::from_be_bytes(content.hash.0) }
+    }
+}
+
+/// A path at which an input was last seen.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Name {
+    pub path: String,
+    pub stamp: Option<Stamp>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    /// The number that its records carry.
+    pub number: u64,
+    /// The last commit that changed this entry.
+    pub commit: u32,
+    /// `None` for a pipe with no name, and where the path was erased.
+    pub name: Option<Name>,
+    pub status: Status,
+    pub format: Option<Format>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub options: String,
+    /// Of the decompressed bytes, or for a salvaged input, of the records that were kept.
+    pub content: Option<Content>,
+    pub text: bool,
+    /// Of its records in the store.
+    pub totals: Totals,
+    /// Apart, since most entries have none of it and a ledger is held in memory.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub more: Option<Box<More>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct More {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+    pub bad_records: u64,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rejected: Vec<BadRecord>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub header: Option<String>,
+    /// Other paths that hold the same file.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub copies: Vec<Name>,
+    /// Paths that it has moved from, from which rotated logs take their names.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub former: Vec<String>,
+    /// Where the path is the key, the key's hash, so that `rm` can erase the path.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub key: Option<Hash128>,
+    /// For a merged input, the store that packed it and its number there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<(u64, u64)>,
+}
+
+static NOTHING_MORE: More = More {
+    reason: None,
+    detail: None,
+    bad_records: 0,
+    rejected: Vec::new(),
+    header: None,
+    copies: Vec::new(),
+    former: Vec::new(),
+    key: None,
+    origin: None,
+};
+
+impl Entry {
+    pub fn more(&self) -> &More {
+        self.more.as_deref().unwrap_or(&NOTHING_MORE)
+    }
+
+    pub fn more_mut(&mut self) -> &mut More {
+        self.more.get_or_insert_default()
+    }
+
+    pub fn path(&self) -> Option<&str> {
+        self.name.as_ref().map(|name| name.path.as_str())
+    }
+
+    /// Every path that holds it.
+    pub fn names(&self) -> impl Iterator<Item = &Name> {
+        self.name.iter().chain(&self.more().copies)
+    }
+
+    /// Gives it a status under which it has no records.
+    pub fn retire(&mut self, status: Status) {
+        (self.status, self.totals) = (status, Totals::default());
+    }
+
+    /// Forgets all that may spell out a key. The content's hash stays, so the file is still known.
+    pub fn erase_names(&mut self) {
+        self.name = None;
+        self.more = self.more.take().map(|more| Box::new(More { origin: more.origin, reason: more.reason, ..More::default() }));
+    }
+}

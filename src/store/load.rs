@@ -1,0 +1,196 @@
+//! The threads that turn unsorted records into runs.
+//!
+//! A thread fills an arena and posts it. Each bucket of a posted arena can be sorted, compressed
+//! and written by any thread, and one that has no arena to fill or nothing left to read does that.
+//! So one huge input keeps all cores busy, and all end at about the same moment.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+
+use super::destination::Destination;
+use super::feed::Feed;
+use super::run_writer::RunWriter;
+use crate::arena::{Arena, Sorter, Word};
+use crate::error::{Error, Result};
+use crate::format::block::RunId;
+use crate::parallel::{self, lock, wait};
+use crate::route::Layout;
+
+/// How many records ahead of the one being copied are fetched from memory.
+const LOOK_AHEAD: usize = 12;
+
+/// Runs `read` on each of `threads` threads, and writes all that they feed to `destination`.
+/// The arenas take `memory` between them.
+pub fn load(
+    destination: &Destination,
+    threads: usize,
+    memory: usize,
+    read: impl Fn(&mut Feed<'_>) -> Result<()> + Sync,
+) -> Result<()> {
+    let free = (0..threads).map(|_| Arena::new(memory / threads)).collect::<Result<_>>()?;
+    let pool = Pool { destination, state: Mutex::new(State { free, ..State::default() }), changed: Condvar::new(), stopped: AtomicBool::new(false) };
+    parallel::on_threads(threads, || {
+        let _guard = StopOnPanic(&pool);
+        if let Err(error) = pool.work(&read) {
+            pool.stop(error);
+        }
+    });
+    lock(&pool.state).failure.take().map_or(Ok(()), Err)
+}
+
+pub(super) struct Pool<'a> {
+    pub destination: &'a Destination,
+    state: Mutex<State>,
+    changed: Condvar,
+    stopped: AtomicBool,
+}
+
+#[derive(Default)]
+struct State {
+    free: Vec<Arena>,
+    posted: VecDeque<Posted>,
+    readers: usize,
+    failure: Option<Error>,
+}
+
+struct Posted {
+    arena: Arc<Arena>,
+    run: RunId,
+    claimed: u32,
+    written: u32,
+}
+
+/// One thread's means of writing.
+pub(super) struct Hands {
+    writer: RunWriter,
+    sorter: Sorter,
+}
+
+impl Pool<'_> {
+    fn work(&self, read: impl Fn(&mut Feed<'_>) -> Result<()>) -> Result<()> {
+        let mut hands = Hands { writer: RunWriter::new(self.destination.blocking())?, sorter: Sorter::default() };
+        lock(&self.state).readers += 1;
+        let mut feed = Feed::new(self, &mut hands);
+        read(&mut feed)?;
+        feed.flush()?;
+        lock(&self.state).readers -= 1;
+        self.changed.notify_all();
+        self.help_until(&mut hands, |state| (state.readers == 0 && state.posted.is_empty()).then_some(()))
+    }
+
+    /// Keeps the first failure; the others follow from it.
+    fn stop(&self, error: Error) {
+        let mut state = lock(&self.state);
+        state.failure.get_or_insert(error);
+        self.stopped.store(true, Relaxed);
+        self.changed.notify_all();
+    }
+
+    pub fn check(&self) -> Result<()> {
+        if self.stopped.load(Relaxed) { Err(Error::Refused("another thread failed".into())) } else { Ok(()) }
+    }
+
+    pub fn layout(&self) -> Layout {
+        self.destination.layout()
+    }
+
+    pub fn take_arena(&self, hands: &mut Hands) -> Result<Arena> {
+        self.help_until(hands, |state| state.free.pop())
+    }
+
+    pub fn post(&self, mut arena: Arena, task: u32) {
+        if arena.is_empty() {
+            lock(&self.state).free.push(arena);
+        } else {
+            arena.group(self.layout().buckets);
+            let run = self.destination.next_run(task);
+            lock(&self.state).posted.push_back(Posted { arena: Arc::new(arena), run, claimed: 0, written: 0 });
+        }
+        self.changed.notify_all();
+    }
+
+    /// Returns when all that a task has posted is written.
+    pub fn finish_task(&self, hands: &mut Hands, task: u32) -> Result<()> {
+        self.help_until(hands, |state| state.posted.iter().all(|posted| posted.run.task != task).then_some(()))
+    }
+
+    fn help_until<T>(&self, hands: &mut Hands, done: impl Fn(&mut State) -> Option<T>) -> Result<T> {
+        let partitions = self.destination.partitions();
+        let mut state = lock(&self.state);
+        loop {
+            self.check()?;
+            if let Some(result) = done(&mut state) {
+                return Ok(result);
+            }
+            let Some(posted) = state.posted.iter_mut().find(|posted| posted.claimed < partitions) else {
+                state = wait(&self.changed, state);
+                continue;
+            };
+            let (arena, run, partition) = (posted.arena.clone(), posted.run, posted.claimed);
+            posted.claimed += 1;
+            drop(state);
+            self.write_partition(hands, &arena, run, partition)?;
+            drop(arena);
+            state = self.count_written(run);
+        }
+    }
+
+    /// Frees an arena once its last partition is written.
+    fn count_written(&self, run: RunId) -> MutexGuard<'_, State> {
+        let mut state = lock(&self.state);
+        let Some(at) = state.posted.iter().position(|posted| posted.run == run) else { return state };
+        state.posted[at].written += 1;
+        if state.posted[at].written == self.destination.partitions() {
+            let arena = state.posted.remove(at).and_then(|posted| Arc::into_inner(posted.arena));
+            state.free.extend(arena.map(Arena::emptied));
+            self.changed.notify_all();
+        }
+        state
+    }
+
+    fn write_partition(&self, hands: &mut Hands, arena: &Arena, run: RunId, partition: u32) -> Result<()> {
+        let Hands { writer, sorter } = hands;
+        writer.start(run);
+        for bucket in (partition..self.layout().buckets).step_by(self.destination.partitions() as usize) {
+            let words = arena.sorted(bucket, sorter);
+            let mut group_end = 0;
+            for at in 0..words.len() {
+                if let Some(&ahead) = words.get(at + LOOK_AHEAD) {
+                    arena.prefetch(ahead);
+                }
+                if at == group_end {
+                    group_end += untangle(arena, &mut words[at..]);
+                }
+                let stored = arena.record(words[at]).map_err(|fault| Error::damaged("memory", fault))?;
+                writer.push(words[at].fingerprint(), &stored);
+                if writer.is_full() {
+                    self.destination.append(partition, writer)?;
+                }
+            }
+        }
+        if writer.is_empty() { Ok(()) } else { self.destination.append(partition, writer) }
+    }
+}
+
+/// Sorts the records that share the first one's fingerprint by key, and returns how many they are.
+#[inline(always)]
+fn untangle(arena: &Arena, words: &mut [Word]) -> usize {
+    let first = words[0];
+    let length = words.iter().take_while(|word| word.fingerprint() == first.fingerprint()).count();
+    if words[1..length].iter().any(|&word| arena.key(word) != arena.key(first)) {
+        words[..length].sort_by_key(|&word| arena.key(word));
+    }
+    length
+}
+
+/// Keeps the other threads from waiting for ever on one that has panicked.
+struct StopOnPanic<'a>(&'a Pool<'a>);
+
+impl Drop for StopOnPanic<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.0.stop(Error::Refused("a thread panicked".into()));
+        }
+    }
+}

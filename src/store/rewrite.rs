@@ -1,0 +1,104 @@
+//! Writing sorted runs anew as one segment a bucket. `compact`, `rm`, `repair` and a reduce are all this.
+
+use std::sync::Arc;
+
+use super::files::{Files, Writing};
+use super::index_writer::IndexWriter;
+use super::merge::{Run, merge};
+use super::run_writer::{Blocking, RunWriter};
+use crate::context::{Context, Progress};
+use crate::error::Result;
+use crate::format::block::RunId;
+use crate::format::codec::Compression;
+use crate::format::commit::{Commit, Segment, Shape, Totals};
+use crate::format::index::Extent;
+use crate::format::names::Txn;
+use crate::format::seal::{FileKind, HEADER, Seal};
+use crate::record::Record;
+
+pub struct Rewriter {
+    files: Files,
+    shape: Shape,
+    compression: Compression,
+    /// Names the new files, so one rewriter may write each bucket only once.
+    txn: Txn,
+    /// For each call of `rewrite`.
+    memory: usize,
+    progress: Arc<dyn Progress>,
+}
+
+impl Rewriter {
+    /// For the store as `commit` describes it. Each of the context's threads may use it at once.
+    pub fn new(files: &Files, commit: &Commit, txn: Txn, context: &Context) -> Self {
+        Self {
+            files: files.clone(),
+            shape: commit.shape,
+            compression: commit.compression,
+            txn,
+            memory: context.memory_per_thread() / 2,
+            progress: context.progress.clone(),
+        }
+    }
+
+    /// Writes the records that `keep` accepts, a bucket at a time and with two files open, and
+    /// returns the buckets that got any. The files are not synced.
+    pub fn rewrite(&self, runs: Vec<Run>, mut keep: impl FnMut(&Record<'_>) -> bool) -> Result<Vec<(u32, Segment)>> {
+        let mut writer = RunWriter::new(Blocking::for_store(self.compression))?;
+        writer.start(RunId { commit: self.txn.commit, ..RunId::default() });
+        let mut open: Option<NewSegment> = None;
+        let mut written = Vec::new();
+        merge(runs, self.shape.layout, self.memory, &*self.progress, |place, stored| {
+            if !keep(&stored.record) {
+                return Ok(());
+            }
+            if let Some(last) = open.take_if(|segment| segment.bucket != place.bucket) {
+                written.push(last.finish(&mut writer, self.txn)?);
+            }
+            let segment = match &mut open {
+                Some(segment) => segment,
+                none => none.insert(self.begin(place.bucket)?),
+            };
+            writer.push(place.fingerprint, stored);
+            if writer.is_full() { segment.write(&mut writer) } else { Ok(()) }
+        })?;
+        written.extend(open.map(|last| last.finish(&mut writer, self.txn)).transpose()?);
+        Ok(written)
+    }
+
+    fn begin(&self, bucket: u32) -> Result<NewSegment> {
+        let (name, seal) = self.shape.file(FileKind::Data, bucket, self.txn);
+        let mut data = self.files.create(&name)?;
+        data.write(seal.header())?;
+        let index = IndexWriter::create(&self.files, self.shape.file(FileKind::Index, bucket, self.txn))?;
+        Ok(NewSegment { bucket, seal, data, index, extents: Vec::new(), totals: Totals::default() })
+    }
+}
+
+struct NewSegment {
+    bucket: u32,
+    seal: Seal,
+    data: Writing,
+    index: IndexWriter,
+    extents: Vec<Extent>,
+    totals: Totals,
+}
+
+impl NewSegment {
+    fn write(&mut self, writer: &mut RunWriter) -> Result<()> {
+        writer.take(&self.seal, self.data.length, |piece| {
+            piece.extent.join(&mut self.extents);
+            self.totals += piece.totals;
+            self.data.write(piece.bytes)?;
+            self.index.push(piece.entries)
+        })
+    }
+
+    fn finish(mut self, writer: &mut RunWriter, txn: Txn) -> Result<(u32, Segment)> {
+        self.write(writer)?;
+        let end = self.data.length;
+        self.data.finish()?;
+        let entries = self.index.finish(&self.extents)?;
+        let extents = self.extents.len() as u32;
+        Ok((self.bucket, Segment { data: txn, start: HEADER as u64, end, index: txn, entries, extents, totals: self.totals }))
+    }
+}

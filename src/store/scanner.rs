@@ -1,0 +1,78 @@
+//! Reading blocks that lie end to end, in large reads.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::files::SealedFile;
+use crate::error::Result;
+use crate::format::Malformed;
+use crate::format::block::{self, Header, LARGEST_HEADER};
+use crate::format::codec::{Decompressor, room};
+
+pub struct Scanner {
+    pub file: Arc<SealedFile>,
+    /// What is left to scan.
+    pub rest: Range<u64>,
+    read_size: usize,
+    buffer: Vec<u8>,
+    /// The part of the file that is in the buffer.
+    buffered: Range<u64>,
+    plain: Vec<u8>,
+    /// The last block, and where it starts in the buffer.
+    block: Option<(Header, usize)>,
+}
+
+impl Scanner {
+    pub fn new(file: Arc<SealedFile>, rest: Range<u64>, read_size: usize) -> Self {
+        Self { file, rest, read_size, buffer: Vec::new(), buffered: 0..0, plain: Vec::new(), block: None }
+    }
+
+    /// Checks and decompresses the next block and moves past it. If it is not sound, nothing moves.
+    #[inline]
+    pub fn next(&mut self, decompressor: &mut Decompressor) -> Result<Result<Header, Malformed>> {
+        let header = match Header::parse(self.peek(LARGEST_HEADER)?) {
+            Ok(header) => header,
+            fault => return Ok(fault),
+        };
+        let length = self.peek(header.length)?.len();
+        let at = (self.rest.start - self.buffered.start) as usize;
+        let opened = block::open(&self.buffer[at..at + length], &self.file.seal, self.rest.start, decompressor, &mut self.plain);
+        if opened.is_ok() {
+            self.block = Some((header, at));
+            self.rest.start += length as u64;
+        }
+        Ok(opened)
+    }
+
+    /// The records of the block that `next` has just returned.
+    #[inline]
+    pub fn records(&self) -> &[u8] {
+        self.block.map_or(&[], |(header, at)| header.records(&self.buffer[at..], &self.plain))
+    }
+
+    /// The next `length` bytes, or all that are left.
+    #[inline]
+    pub fn peek(&mut self, length: usize) -> Result<&[u8]> {
+        let Range { start, end } = self.rest;
+        let end = end.min(start + length as u64);
+        if start < self.buffered.start || end > self.buffered.end {
+            self.refill(end)?;
+        }
+        Ok(&self.buffer[(start - self.buffered.start) as usize..][..(end - start) as usize])
+    }
+
+    fn refill(&mut self, at_least_to: u64) -> Result<()> {
+        let start = self.rest.start;
+        let mut kept = 0;
+        if self.buffered.contains(&start) {
+            let (from, to) = (start - self.buffered.start, self.buffered.end - self.buffered.start);
+            self.buffer.copy_within(from as usize..to as usize, 0);
+            kept = (to - from) as usize;
+        }
+        let end = (start + self.read_size as u64).min(self.rest.end).max(at_least_to);
+        self.buffered = 0..0;
+        self.file.open()?.read(start + kept as u64, &mut room(&mut self.buffer, (end - start) as usize)[kept..])?;
+        self.buffered = start..end;
+        Ok(())
+    }
+}

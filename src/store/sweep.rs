@@ -1,0 +1,145 @@
+//! Cleaning up: deleting the files, and cutting off the tails, that no reader or writer can still need.
+
+use std::collections::BTreeSet;
+use std::time::SystemTime;
+
+use foldhash::HashMap;
+
+use super::files::damage;
+use super::head;
+use super::snapshot::Snapshot;
+use crate::context::Context;
+use crate::error::Result;
+use crate::format::commit::Commit;
+use crate::format::names::{self, CHECKPOINT, Role, Txn};
+use crate::format::seal::FileKind;
+use crate::parallel;
+use crate::storage::Listed;
+
+pub struct Sweep<'a> {
+    pub newest: &'a Snapshot,
+    /// The commit that the writer started from, which is the newest unless it has made one.
+    pub before: &'a Commit,
+    pub own: Txn,
+    pub context: &'a Context,
+}
+
+/// The files that a commit names, each data file with its committed length.
+type Named = HashMap<Role, u64>;
+
+impl Sweep<'_> {
+    /// Returns the paths of the files that the newest commit does not name but that had to stay.
+    pub fn run(&self) -> Result<Vec<String>> {
+        let (files, commit) = (&self.newest.files, &self.newest.commit);
+        let listed = files.list("")?;
+        let number = |file: &Listed| if let Some(Role::Commit(number)) = Role::of(&file.name) { Some(number) } else { None };
+        if files.is_remote() && head::highest_number(files)? > Some(commit.number) {
+            return Ok(Vec::new()); // The writer that came after this one cleans up.
+        }
+        let named = self.named(self.newest)?;
+        let commits = listed.iter().filter_map(|file| Some((number(file)?, file))).collect();
+        let oldest = self.oldest_in_use(commits)?;
+        let named_by_oldest = oldest.as_ref().map(|oldest| self.named(oldest)).transpose()?.unwrap_or_default();
+        // A checkpoint holds until some commit is made.
+        let resumable = commit.number == self.before.number && listed.iter().any(|file| file.name == CHECKPOINT);
+
+        let may_be_committed = |txn: Txn| {
+            let ahead = txn.commit > commit.number && (resumable || files.is_remote());
+            ahead || commit.open_jobs().any(|job| job.commit == txn.commit)
+        };
+        // Whatever the generations between the oldest and the newest name was made since the oldest.
+        let may_be_read = |role: Role, txn: Txn| {
+            let just_ended = |job: Txn| job.commit == txn.commit && commit.open_jobs().all(|open| open != job);
+            let never_named = txn.commit >= commit.number || self.before.open_jobs().any(just_ended);
+            oldest.as_ref().is_some_and(|Snapshot { commit: oldest, .. }| {
+                let since = txn.commit > oldest.number || oldest.open_jobs().any(|job| job.commit == txn.commit);
+                named_by_oldest.contains_key(&role) || (since && !never_named)
+            })
+        };
+        let (mut garbage, mut lingering) = (Vec::new(), Vec::new());
+        for file in &listed {
+            let stays = match Role::of(&file.name) {
+                None if file.name == CHECKPOINT => resumable,
+                None if file.name.starts_with(names::SET_ASIDE) => true,
+                None | Some(Role::Commit(_)) => continue,
+                Some(role) if let Some(&length) = named.get(&role) => {
+                    if !resumable {
+                        self.cut_tail(role, file, length)?;
+                    }
+                    continue;
+                }
+                Some(Role::Job(id)) => match commit.job(id).map(|job| job.result) {
+                    Some(Some(result)) if file.name == names::job_result(id, result) => continue,
+                    Some(result) => result.is_none(),
+                    None => id.commit > commit.number && files.is_remote(),
+                },
+                Some(Role::Work(txn)) => txn.commit > commit.number && (resumable || (files.is_remote() && txn != self.own)),
+                Some(Role::Aside) => files.is_remote() && !self.is_past_grace(file),
+                Some(role @ (Role::Ledger(txn) | Role::List { txn, .. } | Role::Data { txn, .. } | Role::Index { txn, .. })) => {
+                    may_be_committed(txn) || may_be_read(role, txn)
+                }
+            };
+            if stays { lingering.push(files.path(&file.name)) } else { garbage.push(file.name.as_str()) }
+        }
+        parallel::map(files.request_threads(self.context), &garbage, |name| files.delete(name))?;
+        let folders: BTreeSet<&str> = garbage.iter().flat_map(|name| name.match_indices('/').map(|(at, _)| &name[..at])).collect();
+        folders.iter().rev().for_each(|folder| files.0.prune(folder));
+        Ok(lingering)
+    }
+
+    fn named(&self, snapshot: &Snapshot) -> Result<Named> {
+        let mut named = Named::default();
+        named.extend(snapshot.commit.ledger.iter().map(|file| (Role::Ledger(file.txn), 0)));
+        named.extend(snapshot.commit.lists.iter().map(|(&reducer, file)| (Role::List { reducer, txn: file.txn }, 0)));
+        for (bucket, segments) in snapshot.buckets(snapshot.files.request_threads(self.context), |_| true)? {
+            for segment in segments {
+                named.insert(Role::Data { bucket, txn: segment.data }, segment.end);
+                named.insert(Role::Index { bucket, txn: segment.index }, 0);
+            }
+        }
+        Ok(named)
+    }
+
+    /// The oldest superseded generation that a reader may be using. Local readers pin their commit,
+    /// and unpinned ones are deleted here. Remote readers have the grace period, and remote commits
+    /// stay, because nothing else keeps a slow writer from taking their numbers.
+    fn oldest_in_use(&self, commits: std::collections::BTreeMap<u32, &Listed>) -> Result<Option<Snapshot>> {
+        let (files, newest) = (&self.newest.files, &self.newest.commit);
+        let mut oldest = newest.number;
+        if let Some(local) = files.file_system() {
+            for (&number, file) in commits.range(..newest.number) {
+                if !local.delete_unpinned(&file.name).map_err(files.failed("delete", &file.name))? {
+                    oldest = oldest.min(number);
+                }
+            }
+        } else {
+            oldest = commits.iter().rfind(|(_, file)| self.is_past_grace(file)).map_or(0, |(&number, _)| number);
+        }
+        let commit = match oldest {
+            _ if oldest >= newest.number => return Ok(None),
+            0 => None,
+            _ => damage(head::read_commit(files, &names::commit(oldest)))?.ok().flatten(),
+        };
+        // Going by an empty commit 0 keeps everything.
+        Ok(Some(Snapshot::of(files.clone(), commit.unwrap_or_else(|| Commit::empty(newest.shape.layout)))))
+    }
+
+    fn is_past_grace(&self, file: &Listed) -> bool {
+        SystemTime::now().duration_since(file.modified).unwrap_or_default() >= self.context.grace
+    }
+
+    /// Cuts off what a writer appended to a data file and never committed.
+    fn cut_tail(&self, role: Role, file: &Listed, length: u64) -> Result<()> {
+        let files = &self.newest.files;
+        let (Role::Data { bucket, txn }, Some(local)) = (role, files.file_system()) else { return Ok(()) };
+        if file.size <= length || local.is_shared(&file.name).map_err(files.failed("examine", &file.name))? {
+            return Ok(());
+        }
+        // Under this name there may be another file, every byte of which is needed.
+        let data = files.sealed(self.newest.commit.shape.file(FileKind::Data, bucket, txn));
+        if data.name == file.name && damage(data.check_header())?.is_ok() {
+            local.truncate(&file.name, length).map_err(files.failed("truncate", &file.name))?;
+        }
+        Ok(())
+    }
+}
