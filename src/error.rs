@@ -62,6 +62,10 @@ pub enum Error {
         cause: io::Error,
     },
 
+    /// An input of a cluster task could not be read.
+    #[error("cannot read {0}; run the task again, and from its third attempt on the input is skipped")]
+    Unreadable(String),
+
     /// Results could not be written out.
     #[error("cannot write the output: {0}{remedy}", remedy = remedy(.0))]
     Output(io::Error),

@@ -32,7 +32,7 @@ pub struct Head<'a> {
 /// Where a chunk lies in a value that is longer than [`CHUNK`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Chunk {
-    /// Which of its input's chunked values this is, from 0.
+    /// Tells the value from the others of its input.
     pub serial: u64,
     pub offset: u64,
     /// The length of the whole value.

@@ -20,6 +20,11 @@ pub fn printable(bytes: impl AsRef<[u8]>) -> String {
     text
 }
 
+/// A variant of one of our enums, as JSON and the command line spell it.
+pub fn word(variant: impl serde::Serialize) -> String {
+    serde_json::to_value(variant).ok().and_then(|value| value.as_str().map(String::from)).unwrap_or_default()
+}
+
 /// `1 input`, `200,000 inputs`.
 pub fn counted(count: u64, noun: &str) -> String {
     let plural = if count == 1 { "" } else { "s" };

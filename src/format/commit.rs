@@ -1,7 +1,7 @@
 //! A commit, which names all files of one generation of the store, and the lists that it points to.
 
 use std::collections::BTreeMap;
-use std::ops::AddAssign;
+use std::ops::{AddAssign, SubAssign};
 
 use serde::{Deserialize, Serialize};
 
@@ -94,6 +94,13 @@ impl AddAssign for Totals {
     }
 }
 
+impl SubAssign for Totals {
+    fn sub_assign(&mut self, other: Self) {
+        self.records = self.records.saturating_sub(other.records);
+        self.value_bytes = self.value_bytes.saturating_sub(other.value_bytes);
+    }
+}
+
 impl std::iter::Sum for Totals {
     fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
         all.fold(Self::default(), |mut sum, one| {
@@ -120,6 +127,11 @@ pub struct Segment {
 }
 
 impl Segment {
+    /// Whether a bucket of these segments has each key's values together.
+    pub fn is_one_run(segments: &[Self]) -> bool {
+        matches!(segments, [only] if only.extents == 1)
+    }
+
     pub fn data_bytes(&self) -> u64 {
         self.end.saturating_sub(self.start)
     }
@@ -180,6 +192,11 @@ impl Commit {
 
     pub fn job(&self, id: Txn) -> Option<Job> {
         self.jobs.iter().copied().find(|job| job.id == id)
+    }
+
+    /// Whether a file with this in its name can be one of this commit's.
+    pub fn may_name(&self, txn: Txn) -> bool {
+        txn.commit <= self.number && self.open_jobs().all(|job| job.commit != txn.commit)
     }
 
     pub fn open_jobs(&self) -> impl Iterator<Item = Txn> {

@@ -91,7 +91,7 @@ pub fn entries(body: &[u8]) -> &[Entry] {
 }
 
 /// Blocks of one run that lie end to end. A run is one or more of these.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Extent {
     pub run: RunId,
     /// The plain length of its largest block, which tells a reader what memory it will need.

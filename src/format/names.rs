@@ -73,8 +73,12 @@ pub fn ledger(txn: Txn) -> String {
     format!("ledger/{txn}.jsonl.zst")
 }
 
+pub fn reducer(reducer: u32) -> String {
+    format!("reducer-{reducer:03}")
+}
+
 pub fn list(reducer: u32, txn: Txn) -> String {
-    format!("reducer-{reducer:03}/buckets.{txn}.json")
+    format!("{}/buckets.{txn}.json", self::reducer(reducer))
 }
 
 /// The second copy of a list or a ledger file.
@@ -83,7 +87,7 @@ pub fn spare(name: &str) -> String {
 }
 
 pub fn bucket_file(reducer: u32, bucket: u32, txn: Txn, extension: &str) -> String {
-    format!("reducer-{reducer:03}/bucket-{bucket:06}.{txn}.{extension}")
+    format!("{}/bucket-{bucket:06}.{txn}.{extension}", self::reducer(reducer))
 }
 
 /// The folder for the scratch files of a writer that runs in one process.

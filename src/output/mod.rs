@@ -103,6 +103,11 @@ pub trait Output: Send {
         false
     }
 
+    /// Whether `record` is to be called.
+    fn needs_records(&self) -> bool {
+        true
+    }
+
     fn begin_key(&mut self, _key: &[u8], _outline: Outline, _out: &mut Vec<u8>) -> Result<()> {
         Ok(())
     }
@@ -110,14 +115,19 @@ pub trait Output: Send {
     /// Takes a record, or its next chunk.
     fn record(&mut self, record: &Record<'_>, out: &mut Vec<u8>) -> Result<()>;
 
+    /// Says that the last key has no more records.
+    fn end_bucket(&mut self, _out: &mut Vec<u8>) -> Result<()> {
+        Ok(())
+    }
+
     /// Writes what ends the format.
     fn finish(&mut self, _out: &mut Vec<u8>) -> Result<()> {
         Ok(())
     }
 
-    /// Whether several blobs went out end to end, with nothing to tell where one stops.
-    fn ran_blobs_together(&self) -> bool {
-        false
+    /// How many blobs went out with nothing to tell where they end.
+    fn bare_blobs(&self) -> u64 {
+        0
     }
 }
 

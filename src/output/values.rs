@@ -21,7 +21,7 @@ impl Output for Values {
         Ok(())
     }
 
-    fn ran_blobs_together(&self) -> bool {
-        self.blobs > 1
+    fn bare_blobs(&self) -> u64 {
+        self.blobs
     }
 }

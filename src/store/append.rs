@@ -37,9 +37,17 @@ pub struct Appender {
     spill_length: AtomicU64,
 }
 
+/// An appender as it was saved.
+#[derive(Serialize, Deserialize)]
+pub struct Tails {
+    txn: Txn,
+    tails: Vec<Tail>,
+    spill_length: u64,
+}
+
 /// What a transaction has added to one bucket.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Tail {
+struct Tail {
     data: Txn,
     start: u64,
     end: u64,
@@ -62,15 +70,15 @@ impl Tail {
 }
 
 impl Appender {
-    pub fn new(transaction: &Transaction, saved: Option<(Vec<Tail>, u64)>) -> Result<Self> {
+    pub fn new(transaction: &Transaction, saved: Option<Tails>) -> Result<Self> {
         let (files, shape, txn) = (transaction.files().clone(), transaction.next.shape, transaction.txn());
         let committed = |bucket| {
             let last = transaction.segments(bucket)?.last();
             Ok(last.map_or(Tail::new(txn, HEADER as u64), |segment| Tail::new(segment.data, segment.end)))
         };
-        let (tails, spill_length) = match saved {
+        let Tails { txn, tails, spill_length } = match saved {
             Some(saved) => saved,
-            None => ((0..shape.layout.buckets).map(committed).collect::<Result<_>>()?, 0),
+            None => Tails { txn, tails: (0..shape.layout.buckets).map(committed).collect::<Result<_>>()?, spill_length: 0 },
         };
         let appender = Self {
             spill: files.sealed((format!("{}/spill", names::work(txn)), Seal::scratch(txn))),
@@ -181,7 +189,7 @@ impl Appender {
         Ok(notes)
     }
 
-    pub fn save(&self) -> Result<(Vec<Tail>, u64)> {
+    pub fn save(&self) -> Result<Tails> {
         let (mut tails, mut written) = (Vec::new(), Vec::new());
         for (bucket, tail) in (0..).zip(&self.tails) {
             let mut tail = lock(tail);
@@ -196,7 +204,7 @@ impl Appender {
             written.push(self.spill.name.clone());
         }
         self.files.sync(&written)?;
-        Ok((tails, self.spill_length.load(Relaxed)))
+        Ok(Tails { txn: self.txn, tails, spill_length: self.spill_length.load(Relaxed) })
     }
 
     pub fn finish(self, transaction: &mut Transaction) -> Result<()> {

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use serde::{Deserialize, Serialize};
 
-use super::append::{Appender, Tail};
+use super::append::{Appender, Tails};
 use super::run_writer::{Blocking, RunWriter};
 use super::shuffle::{Shuffle, Shuffler};
 use super::transaction::Transaction;
@@ -39,7 +39,7 @@ enum Way {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Saved {
     runs: u32,
-    tails: Option<(Vec<Tail>, u64)>,
+    tails: Option<Tails>,
     pub shuffles: Vec<Shuffle>,
 }
 
@@ -67,6 +67,10 @@ impl Destination {
     /// For a dry run.
     pub fn nowhere(layout: Layout) -> Self {
         Self { layout, blocking: Blocking::for_store(Compression::None), commit: 0, runs: 0.into(), way: Way::Nowhere }
+    }
+
+    pub fn is_nowhere(&self) -> bool {
+        matches!(self.way, Way::Nowhere)
     }
 
     pub(super) fn layout(&self) -> Layout {

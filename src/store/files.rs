@@ -203,10 +203,14 @@ impl SealedFile {
         Ok(OpenFile { file: self, reader })
     }
 
-    pub fn check_header(&self) -> Result<()> {
+    pub fn read_header(&self) -> Result<[u8; HEADER]> {
         let mut header = [0; HEADER];
         self.open()?.read(0, &mut header)?;
-        if header != *self.seal.header() {
+        Ok(header)
+    }
+
+    pub fn check_header(&self) -> Result<()> {
+        if self.read_header()? != *self.seal.header() {
             return Err(Error::damaged(&self.name, "its header is damaged, or is that of another file"));
         }
         Ok(())

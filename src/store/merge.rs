@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::format::Malformed;
 use crate::format::block::RunId;
 use crate::format::codec::Decompressor;
-use crate::format::index::Extent;
+use crate::format::index::{BlockRef, Extent};
 use crate::format::names::Txn;
 use crate::format::records::{self, Stored};
 use crate::format::seal::Seal;
@@ -54,23 +54,59 @@ impl Run {
     }
 }
 
+/// Sees each block of a merge's runs once, as it is read.
+pub trait Watch {
+    fn block(&mut self, block: BlockRef, records: &[u8]);
+}
+
+impl Watch for () {
+    fn block(&mut self, _: BlockRef, _: &[u8]) {}
+}
+
+/// Reports the blocks' bytes as progress, a megabyte at a time.
+pub struct Meter<'a> {
+    progress: &'a dyn Progress,
+    unreported: u64,
+}
+
+impl<'a> Meter<'a> {
+    pub fn new(progress: &'a dyn Progress) -> Self {
+        Self { progress, unreported: 0 }
+    }
+}
+
+impl Watch for Meter<'_> {
+    fn block(&mut self, block: BlockRef, _: &[u8]) {
+        self.unreported += block.length() as u64;
+        if self.unreported >= 1 << 20 {
+            self.progress.advance(std::mem::take(&mut self.unreported));
+        }
+    }
+}
+
+impl Drop for Meter<'_> {
+    fn drop(&mut self) {
+        self.progress.advance(self.unreported);
+    }
+}
+
 /// Visits the records of `runs`, which are in input order. If they are too many for `memory`, groups
 /// of them are first merged into a temporary file.
 pub fn merge(
     mut runs: Vec<Run>,
     layout: Layout,
     memory: usize,
-    progress: &dyn Progress,
+    watch: &mut dyn Watch,
     visit: impl FnMut(Place, &Stored<'_>) -> Result<()>,
 ) -> Result<()> {
-    let mut progress = Some(progress);
+    let mut watch = Some(watch);
     while runs.len() > 2 && runs.iter().map(Run::cost).sum::<usize>() > memory {
-        runs = merge_groups(runs, layout, memory, progress.take())?;
+        runs = merge_groups(runs, layout, memory, watch.take().unwrap_or(&mut ()))?;
     }
-    merge_at_once(runs, layout, memory, progress, visit)
+    merge_at_once(runs, layout, memory, watch.unwrap_or(&mut ()), visit)
 }
 
-fn merge_groups(runs: Vec<Run>, layout: Layout, memory: usize, progress: Option<&dyn Progress>) -> Result<Vec<Run>> {
+fn merge_groups(runs: Vec<Run>, layout: Layout, memory: usize, watch: &mut dyn Watch) -> Result<Vec<Run>> {
     let failed = |cause| Error::io("use a temporary file in", std::env::temp_dir().as_os_str().as_encoded_bytes(), cause);
     let (temporary, seal) = (Arc::new(tempfile::tempfile().map_err(failed)?), Seal::scratch(Txn::new(0)));
     let file = Arc::new(runs[0].file.temporary(seal, temporary.clone()));
@@ -94,7 +130,7 @@ fn merge_groups(runs: Vec<Run>, layout: Layout, memory: usize, progress: Option<
             break;
         }
         writer.start(RunId { sequence, ..RunId::default() });
-        merge_at_once(group, layout, memory, progress, |place, stored| {
+        merge_at_once(group, layout, memory, watch, |place, stored| {
             writer.push(place.fingerprint, stored);
             if writer.is_full() { write(&mut writer) } else { Ok(()) }
         })?;
@@ -107,11 +143,11 @@ fn merge_at_once(
     runs: Vec<Run>,
     layout: Layout,
     memory: usize,
-    progress: Option<&dyn Progress>,
+    watch: &mut dyn Watch,
     mut visit: impl FnMut(Place, &Stored<'_>) -> Result<()>,
 ) -> Result<()> {
     let spare = memory.saturating_sub(runs.iter().map(Run::cost).sum()) / runs.len().max(1);
-    let mut shared = Shared { layout, decompressor: Decompressor::default(), progress, unreported: 0 };
+    let mut shared = Shared { layout, decompressor: Decompressor::default(), watch };
     let mut cursors: Vec<Cursor> = runs.into_iter().map(|run| Cursor::new(run, spare)).collect();
     let mut heap = BinaryHeap::new();
     for (number, cursor) in cursors.iter_mut().enumerate() {
@@ -141,22 +177,13 @@ fn merge_at_once(
             });
         }
     }
-    shared.report();
     Ok(())
 }
 
 struct Shared<'a> {
     layout: Layout,
     decompressor: Decompressor,
-    progress: Option<&'a dyn Progress>,
-    unreported: u64,
-}
-
-impl Shared<'_> {
-    fn report(&mut self) {
-        self.progress.inspect(|progress| progress.advance(self.unreported));
-        self.unreported = 0;
-    }
+    watch: &'a mut dyn Watch,
 }
 
 /// A position in a run, just after a key.
@@ -208,10 +235,7 @@ impl Cursor {
         }
         (self.block_offset, self.at) = (self.scanner.rest.start, 0);
         let header = self.scanner.next(&mut shared.decompressor)?.map_err(|fault| self.damaged(fault))?;
-        shared.unreported += header.length as u64;
-        if shared.unreported >= 1 << 20 {
-            shared.report();
-        }
+        shared.watch.block(BlockRef::new(self.block_offset, header.length), self.scanner.records());
         Ok(true)
     }
 

@@ -5,6 +5,7 @@
 //! through `rewrite`.
 
 mod append;
+mod census;
 mod destination;
 mod feed;
 mod files;
@@ -33,10 +34,11 @@ pub use head::read_commit;
 pub use index_reader::Index;
 pub use load::load;
 pub use lookup::{Keys, lookup};
-pub use merge::{Run, merge};
+pub use merge::{Meter, Run, Watch, merge};
 pub use rewrite::Rewriter;
 pub use shuffle::{Shuffle, Shuffler};
 pub use snapshot::Snapshot;
-pub use survey::{Census, Survey, survey};
+pub use census::Census;
+pub use survey::survey;
 pub use transaction::{Purpose, Transaction};
 pub use window::{Origin, ValueReader, Window};

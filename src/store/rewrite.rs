@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::files::{Files, Writing};
 use super::index_writer::IndexWriter;
-use super::merge::{Run, merge};
+use super::merge::{Meter, Run, merge};
 use super::run_writer::{Blocking, RunWriter};
 use crate::context::{Context, Progress};
 use crate::error::Result;
@@ -47,7 +47,7 @@ impl Rewriter {
         writer.start(RunId { commit: self.txn.commit, ..RunId::default() });
         let mut open: Option<NewSegment> = None;
         let mut written = Vec::new();
-        merge(runs, self.shape.layout, self.memory, &*self.progress, |place, stored| {
+        merge(runs, self.shape.layout, self.memory, &mut Meter::new(&*self.progress), |place, stored| {
             if !keep(&stored.record) {
                 return Ok(());
             }

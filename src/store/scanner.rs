@@ -52,7 +52,7 @@ impl Scanner {
 
     /// The next `length` bytes, or all that are left.
     #[inline]
-    pub fn peek(&mut self, length: usize) -> Result<&[u8]> {
+    fn peek(&mut self, length: usize) -> Result<&[u8]> {
         let Range { start, end } = self.rest;
         let end = end.min(start + length as u64);
         if start < self.buffered.start || end > self.buffered.end {

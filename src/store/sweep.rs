@@ -28,7 +28,7 @@ pub struct Sweep<'a> {
 type Named = HashMap<Role, u64>;
 
 impl Sweep<'_> {
-    /// Returns the paths of the files that the newest commit does not name but that had to stay.
+    /// Returns the files that the newest commit does not name but that had to stay.
     pub fn run(&self) -> Result<Vec<String>> {
         let (files, commit) = (&self.newest.files, &self.newest.commit);
         let listed = files.list("")?;
@@ -79,7 +79,7 @@ impl Sweep<'_> {
                     may_be_committed(txn) || may_be_read(role, txn)
                 }
             };
-            if stays { lingering.push(files.path(&file.name)) } else { garbage.push(file.name.as_str()) }
+            if stays { lingering.push(file.name.clone()) } else { garbage.push(file.name.as_str()) }
         }
         parallel::map(files.request_threads(self.context), &garbage, |name| files.delete(name))?;
         let folders: BTreeSet<&str> = garbage.iter().flat_map(|name| name.match_indices('/').map(|(at, _)| &name[..at])).collect();

@@ -88,6 +88,12 @@ impl Transaction {
         Ok(())
     }
 
+    /// Ends without a commit, and returns what [`Self::commit`] would.
+    pub fn leave(mut self) -> Result<Vec<String>> {
+        self.tried = true;
+        self.sweep(&self.base).run()
+    }
+
     fn sweep<'a>(&'a self, newest: &'a Snapshot) -> Sweep<'a> {
         Sweep { newest, context: &self.context, own: self.txn(), before: &self.base.commit }
     }
@@ -192,7 +198,7 @@ impl Transaction {
     }
 
     /// Syncs all that the commit names, creates it, refreshes the manifest and cleans up, in that
-    /// order. Returns the superseded files that had to stay for now.
+    /// order. Returns the superseded files that had to stay for now, or the root if that is not known.
     pub fn commit(mut self) -> Result<Vec<String>> {
         self.context.progress.stage("committing", None);
         self.write_lists()?;
@@ -209,12 +215,12 @@ impl Transaction {
         if let Err(error) = self.files().replace(MANIFEST, &bytes) {
             let state = if durable { "the commit is made" } else { "the commit is made but may not survive a power cut" };
             progress.warn(&format!("{state}, and old files were not cleared away: {error}"));
-            return Ok(vec![self.files().path("")]);
+            return Ok(vec![String::new()]);
         }
         let newest = Snapshot::of(self.files().clone(), self.next.clone());
         Ok(self.sweep(&newest).run().unwrap_or_else(|error| {
             progress.warn(&format!("the commit is made, but old files were not cleared away: {error}"));
-            vec![self.files().path("")]
+            vec![String::new()]
         }))
     }
 

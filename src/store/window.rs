@@ -218,6 +218,11 @@ impl<'a> Window<'a> {
         self.batch.get(number)
     }
 
+    /// Whether any block may hold a key, live or dead.
+    pub fn may_hold(&self, number: usize) -> bool {
+        !self.hits.of(number..number + 1).is_empty()
+    }
+
     /// The keys, cut into parts of about a megabyte of values that threads can answer side by side.
     pub fn parts(&self) -> Vec<Range<usize>> {
         let size = |key: usize| 64 + guess_bytes(&self.hits.all[self.hits.of(key..key + 1)], usize::MAX, Some(256));

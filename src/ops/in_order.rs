@@ -1,0 +1,126 @@
+//! Producing output on several threads, and writing it in order.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::sync::{Condvar, Mutex, MutexGuard};
+
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::parallel::{self, lock, wait};
+
+/// Small enough to be written while it is still in the processor's cache.
+const WRITE_SIZE: usize = 256 << 10;
+
+pub type Out<'a> = &'a mut (dyn Write + Send);
+
+/// Runs `work` on each item, and writes what it puts in its spool in the order of the items. After a
+/// failure, all that came before it has been written and nothing that comes after.
+pub fn write_in_order<I: Sync, S, T: Send>(
+    out: Out<'_>,
+    context: &Context,
+    items: &[I],
+    state: impl Fn() -> S + Sync,
+    work: impl Fn(&mut S, &I, &mut Spool<'_, '_>) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let queue = Queue {
+        state: Mutex::new(State { out, turn: 0, parked: BTreeMap::new(), spare: Vec::new(), failed: false }),
+        moved: Condvar::new(),
+        most_parked: context.threads,
+        most_held: context.memory_per_thread() / 4,
+    };
+    let numbered: Vec<(usize, &I)> = items.iter().enumerate().collect();
+    parallel::map_with(context.threads, &numbered, state, |state, &(number, item)| {
+        let bytes = lock(&queue.state).spare.pop().unwrap_or_default();
+        let mut spool = Spool { bytes, queue: &queue, number, next_check: WRITE_SIZE };
+        let result = work(state, item, &mut spool);
+        spool.finish(result.is_ok()).and(result)
+    })
+}
+
+struct Queue<'o> {
+    state: Mutex<State<'o>>,
+    moved: Condvar,
+    most_parked: usize,
+    /// How far a thread may run ahead of its turn.
+    most_held: usize,
+}
+
+struct State<'o> {
+    out: Out<'o>,
+    turn: usize,
+    /// The output of items that ended before their turn.
+    parked: BTreeMap<usize, Vec<u8>>,
+    spare: Vec<Vec<u8>>,
+    failed: bool,
+}
+
+impl State<'_> {
+    fn write(&mut self, bytes: &mut Vec<u8>) -> Result<()> {
+        let written = if self.failed { Ok(()) } else { self.out.write_all(bytes) };
+        self.failed |= written.is_err();
+        bytes.clear();
+        written.map_err(Error::Output)
+    }
+}
+
+pub struct Spool<'q, 'o> {
+    pub bytes: Vec<u8>,
+    queue: &'q Queue<'o>,
+    number: usize,
+    next_check: usize,
+}
+
+impl<'q, 'o> Spool<'q, 'o> {
+    /// To be called now and then, so that `bytes` stays small.
+    #[inline]
+    pub fn drain(&mut self) -> Result<()> {
+        if self.bytes.len() < self.next_check { Ok(()) } else { self.drain_now() }
+    }
+
+    fn drain_now(&mut self) -> Result<()> {
+        // While another thread writes it holds the lock, and then it is not this one's turn anyway.
+        let may_go_on = self.bytes.len() < self.queue.most_held;
+        if !may_go_on || self.queue.state.try_lock().is_ok() {
+            let mut state = self.await_turn(|_| may_go_on);
+            if state.failed {
+                return Err(Error::Refused("an earlier part of the output failed".into()));
+            } else if state.turn == self.number {
+                state.write(&mut self.bytes)?;
+            }
+        }
+        self.next_check = self.bytes.len() + WRITE_SIZE;
+        Ok(())
+    }
+
+    fn await_turn(&self, or: impl Fn(&State<'_>) -> bool) -> MutexGuard<'q, State<'o>> {
+        let mut state = lock(&self.queue.state);
+        while state.turn != self.number && !state.failed && !or(&state) {
+            state = wait(&self.queue.moved, state);
+        }
+        state
+    }
+
+    fn finish(mut self, succeeded: bool) -> Result<()> {
+        let mut state = self.await_turn(|state| succeeded && state.parked.len() < self.queue.most_parked);
+        state.parked.insert(self.number, std::mem::take(&mut self.bytes));
+        let mut written = Ok(());
+        while let turn = state.turn
+            && let Some(mut bytes) = state.parked.remove(&turn)
+        {
+            written = written.and(state.write(&mut bytes));
+            state.failed |= !succeeded;
+            state.spare.push(bytes);
+            state.turn += 1;
+        }
+        written
+    }
+}
+
+impl Drop for Spool<'_, '_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            lock(&self.queue.state).failed = true;
+        }
+        self.queue.moved.notify_all();
+    }
+}

@@ -1,0 +1,125 @@
+//! One attempt at a task. It may be killed at any point, have a twin, or wake after the job has ended.
+
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+
+use super::plan::Plan;
+use super::status::Ended;
+use super::{Task, find_job};
+use crate::error::{Error, Result};
+use crate::format::document;
+use crate::format::names::{Role, Txn};
+use crate::store::{Files, Snapshot};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Ran {
+    Won,
+    /// Another attempt has the receipt.
+    Lost,
+    JobEnded,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Receipt<T> {
+    pub attempt: String,
+    pub work: T,
+}
+
+/// What an attempt that failed leaves behind, as `ATTEMPT.failed`.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Failure {
+    pub error: String,
+    /// Whether the cause was an input that could not be read.
+    pub unreadable: bool,
+}
+
+pub(super) struct Attempt<'a> {
+    pub files: &'a Files,
+    pub job: Txn,
+    pub task: Task,
+    /// Names its data files and indexes.
+    pub txn: Txn,
+    name: String,
+}
+
+impl<'a> Attempt<'a> {
+    pub fn new(files: &'a Files, job: Txn, task: Task, id: Option<&str>) -> Self {
+        let txn = Txn::new(job.commit);
+        let safe = |letter: char| if letter.is_ascii_alphanumeric() || letter == '-' { letter } else { '_' };
+        let id: String = id.unwrap_or("attempt").chars().take(100).map(safe).collect();
+        Self { files, job, task, txn, name: format!("{id}-{:08x}", txn.random as u32) }
+    }
+
+    /// The start of the names of its notes, and the folder for its shuffle files.
+    pub fn stem(&self) -> String {
+        format!("{}/{}", self.task.folder(self.job), self.name)
+    }
+
+    /// Does the task's `work` unless there is no need, and tries for the receipt.
+    pub fn run<T: Serialize + DeserializeOwned>(&self, work: impl FnOnce(Snapshot, &Plan) -> Result<T>) -> Result<Ran> {
+        let snapshot = Snapshot::open(self.files.clone())?;
+        if find_job(&snapshot.commit, self.job)?.result.is_some() {
+            return Ok(Ran::JobEnded);
+        }
+        let ran = self.try_to_win(snapshot, work);
+        // From here on a stalled attempt may find that its files are gone, or that they are in the store.
+        let now = Snapshot::open(self.files.clone())?;
+        let Some(result) = now.commit.job(self.job).map_or(Some(None), |job| job.result.map(Some)) else { return ran };
+        let ended = result.map(|result| Ended::read(self.files, self.job, result)).transpose()?;
+        if ended.is_some_and(|ended| !ended.status.was_won_by(self.task, &self.name)) {
+            self.delete_output()?;
+        }
+        self.delete_all(&self.task.folder(self.job), |_| true)?;
+        self.files.delete(&self.task.receipt(self.job))?;
+        self.files.0.prune(&self.task.folder(self.job));
+        Ok(Ran::JobEnded)
+    }
+
+    fn try_to_win<T: Serialize + DeserializeOwned>(&self, snapshot: Snapshot, work: impl FnOnce(Snapshot, &Plan) -> Result<T>) -> Result<Ran> {
+        let (plan, receipt) = (Plan::read(self.files, self.job)?, self.task.receipt(self.job));
+        if !plan.maps().contains(&self.task) && !plan.reduces().contains(&self.task) {
+            let (maps, reduces) = (plan.maps().len(), plan.reduces().len());
+            return Err(Error::Refused(format!("there is no {}: the job has {maps} maps and {reduces} reduces, numbered from 0", self.task)));
+        }
+        if self.files.document_if_present::<Receipt<IgnoredAny>>(&receipt)?.is_some() {
+            return Ok(Ran::Lost);
+        }
+        self.files.write(&format!("{}.started", self.stem()), b"")?;
+        let work = work(snapshot, &plan).inspect_err(|error| {
+            // The engine is told of the error, whether or not it can be put on record.
+            let _ = self.record_failure(error).and_then(|()| self.delete_output());
+        })?;
+        // If this fails the receipt may still be there, so the output must stay.
+        let first = self.files.first_document(&receipt, &Receipt { attempt: self.name.clone(), work });
+        if first.inspect_err(|error| drop(self.record_failure(error)))?.attempt == self.name {
+            return Ok(Ran::Won);
+        }
+        self.files.write(&format!("{}.lost", self.stem()), b"")?;
+        self.delete_output()?;
+        Ok(Ran::Lost)
+    }
+
+    fn record_failure(&self, error: &Error) -> Result<()> {
+        let failure = Failure { error: error.to_string(), unreadable: matches!(error, Error::Unreadable(_)) };
+        self.files.replace(&format!("{}.failed", self.stem()), &document::encode(&failure))
+    }
+
+    /// How many attempts at this task have failed on an unreadable input.
+    pub fn unreadable_failures(&self) -> Result<usize> {
+        let notes = self.files.list(&self.task.folder(self.job))?.into_iter().filter(|file| file.name.ends_with(".failed"));
+        notes.map(|note| Ok(usize::from(self.files.document::<Failure>(&note.name)?.unreadable))).sum()
+    }
+
+    fn delete_output(&self) -> Result<()> {
+        let is_own = |name: &str| matches!(Role::of(name), Some(Role::Data { txn, .. } | Role::Index { txn, .. }) if txn == self.txn);
+        match self.task {
+            Task::Map(_) => self.delete_all(&self.stem(), |_| true).map(|()| self.files.0.prune(&self.stem())),
+            Task::Reduce(reducer) => self.delete_all(&crate::format::names::reducer(reducer), is_own),
+        }
+    }
+
+    fn delete_all(&self, folder: &str, doomed: impl Fn(&str) -> bool) -> Result<()> {
+        self.files.list(folder)?.iter().filter(|file| doomed(&file.name)).try_for_each(|file| self.files.delete(&file.name))
+    }
+}

@@ -1,0 +1,17 @@
+//! What each command does. These report through [`Progress`](crate::context::Progress) and print nothing.
+
+mod check;
+pub mod compact;
+mod copy;
+pub mod dump;
+pub mod get;
+pub mod in_order;
+pub mod job;
+pub mod merge;
+pub mod pack;
+pub mod recover;
+pub mod remove;
+pub mod repair;
+pub mod select;
+pub mod stat;
+pub mod verify;

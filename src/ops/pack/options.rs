@@ -1,0 +1,131 @@
+//! What a pack is asked to do.
+
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::format::codec::Compression;
+use crate::input::{FindOptions, Input, ReadOptions};
+use crate::route::Layout;
+use crate::store::Transaction;
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct PackOptions {
+    #[command(flatten)]
+    pub find: FindOptions,
+    #[command(flatten, next_help_heading = "Reading")]
+    pub read: ReadOptions,
+    #[command(flatten, next_help_heading = "Bad and changed inputs")]
+    pub rules: Rules,
+    #[command(flatten, next_help_heading = "Layout")]
+    pub layout: LayoutOptions,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, clap::Args)]
+pub struct Rules {
+    /// Up to N (or P%) bad inputs, report them but exit with 0; past that, commit nothing
+    #[arg(long, value_name = "N|P%")]
+    pub max_bad_inputs: Option<Limit>,
+
+    /// Up to N (or P%) bad records, report them but exit with 0; past that, commit nothing
+    #[arg(long, value_name = "N|P%")]
+    pub max_bad_records: Option<Limit>,
+
+    /// Keep the whole records before the damage in a corrupt input, marked as unverified
+    #[arg(long)]
+    pub salvage: bool,
+
+    /// What to do with a packed path that now has other content [default: skip]
+    #[arg(long, value_name = "ACTION")]
+    pub on_change: Option<OnChange>,
+
+    /// Pack an input even if its content is in the store under another name
+    #[arg(long)]
+    pub allow_duplicates: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+pub enum OnChange {
+    /// Leave it out, and say so
+    Skip,
+    /// It is a correction: drop the old records, unless the new file is bad
+    Replace,
+    /// It is new data under an old name, as with rotated logs: keep both
+    Append,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Limit {
+    Count(u64),
+    Percent(f64),
+}
+
+impl Limit {
+    /// Whether `bad` is too many out of `all`.
+    pub fn is_passed(self, bad: u64, all: u64) -> bool {
+        match self {
+            Self::Count(most) => bad > most,
+            Self::Percent(percent) => bad as f64 * 100.0 > percent * all as f64,
+        }
+    }
+}
+
+impl FromStr for Limit {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let limit = match text.strip_suffix('%') {
+            Some(percent) => percent.parse().ok().filter(|percent| (0.0..=100.0).contains(percent)).map(Self::Percent),
+            None => text.parse().ok().map(Self::Count),
+        };
+        limit.ok_or("a limit is a count such as 10, or a share such as 0.5%")
+    }
+}
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct LayoutOptions {
+    /// Data files in all [default for a new store: 64, or one for each GiB of input up to 1024]
+    #[arg(long, value_name = "N")]
+    pub buckets: Option<u32>,
+
+    /// Folders for the data files [default: one for 8 buckets]
+    #[arg(long, value_name = "N")]
+    pub reducers: Option<u32>,
+
+    /// zstd, zstd:LEVEL, lz4 or none; the store remembers it [default: zstd:1]
+    #[arg(long, value_name = "CODEC")]
+    pub compress: Option<Compression>,
+}
+
+impl LayoutOptions {
+    /// The layout of a store that has one already, or else of a new one for these inputs.
+    pub fn settle(&self, existing: Option<Layout>, hash: crate::route::Hash, inputs: &[Input]) -> Result<Layout> {
+        let Some(layout) = existing else {
+            return Layout::choose(hash, self.buckets, self.reducers, Layout::usual_buckets(total_size(inputs)));
+        };
+        for (name, asked, has) in [("buckets", self.buckets, layout.buckets), ("reducers", self.reducers, layout.reducers)] {
+            if let Some(asked) = asked.filter(|&asked| asked != has) {
+                return Err(Error::Refused(format!(
+                    "the store has {has} {name}, not {asked}; leave --{name} out, or change it with `blobpack compact --{name} {asked}`"
+                )));
+            }
+        }
+        Ok(layout)
+    }
+
+    pub fn apply(&self, transaction: &mut Transaction, inputs: &[Input]) -> Result<()> {
+        let existing = (!transaction.is_new_store()).then(|| transaction.base.layout());
+        transaction.next.shape.layout = self.settle(existing, transaction.context.hash, inputs)?;
+        transaction.next.compression = self.compress.unwrap_or(transaction.next.compression);
+        Ok(())
+    }
+}
+
+pub fn size(input: &Input) -> u64 {
+    input.stamp.map_or(0, |stamp| stamp.size)
+}
+
+pub fn total_size(inputs: &[Input]) -> u64 {
+    inputs.iter().map(size).sum()
+}

@@ -1,0 +1,86 @@
+//! What became of one input, and what the user is told of it.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use serde::{Deserialize, Serialize};
+
+use super::history::Verdict;
+use crate::context::Progress;
+use crate::format::dead::Dead;
+use crate::store::ledger::Entry;
+
+/// So many remarks of each lesser kind are shown in one run.
+const MOST_SHOWN: u64 = 10;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Outcome {
+    /// In the list of inputs that are read.
+    pub position: u32,
+    pub verdict: Verdict,
+    pub entry: Entry,
+    pub remarks: Vec<Remark>,
+}
+
+/// What a task has done.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Done {
+    pub outcomes: Vec<Outcome>,
+    /// Records that were written before their input proved bad.
+    pub dead: Dead,
+}
+
+impl Done {
+    pub fn add(&mut self, mut other: Self) {
+        self.outcomes.append(&mut other.outcomes);
+        self.dead.add(&other.dead);
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Remark {
+    LeftOut(String),
+    BadRecord(String),
+    Note(String),
+}
+
+/// Passes remarks on: every input that is left out, and the first few of the rest.
+pub struct Announcer<'a> {
+    progress: &'a dyn Progress,
+    bad_records: AtomicU64,
+    notes: AtomicU64,
+}
+
+impl<'a> Announcer<'a> {
+    pub fn new(progress: &'a dyn Progress) -> Self {
+        Self { progress, bad_records: 0.into(), notes: 0.into() }
+    }
+
+    /// Those of `remarks` that are needed to announce them all.
+    pub fn shown<'r>(remarks: impl Iterator<Item = &'r Remark>) -> Vec<Remark> {
+        let (mut bad_records, mut notes) = (0..MOST_SHOWN, 0..=MOST_SHOWN);
+        let is_shown = |remark: &&Remark| match remark {
+            Remark::LeftOut(_) => true,
+            Remark::BadRecord(_) => bad_records.next().is_some(),
+            Remark::Note(_) => notes.next().is_some(),
+        };
+        remarks.filter(is_shown).cloned().collect()
+    }
+
+    pub fn announce<'r>(&self, remarks: impl IntoIterator<Item = &'r Remark>) {
+        for remark in remarks {
+            match remark {
+                Remark::LeftOut(text) => {
+                    self.progress.skipped();
+                    self.progress.warn(text);
+                }
+                Remark::BadRecord(text) if self.bad_records.fetch_add(1, Relaxed) < MOST_SHOWN => self.progress.warn(text),
+                Remark::BadRecord(_) => {}
+                Remark::Note(text) => match self.notes.fetch_add(1, Relaxed) {
+                    ..MOST_SHOWN => self.progress.note(text),
+                    MOST_SHOWN => self.progress.note("further notes on inputs are not shown"),
+                    _ => {}
+                },
+            }
+        }
+    }
+}

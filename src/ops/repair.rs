@@ -1,0 +1,167 @@
+//! `repair`: rebuilding whatever is damaged from what is sound.
+
+use std::collections::BTreeMap;
+use std::io::{ErrorKind, Read};
+use std::sync::Arc;
+
+use super::check::{Problem, Problems};
+use super::recover::{self, Rebuilder};
+use super::select::data_bytes;
+use super::verify::check_buckets;
+use crate::context::Context;
+use crate::error::Result;
+use crate::format::commit::Segment;
+use crate::format::names::{self, Role, SET_ASIDE};
+use crate::format::seal::HEADER;
+use crate::parallel;
+use crate::store::ledger::{Entry, Status};
+use crate::store::{Census, Files, Purpose, Run, SealedFile, Snapshot, Transaction, damage, survey};
+
+#[derive(Default)]
+pub struct Repaired {
+    pub problems: Vec<Problem>,
+    /// The inputs that lost records, each with how many.
+    pub losses: Vec<(Option<String>, u64)>,
+    /// Inputs whose records are there, but which the ledger no longer knows.
+    pub unknown_inputs: u64,
+    pub set_aside: Vec<String>,
+}
+
+pub fn repair(files: &Files, context: &Context) -> Result<Repaired> {
+    // Opening the store for writing mends the manifest, so it is looked at first.
+    let mut problems = Problems::default();
+    problems.check_commit(&Snapshot::open(files.clone())?)?;
+    let mut transaction = Transaction::begin(files, context, Purpose::Repair)?;
+    let lost_results = problems.check_job_results(&transaction.base)?;
+    transaction.next.jobs.retain(|job| !lost_results.contains(&job.id));
+    read_ledger(&mut transaction, &mut problems)?;
+    let unlisted = read_lists(&mut transaction, &mut problems)?;
+
+    let base = &transaction.base;
+    let buckets = base.buckets(1, |bucket| !unlisted.contains(&base.layout().reducer(bucket)))?;
+    context.progress.stage("checking", Some(data_bytes(&buckets)));
+    let (sound, damaged) = check_buckets(base, context, &buckets, false)?;
+    let damaged: Vec<u32> = damaged.into_iter().map(|(bucket, found)| (problems.0.extend(found.0), bucket).1).collect();
+
+    context.progress.stage("rebuilding", None);
+    let (rebuilder, misplaced) = (Rebuilder::new(&transaction, sound.census), misplaced_files(base, &damaged)?);
+    let live = |record: &crate::record::Record<'_>| !base.commit.dead.holds(record);
+    let mut rebuilt = parallel::map(context.threads, &damaged, |&bucket| {
+        rebuilder.rebuild(bucket, sound_runs(base, bucket, base.segments(bucket)?, &misplaced)?, live)
+    })?;
+    let mut to_set_aside: Vec<String> = problems.0.iter().map(|problem| problem.file.clone()).collect();
+    let strays = recover::data_files(files, |bucket, txn| unlisted.contains(&base.layout().reducer(bucket)) && base.commit.may_name(txn))?;
+    for (&bucket, txns) in &strays {
+        let runs = recover::choose_runs(files, base.commit.shape, bucket, txns, Some(base.commit.number))?;
+        // Without the list, only the ledger tells what was committed.
+        let committed = |input| transaction.ledger.get(input).is_some_and(|entry| entry.status.is_live());
+        rebuilt.push(rebuilder.rebuild(bucket, runs, |record| live(record) && committed(record.input))?);
+        to_set_aside.extend(txns.iter().map(|&txn| base.commit.shape.file(crate::format::seal::FileKind::Data, bucket, txn).0));
+    }
+    let census = rebuilder.finish(&mut transaction, rebuilt)?;
+
+    let mut report = Repaired { problems: problems.0, ..Repaired::default() };
+    reconcile(&mut transaction, &census, &mut report);
+    if report.problems.is_empty() && !transaction.ledger.is_changed() {
+        return Ok(report);
+    }
+    report.set_aside = set_aside(files, to_set_aside)?;
+    transaction.rewrite_ledger();
+    transaction.commit()?;
+    Ok(report)
+}
+
+fn read_ledger(transaction: &mut Transaction, problems: &mut Problems) -> Result<()> {
+    let base = &transaction.base;
+    for &file in &base.commit.ledger {
+        let name = names::ledger(file.txn);
+        if problems.check_copies(base, name.clone(), file)? > 0 {
+            transaction.ledger.apply(&name, &base.files.read_either(&name, file)?)?;
+        }
+    }
+    Ok(())
+}
+
+/// Has each list with a bad copy written anew, and returns the reducers that have no good one.
+fn read_lists(transaction: &mut Transaction, problems: &mut Problems) -> Result<Vec<u32>> {
+    let mut unlisted = Vec::new();
+    for (reducer, file) in transaction.next.lists.clone() {
+        match problems.check_copies(&transaction.base, names::list(reducer, file.txn), file)? {
+            0 => unlisted.extend(transaction.next.lists.remove(&reducer).map(|_| reducer)),
+            1 => drop(transaction.list_mut(reducer)?),
+            _ => {}
+        }
+    }
+    Ok(unlisted)
+}
+
+type ByHeader = BTreeMap<[u8; HEADER], String>;
+
+/// The data files of damaged buckets that start with another file's header, and so may be that file.
+fn misplaced_files(base: &Snapshot, damaged: &[u32]) -> Result<ByHeader> {
+    let mut found = ByHeader::new();
+    for &bucket in damaged {
+        for data in base.segments(bucket)?.iter().map(|segment| base.data(bucket, segment)) {
+            if let Ok(header) = damage(data.read_header())?
+                && header != *data.seal.header()
+            {
+                found.insert(header, data.name);
+            }
+        }
+    }
+    Ok(found)
+}
+
+fn sound_runs(base: &Snapshot, bucket: u32, segments: &[Segment], misplaced: &ByHeader) -> Result<Vec<Run>> {
+    let mut runs = Vec::new();
+    for segment in segments {
+        let own = base.data(bucket, segment);
+        let elsewhere = misplaced.get(own.seal.header()).map(|name| base.files.sealed((name.clone(), own.seal)));
+        let mut best: Vec<Run> = Vec::new();
+        for file in [own].into_iter().chain(elsewhere).map(Arc::<SealedFile>::new) {
+            let found = Run::all_of(&file, &survey(&file, segment.start..segment.end, |_| ())?);
+            best = std::cmp::max_by_key(found, best, |runs| runs.iter().map(Run::bytes).sum::<u64>());
+        }
+        runs.extend(best);
+    }
+    Ok(runs)
+}
+
+/// Makes the ledger say what the data files now hold.
+fn reconcile(transaction: &mut Transaction, census: &Census, report: &mut Repaired) {
+    let differing = transaction.ledger.entries().filter(|entry| entry.totals != census.of(entry.number));
+    for entry in differing.cloned().collect::<Vec<Entry>>() {
+        let totals = census.of(entry.number);
+        // Where later lines of the ledger are lost, only the commit knows that an input was replaced.
+        let status = if transaction.next.dead.holds_input(entry.number) { Status::Replaced } else { Status::Damaged };
+        if status == Status::Damaged {
+            report.losses.push((entry.path().map(String::from), entry.totals.records.saturating_sub(totals.records)));
+        }
+        transaction.ledger.put(Entry { status, totals, ..entry });
+    }
+    report.unknown_inputs = recover::enter_unknown_inputs(&mut transaction.ledger, census);
+}
+
+/// Copies damaged files to where clean-up leaves them alone, and returns the copies' paths.
+fn set_aside(files: &Files, mut names: Vec<String>) -> Result<Vec<String>> {
+    names.retain(|name| matches!(Role::of(name), Some(Role::Data { .. } | Role::Index { .. } | Role::List { .. } | Role::Ledger(_))));
+    names.sort();
+    names.dedup();
+    let (mut copies, mut buffer) = (Vec::new(), vec![0; 1 << 20]);
+    for name in names {
+        let mut from = match files.0.stream(&name) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => continue,
+            opened => opened.map_err(files.failed("read", &name))?,
+        };
+        let copy = format!("{SET_ASIDE}/{name}");
+        files.delete(&copy)?;
+        let mut to = files.create(&copy)?;
+        while let length @ 1.. = from.read(&mut buffer).map_err(files.failed("read", &name))? {
+            to.write(&buffer[..length])?;
+        }
+        to.finish()?;
+        copies.push(copy);
+    }
+    files.sync(&copies)?;
+    Ok(copies.iter().map(|name| files.path(name)).collect())
+}

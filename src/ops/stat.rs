@@ -1,0 +1,111 @@
+//! `stat`: what a store holds, from its commit and lists alone; and where a key's values lie.
+
+use serde::Serialize;
+
+use crate::context::Context;
+use crate::error::Result;
+use crate::format::codec::{Codec, Compression};
+use crate::format::commit::{Segment, Totals};
+use crate::format::names::Txn;
+use crate::store::ledger::{Entry, Ledger};
+use crate::store::{Keys, Snapshot, lookup};
+
+#[derive(Serialize)]
+pub struct Stat {
+    #[serde(flatten)]
+    pub totals: Totals,
+    pub store_bytes: u64,
+    pub buckets: u32,
+    pub reducers: u32,
+    pub format_version: u32,
+    pub commit: u32,
+    pub compression: Compression,
+    pub data_bytes: u64,
+    pub index_bytes: u64,
+    pub empty_buckets: u32,
+    pub largest_bucket_bytes: u64,
+    pub segments: u64,
+    /// Buckets in which a key's values may lie apart.
+    pub scattered_buckets: u64,
+    pub dead_records: u64,
+    /// An estimate of what they take on disk.
+    pub dead_bytes: u64,
+    pub open_jobs: Vec<Txn>,
+}
+
+pub fn stat(snapshot: &Snapshot, context: &Context) -> Result<Stat> {
+    let (commit, layout) = (&snapshot.commit, snapshot.layout());
+    let buckets = snapshot.buckets(snapshot.files.request_threads(context), |_| true)?;
+    let segments = || buckets.iter().flat_map(|(_, segments)| *segments);
+    let (data_bytes, index_bytes) = (segments().map(Segment::data_bytes).sum(), segments().map(Segment::index_bytes).sum());
+    let twice: u64 = commit.lists.values().chain(&commit.ledger).map(|file| 2 * file.size).sum();
+    let stored: Totals = segments().map(|segment| segment.totals).sum();
+    let weight = |totals: Totals| (totals.value_bytes + totals.records) as f64;
+    let dead_share = 1.0 - weight(commit.totals) / weight(stored).max(1.0);
+    Ok(Stat {
+        totals: commit.totals,
+        store_bytes: data_bytes + index_bytes + twice,
+        buckets: layout.buckets,
+        reducers: layout.reducers,
+        format_version: commit.format_version,
+        commit: commit.number,
+        compression: commit.compression,
+        data_bytes,
+        index_bytes,
+        empty_buckets: layout.buckets - buckets.len() as u32,
+        largest_bucket_bytes: buckets.iter().map(|(_, segments)| segments.iter().map(Segment::data_bytes).sum()).max().unwrap_or(0),
+        segments: segments().count() as u64,
+        scattered_buckets: buckets.iter().filter(|(_, segments)| !Segment::is_one_run(segments)).count() as u64,
+        dead_records: stored.records.saturating_sub(commit.totals.records),
+        dead_bytes: (dead_share * (data_bytes + index_bytes) as f64) as u64,
+        open_jobs: commit.open_jobs().collect(),
+    })
+}
+
+/// Where one value lies; for a chunked one, its first chunk.
+#[derive(Serialize)]
+pub struct Location<'a> {
+    #[serde(skip)]
+    pub key: &'a [u8],
+    pub nth: u64,
+    pub label: Option<std::borrow::Cow<'a, str>>,
+    pub size: u64,
+    pub data_file: &'a str,
+    pub block_offset: u64,
+    pub offset_in_block: usize,
+    pub codec: Codec,
+    pub input: Option<&'a str>,
+}
+
+/// Visits the place of each value of `keys`.
+pub fn locate(
+    snapshot: &Snapshot,
+    context: &Context,
+    ledger: &Ledger,
+    keys: &Keys,
+    mut visit: impl FnMut(&Location<'_>) -> Result<()>,
+) -> Result<()> {
+    lookup(snapshot, keys, context, |window| {
+        let mut reader = window.reader();
+        window.keys.clone().try_for_each(|number| {
+            let mut nth = 0;
+            reader.each(number, |record, origin| {
+                if !record.starts_value() {
+                    return Ok(());
+                }
+                nth += 1;
+                visit(&Location {
+                    key: record.head.key,
+                    nth,
+                    label: Some(record.head.label).filter(|label| !label.is_empty()).map(String::from_utf8_lossy),
+                    size: record.size(),
+                    data_file: origin.data_file,
+                    block_offset: origin.block_offset,
+                    offset_in_block: origin.offset_in_block,
+                    codec: origin.codec,
+                    input: ledger.get(record.input).and_then(Entry::path),
+                })
+            })
+        })
+    })
+}

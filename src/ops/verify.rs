@@ -1,0 +1,89 @@
+//! `verify`: checking every byte of a store, and that its indexes, data and ledger agree.
+
+use std::sync::Mutex;
+
+pub use super::check::Problem;
+use super::check::{Checked, Problems, check_bucket};
+use super::select::{Selection, Shard, data_bytes};
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::format::commit::Segment;
+use crate::format::names::{self, MANIFEST};
+use crate::parallel::{self, lock};
+use crate::store::ledger::Ledger;
+use crate::store::{Census, Files, Snapshot};
+use crate::text::printable;
+
+#[derive(Default)]
+pub struct Verified {
+    /// Not known after a quick check.
+    pub keys: Option<u64>,
+    pub records: u64,
+    pub problems: Vec<Problem>,
+}
+
+pub fn verify(files: Files, context: &Context, quick: bool, shard: Option<Shard>) -> Result<Verified> {
+    let mut problems = Problems::default();
+    let opened = Snapshot::open(files).map_err(|error| match error {
+        Error::NoCommit(_) => Error::damaged(MANIFEST, "it is missing, and so are all commits"),
+        other => other,
+    });
+    let Some(snapshot) = problems.note(opened)? else { return Ok(Verified { problems: problems.0, ..Verified::default() }) };
+    let selection = Selection { shard, ..Selection::default() };
+
+    problems.check_commit(&snapshot)?;
+    problems.check_job_results(&snapshot)?;
+    for &file in &snapshot.commit.ledger {
+        problems.check_copies(&snapshot, names::ledger(file.txn), file)?;
+    }
+    let mut buckets = Vec::new();
+    for (&reducer, &file) in &snapshot.commit.lists {
+        if problems.check_copies(&snapshot, names::list(reducer, file.txn), file)? > 0 {
+            buckets.extend(snapshot.list(reducer)?.iter().map(|(&bucket, segments)| (bucket, segments.as_slice())));
+        }
+    }
+    buckets.retain(|&(bucket, _)| selection.holds_bucket(&snapshot, bucket));
+    context.progress.stage("verifying", (!quick).then(|| data_bytes(&buckets)));
+    let (sound, damaged) = check_buckets(&snapshot, context, &buckets, quick)?;
+    problems.0.extend(damaged.into_iter().flat_map(|(_, problems)| problems.0));
+
+    // Once something is known to be lost, counts that differ are no news.
+    if problems.0.is_empty() && !quick && selection.is_everything() {
+        compare_with_ledger(&snapshot, &sound.census, &mut problems)?;
+    }
+    let records = if quick { snapshot.commit.totals.records } else { sound.census.total().records };
+    Ok(Verified { keys: (!quick).then_some(sound.keys), records, problems: problems.0 })
+}
+
+/// Returns what the sound buckets hold together, and the problems of each of the others.
+pub(super) fn check_buckets(
+    snapshot: &Snapshot,
+    context: &Context,
+    buckets: &[(u32, &[Segment])],
+    quick: bool,
+) -> Result<(Checked, Vec<(u32, Problems)>)> {
+    let sound = Mutex::new(Checked::default());
+    let damaged = parallel::map(context.threads, buckets, |&(bucket, segments)| -> Result<_> {
+        let checked = check_bucket(snapshot, context, bucket, segments, quick)?;
+        if !checked.problems.0.is_empty() {
+            return Ok(Some((bucket, checked.problems)));
+        }
+        let mut sound = lock(&sound);
+        sound.keys += checked.keys;
+        sound.census.add(checked.census);
+        Ok(None)
+    })?;
+    Ok((parallel::unlock(sound), damaged.into_iter().flatten().collect()))
+}
+
+fn compare_with_ledger(snapshot: &Snapshot, census: &Census, problems: &mut Problems) -> Result<()> {
+    let Some(ledger) = problems.note(Ledger::read(snapshot))? else { return Ok(()) };
+    for entry in ledger.entries().filter(|entry| entry.totals != census.of(entry.number)) {
+        let (path, found) = (printable(entry.path().unwrap_or("-")), census.of(entry.number).records);
+        problems.add("ledger", format!("{path} should have {} records in the store, and has {found}", entry.totals.records));
+    }
+    if census.total() != snapshot.commit.totals || !census.partial().is_empty() {
+        problems.add("ledger", "the data files and the commit do not agree on the store's totals");
+    }
+    Ok(())
+}
