@@ -24,7 +24,9 @@ const WORD: usize = size_of::<u64>();
 
 /// Zeroed, page-aligned memory that costs nothing until it is touched.
 pub fn pages(length: usize) -> Result<MmapMut> {
-    let failed = |cause: io::Error| Error::Refused(format!("cannot get {length} bytes of memory: {cause}; lower --memory"));
+    let failed = |cause: io::Error| {
+        Error::Refused(format!("cannot get {length} bytes of memory: {cause}; lower --memory"))
+    };
     let map = MmapMut::map_anon(length).map_err(failed)?;
     // Without huge pages, page faults and TLB misses cost as much as the copying. The first part
     // goes without, so that a small job does not pay for clearing one.
@@ -121,7 +123,8 @@ impl Arena {
         let slots_start = self.memory.len() - records * SLOT;
         let (front, slots) = self.memory.split_at_mut(slots_start);
         let slots: &[Slot] = bytemuck::cast_slice(slots);
-        let words: &mut [u64] = bytemuck::cast_slice_mut(&mut front[bytes.next_multiple_of(WORD)..][..records * WORD]);
+        let words: &mut [u64] =
+            bytemuck::cast_slice_mut(&mut front[bytes.next_multiple_of(WORD)..][..records * WORD]);
 
         self.starts.clear();
         self.starts.resize(buckets as usize + 1, 0);

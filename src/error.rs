@@ -20,7 +20,9 @@ pub enum Error {
     NoStore(String),
 
     /// A store's files are there, but nothing says which of them count.
-    #[error("{0} has neither a commit nor manifest.json; recover its records with `blobpack repair --into NEW`")]
+    #[error(
+        "{0} has neither a commit nor manifest.json; recover its records with `blobpack repair --into NEW`"
+    )]
     NoCommit(String),
 
     /// Another writer holds the store.

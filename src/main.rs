@@ -1,1 +1,5 @@
-fn main() {}
+//! The `blobpack` command.
+
+fn main() -> std::process::ExitCode {
+    blobpack::main()
+}

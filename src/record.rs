@@ -29,11 +29,24 @@ pub struct Head<'a> {
     pub kind: Kind,
 }
 
-/// Where a chunk lies in a value that is longer than [`CHUNK`].
+impl<'a> Head<'a> {
+    /// For a value that is a line of text, with no label.
+    pub fn text(key: &'a [u8]) -> Self {
+        Self { key, label: &[], kind: Kind::Text }
+    }
+
+    /// For a value of any bytes, with no label.
+    pub fn blob(key: &'a [u8]) -> Self {
+        Self { key, label: &[], kind: Kind::Blob }
+    }
+}
+
+/// Where a chunk lies in a value that is longer than 256 KiB.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Chunk {
     /// Tells the value from the others of its input.
     pub serial: u64,
+    /// How many bytes of the value come before it.
     pub offset: u64,
     /// The length of the whole value.
     pub size: u64,
@@ -42,9 +55,11 @@ pub struct Chunk {
 /// A stored record, or one chunk of it. The chunks of a value always follow each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Record<'a> {
+    /// Its key, label and kind.
     pub head: Head<'a>,
     /// The number of the input that brought it.
     pub input: u64,
+    /// `None` if `bytes` is the whole value.
     pub chunk: Option<Chunk>,
     /// The value, or this chunk of it.
     pub bytes: &'a [u8],
@@ -56,10 +71,12 @@ impl Record<'_> {
         self.chunk.map_or(self.bytes.len() as u64, |chunk| chunk.size)
     }
 
+    /// Whether `bytes` is the start of a value, or all of it.
     pub fn starts_value(&self) -> bool {
         self.chunk.is_none_or(|chunk| chunk.offset == 0)
     }
 
+    /// Whether `bytes` is the end of a value, or all of it.
     pub fn ends_value(&self) -> bool {
         self.chunk.is_none_or(|chunk| chunk.offset + self.bytes.len() as u64 == chunk.size)
     }

@@ -55,7 +55,9 @@ impl Layout {
         } else if !(1..=MAX_BUCKETS).contains(&buckets) {
             Err(format!("--buckets must be from 1 to {MAX_BUCKETS}, not {buckets}"))
         } else if reducers > buckets {
-            Err(format!("{reducers} reducers are more than the {buckets} buckets; raise --buckets or lower --reducers"))
+            Err(format!(
+                "{reducers} reducers are more than the {buckets} buckets; raise --buckets or lower --reducers"
+            ))
         } else {
             Ok(())
         }
@@ -84,8 +86,15 @@ mod tests {
     #[test]
     fn the_hash_is_xxh3_64_with_seed_0() {
         let layout = Layout { hash: Hash::Xxh3, buckets: 1000, reducers: 7 };
-        for (key, hash) in [(&b""[..], 0x2d06_8005_38d3_94c2_u64), (b"a", 0xe6c6_32b6_1e96_4e1f), (b"abc", 0x78af_5f94_892f_3950)] {
-            assert_eq!(layout.place(key), Place { bucket: (hash % 1000) as u32, fingerprint: (hash >> 32) as u32 });
+        for (key, hash) in [
+            (&b""[..], 0x2d06_8005_38d3_94c2_u64),
+            (b"a", 0xe6c6_32b6_1e96_4e1f),
+            (b"abc", 0x78af_5f94_892f_3950),
+        ] {
+            assert_eq!(
+                layout.place(key),
+                Place { bucket: (hash % 1000) as u32, fingerprint: (hash >> 32) as u32 }
+            );
         }
     }
 }

@@ -20,6 +20,18 @@ pub fn printable(bytes: impl AsRef<[u8]>) -> String {
     text
 }
 
+/// [`printable`], cut to what fits on a line.
+pub fn shortened(bytes: &[u8]) -> String {
+    const LONGEST: usize = 200;
+    if bytes.len() > LONGEST { printable(&bytes[..LONGEST]) + "..." } else { printable(bytes) }
+}
+
+/// One word for a shell.
+pub fn quoted(text: &str) -> String {
+    let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-/,".contains(&byte));
+    if is_plain && !text.is_empty() { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
 /// A variant of one of our enums, as JSON and the command line spell it.
 pub fn word(variant: impl serde::Serialize) -> String {
     serde_json::to_value(variant).ok().and_then(|value| value.as_str().map(String::from)).unwrap_or_default()

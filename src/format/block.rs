@@ -74,11 +74,16 @@ impl Header {
     /// Reads a header, which is not to be trusted until [`open`] has checked the block.
     #[inline]
     pub fn parse(bytes: &[u8]) -> Result<Self, Malformed> {
-        let (&[_, _, _, _, marker, s0, s1, s2, p0, p1, p2], mut rest) = bytes.split_first_chunk().ok_or(NO_BLOCK)?;
+        let (&[_, _, _, _, marker, s0, s1, s2, p0, p1, p2], mut rest) =
+            bytes.split_first_chunk().ok_or(NO_BLOCK)?;
         let codec = *Codec::ALL.get(usize::from(marker.wrapping_sub(MARKER))).ok_or(NO_BLOCK)?;
         let stored = u32::from_le_bytes([s0, s1, s2, 0]) as usize;
         let plain = u32::from_le_bytes([p0, p1, p2, 0]) as usize;
-        if stored == 0 || stored > plain || plain > LARGEST_RECORD || (codec == Codec::None && stored != plain) {
+        if stored == 0
+            || stored > plain
+            || plain > LARGEST_RECORD
+            || (codec == Codec::None && stored != plain)
+        {
             return Err(NO_BLOCK);
         }
         let mut number = || varint::take(&mut rest).and_then(|number| number.try_into().ok()).ok_or(NO_BLOCK);

@@ -119,7 +119,9 @@ impl Compressor {
         let packed = room(&mut self.packed, lz4_flex::block::get_maximum_output_size(bytes.len()) + 512);
         match self.compression {
             Compression::None => None,
-            Compression::Zstd(_) => Some((Codec::Zstd, self.zstd.as_mut()?.compress_to_buffer(bytes, packed).ok()?)),
+            Compression::Zstd(_) => {
+                Some((Codec::Zstd, self.zstd.as_mut()?.compress_to_buffer(bytes, packed).ok()?))
+            }
             Compression::Lz4 => Some((Codec::Lz4, lz4_flex::block::compress_into(bytes, packed).ok()?)),
         }
     }

@@ -186,7 +186,11 @@ impl Commit {
             return Err(Unreadable::TooNew(format!("the feature {feature:?}")));
         }
         let commit: Self = document::from_json(bytes).map_err(Unreadable::Malformed)?;
-        commit.shape.layout.check().map_err(|_| Unreadable::Malformed(Malformed("its layout is not valid")))?;
+        commit
+            .shape
+            .layout
+            .check()
+            .map_err(|_| Unreadable::Malformed(Malformed("its layout is not valid")))?;
         Ok(commit)
     }
 

@@ -124,7 +124,8 @@ impl Extent {
 
     pub fn decode(bytes: &[u8; EXTENT]) -> Self {
         let [narrow, wide]: [[u8; 16]; 2] = bytemuck::cast(*bytes);
-        let [commit, task, sequence, largest] = bytemuck::cast::<_, [[u8; 4]; 4]>(narrow).map(u32::from_le_bytes);
+        let [commit, task, sequence, largest] =
+            bytemuck::cast::<_, [[u8; 4]; 4]>(narrow).map(u32::from_le_bytes);
         let [offset, length] = bytemuck::cast::<_, [[u8; 8]; 2]>(wide).map(u64::from_le_bytes);
         Self { run: RunId { commit, task, sequence }, largest, offset, length }
     }

@@ -108,9 +108,18 @@ pub fn job_result(id: Txn, result: Txn) -> String {
 pub enum Role {
     Commit(u32),
     Ledger(Txn),
-    List { reducer: u32, txn: Txn },
-    Data { bucket: u32, txn: Txn },
-    Index { bucket: u32, txn: Txn },
+    List {
+        reducer: u32,
+        txn: Txn,
+    },
+    Data {
+        bucket: u32,
+        txn: Txn,
+    },
+    Index {
+        bucket: u32,
+        txn: Txn,
+    },
     Work(Txn),
     Job(Txn),
     /// Written aside and never renamed.

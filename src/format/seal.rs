@@ -33,7 +33,9 @@ impl Seal {
         };
         let mut header = [0; HEADER];
         header[..8].copy_from_slice(magic);
-        header[8..24].copy_from_slice([FORMAT_VERSION, bucket, buckets, txn.commit].map(u32::to_le_bytes).as_flattened());
+        header[8..24].copy_from_slice(
+            [FORMAT_VERSION, bucket, buckets, txn.commit].map(u32::to_le_bytes).as_flattened(),
+        );
         header[24..].copy_from_slice([txn.random, store].map(u64::to_le_bytes).as_flattened());
         Self(header)
     }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Format;
-use crate::text::parse_size;
+use crate::text::{parse_size, quoted};
 
 pub(super) const DEFAULT_MAX_RECORD_SIZE: u64 = 256 << 20;
 
@@ -114,13 +114,7 @@ impl ReadOptions {
 
 /// The option with each of its values, quoted for a shell.
 fn spelled(option: &str, values: impl IntoIterator<Item: ToString>) -> Vec<String> {
-    let is_plain =
-        |text: &str| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-/,".contains(&byte));
-    let spell = |text: String| match is_plain(&text) && !text.is_empty() {
-        true => format!("{option} {text}"),
-        false => format!("{option} '{}'", text.replace('\'', r"'\''")),
-    };
-    values.into_iter().map(|value| spell(value.to_string())).collect()
+    values.into_iter().map(|value| format!("{option} {}", quoted(&value.to_string()))).collect()
 }
 
 fn parse_delimiter(text: &str) -> Result<u8, String> {

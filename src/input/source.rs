@@ -44,7 +44,7 @@ pub enum Source {
 }
 
 impl Source {
-    pub(super) fn is_pipe(&self) -> bool {
+    pub fn is_pipe(&self) -> bool {
         matches!(self, Self::Pipe(_) | Self::Stdin)
     }
 

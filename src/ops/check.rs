@@ -56,7 +56,10 @@ impl Problems {
             match self.note(read_commit(&snapshot.files, &name))? {
                 Some(None) => self.add(&name, "the file is missing"),
                 // The manifest may lag after a crash, or be ahead while a writer is at work.
-                Some(Some(found)) if found.shape.store_id != own.shape.store_id || (found.number == own.number && found != *own) => {
+                Some(Some(found))
+                    if found.shape.store_id != own.shape.store_id
+                        || (found.number == own.number && found != *own) =>
+                {
                     self.add(&name, "it belongs to another store");
                 }
                 _ => {}
@@ -86,7 +89,13 @@ pub struct Checked {
 }
 
 /// Reads every byte of a bucket's files, or with `quick` all but the blocks.
-pub fn check_bucket(snapshot: &Snapshot, context: &Context, bucket: u32, segments: &[Segment], quick: bool) -> Result<Checked> {
+pub fn check_bucket(
+    snapshot: &Snapshot,
+    context: &Context,
+    bucket: u32,
+    segments: &[Segment],
+    quick: bool,
+) -> Result<Checked> {
     let mut checked = Checked::default();
     let (mut tables, mut indexed) = (Vec::new(), 0u64);
     for segment in segments {
@@ -94,7 +103,10 @@ pub fn check_bucket(snapshot: &Snapshot, context: &Context, bucket: u32, segment
         let (data, index) = (snapshot.data(bucket, segment), snapshot.index(bucket, segment));
         problems.note(check_size(&data, |size| size >= segment.end).and_then(|()| data.check_header()))?;
         let file = &index.pages.file;
-        if problems.note(check_size(file, |size| size == segment.index_bytes()).and_then(|()| file.check_header()))?.is_some() {
+        if problems
+            .note(check_size(file, |size| size == segment.index_bytes()).and_then(|()| file.check_header()))?
+            .is_some()
+        {
             indexed = indexed.wrapping_add(problems.note(sum_entries(&index))?.unwrap_or(0));
         }
         let extents = problems.note(index.extents())?;
@@ -127,7 +139,10 @@ pub fn check_bucket(snapshot: &Snapshot, context: &Context, bucket: u32, segment
 fn check_size(file: &SealedFile, right: impl Fn(u64) -> bool) -> Result<()> {
     match file.size()? {
         size if right(size) => Ok(()),
-        size => Err(Error::damaged(&file.name, format_args!("its length, {size} bytes, is not what was committed"))),
+        size => Err(Error::damaged(
+            &file.name,
+            format_args!("its length, {size} bytes, is not what was committed"),
+        )),
     }
 }
 
@@ -155,7 +170,10 @@ fn uncovered(whole: Range<u64>, extents: &[Extent]) -> Vec<Range<u64>> {
     let mut covered: Vec<(u64, u64)> = extents.iter().map(|extent| (extent.offset, extent.end())).collect();
     covered.sort_unstable();
     let mut start = whole.start;
-    let gaps = covered.into_iter().chain([(whole.end, whole.end)]).map(|(from, to)| std::mem::replace(&mut start, to)..from);
+    let gaps = covered
+        .into_iter()
+        .chain([(whole.end, whole.end)])
+        .map(|(from, to)| std::mem::replace(&mut start, to)..from);
     gaps.filter(|gap| !gap.is_empty()).collect()
 }
 
@@ -165,7 +183,10 @@ fn check_padding(data: &SealedFile, segment: &Segment, extents: &[Extent]) -> Re
         let mut bytes = buffer.get_mut(..(gap.end - gap.start) as usize);
         bytes.as_mut().map(|bytes| file.read(gap.start, bytes)).transpose()?;
         if bytes.is_none_or(|bytes| bytes.iter().any(|&byte| byte != 0)) {
-            return Err(Error::damaged(&data.name, format_args!("at byte {}, the padding is not zeros", gap.start)));
+            return Err(Error::damaged(
+                &data.name,
+                format_args!("at byte {}, the padding is not zeros", gap.start),
+            ));
         }
     }
     Ok(())
@@ -183,7 +204,8 @@ impl Watch for Indexer<'_> {
         self.meter.block(block, bytes);
         let (mut records, mut key, mut last) = (Records::new(bytes), &[][..], None);
         while let Ok(Some(stored)) = records.next() {
-            if !std::ptr::eq(std::mem::replace(&mut key, stored.record.head.key), key) {
+            if !std::ptr::eq(key, stored.record.head.key) {
+                key = stored.record.head.key;
                 let fingerprint = self.layout.place(key).fingerprint;
                 if last.replace(fingerprint) != Some(fingerprint) {
                     self.sum = self.sum.wrapping_add(entry_hash(&Entry::new(fingerprint, block)));
@@ -193,25 +215,39 @@ impl Watch for Indexer<'_> {
     }
 }
 
-fn check_records(snapshot: &Snapshot, context: &Context, bucket: u32, segments: &[Segment], indexed: u64, checked: &mut Checked) -> Result<()> {
+fn check_records(
+    snapshot: &Snapshot,
+    context: &Context,
+    bucket: u32,
+    segments: &[Segment],
+    indexed: u64,
+    checked: &mut Checked,
+) -> Result<()> {
     let mut indexer = Indexer { layout: snapshot.layout(), sum: 0, meter: Meter::new(&*context.progress) };
     let (mut totals, mut in_order, mut last, mut counted) = (Totals::default(), true, (0, Vec::new()), false);
-    merge(snapshot.runs(bucket, segments)?, snapshot.layout(), context.memory_per_thread() / 2, &mut indexer, |place, stored| {
-        let (record, key) = (&stored.record, stored.record.head.key);
-        let order = (place.fingerprint, key).cmp(&(last.0, &last.1));
-        if order.is_ne() {
-            in_order &= order.is_gt() && place.bucket == bucket;
-            (last.0, counted) = (place.fingerprint, false);
-            key.clone_into(&mut last.1);
-        }
-        totals.count(record);
-        if !snapshot.commit.dead.holds(record) {
-            checked.keys += u64::from(!std::mem::replace(&mut counted, true));
-            checked.census.count(record);
-        }
-        Ok(())
-    })?;
-    let (data, index) = (snapshot.data(bucket, &segments[0]), snapshot.index(bucket, &segments[0]).pages.file);
+    merge(
+        snapshot.runs(bucket, segments)?,
+        snapshot.layout(),
+        context.memory_per_thread() / 2,
+        &mut indexer,
+        |place, stored| {
+            let (record, key) = (&stored.record, stored.record.head.key);
+            let order = (place.fingerprint, key).cmp(&(last.0, &last.1));
+            if order.is_ne() {
+                in_order &= order.is_gt() && place.bucket == bucket;
+                (last.0, counted) = (place.fingerprint, false);
+                key.clone_into(&mut last.1);
+            }
+            totals.count(record);
+            if !snapshot.commit.dead.holds(record) {
+                checked.keys += u64::from(!std::mem::replace(&mut counted, true));
+                checked.census.count(record);
+            }
+            Ok(())
+        },
+    )?;
+    let (data, index) =
+        (snapshot.data(bucket, &segments[0]), snapshot.index(bucket, &segments[0]).pages.file);
     if !in_order {
         Err(Error::damaged(&data.name, "the bucket's records are out of order"))
     } else if indexer.sum != indexed || totals != segments.iter().map(|segment| segment.totals).sum() {
@@ -221,15 +257,30 @@ fn check_records(snapshot: &Snapshot, context: &Context, bucket: u32, segments: 
     }
 }
 
-fn list_lost_blocks(data: SealedFile, segment: &Segment, table: Option<Vec<Extent>>, problems: &mut Problems) -> Result<()> {
+fn list_lost_blocks(
+    data: SealedFile,
+    segment: &Segment,
+    table: Option<Vec<Extent>>,
+    problems: &mut Problems,
+) -> Result<()> {
     let data = Arc::new(data);
     let mut accounted = survey(&data, segment.start..segment.end, |_| ())?;
     // Without the index, only a gap that is too long for padding is known to be a loss.
     let least = if table.is_some() { 1 } else { 2 * ALIGNMENT as u64 };
     let padding = table.iter().flat_map(|table| uncovered(segment.start..segment.end, table));
-    accounted.extend(padding.map(|gap| Extent { offset: gap.start, length: gap.end - gap.start, ..Extent::default() }));
-    for lost in uncovered(segment.start..segment.end, &accounted).into_iter().filter(|gap| gap.end - gap.start >= least) {
-        problems.add(&data.name, format!("the blocks from byte {} to byte {} fail their checks", lost.start, lost.end));
+    accounted.extend(padding.map(|gap| Extent {
+        offset: gap.start,
+        length: gap.end - gap.start,
+        ..Extent::default()
+    }));
+    for lost in uncovered(segment.start..segment.end, &accounted)
+        .into_iter()
+        .filter(|gap| gap.end - gap.start >= least)
+    {
+        problems.add(
+            &data.name,
+            format!("the blocks from byte {} to byte {} fail their checks", lost.start, lost.end),
+        );
     }
     Ok(())
 }

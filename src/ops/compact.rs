@@ -19,7 +19,9 @@ pub fn compact(files: &Files, context: &Context, options: &LayoutOptions) -> Res
     let mut transaction = Transaction::begin(files, context, Purpose::Change)?;
     let old = transaction.base.layout();
     // The reducers stay as they are unless the buckets change.
-    let reducers = options.reducers.or(options.buckets.is_none_or(|buckets| buckets == old.buckets).then_some(old.reducers));
+    let reducers = options
+        .reducers
+        .or(options.buckets.is_none_or(|buckets| buckets == old.buckets).then_some(old.reducers));
     let layout = Layout::choose(old.hash, options.buckets.or(Some(old.buckets)), reducers, old.buckets)?;
     let everything = options.compress.is_some() || !transaction.next.dead.is_empty() || layout != old;
     transaction.next.compression = options.compress.unwrap_or(transaction.next.compression);
@@ -37,7 +39,11 @@ pub fn compact(files: &Files, context: &Context, options: &LayoutOptions) -> Res
         transaction.start_over(layout);
         let shuffler = Shuffler::new(files, names::work(transaction.txn()), Vec::new());
         let destination = Destination::shuffle(layout, transaction.txn(), shuffler);
-        copy(&[Source { snapshot: &transaction.base, renumber: &|record| Some(record.input) }], &destination, context)?;
+        copy(
+            &[Source { snapshot: &transaction.base, renumber: &|record| Some(record.input) }],
+            &destination,
+            context,
+        )?;
         destination.finish(&mut transaction, &Dead::default())?;
     }
     transaction.rewrite_ledger();
@@ -62,14 +68,18 @@ pub(super) fn rewrite_buckets(
     let segments = parallel::map(context.threads, buckets, |&bucket| -> Result<_> {
         let mut census = Census::default();
         let mut written = rewriter.rewrite(base.runs(bucket, base.segments(bucket)?)?, |record| {
-            !dead.holds(record) && (!remove(record) || {
-                census.count(record);
-                false
-            })
+            !dead.holds(record)
+                && (!remove(record) || {
+                    census.count(record);
+                    false
+                })
         })?;
         lock(&removed).add(census);
         Ok(written.pop().map(|(_, segment)| segment))
     })?;
-    buckets.iter().zip(segments).try_for_each(|(&bucket, segment)| transaction.set_segments(bucket, 0, segment))?;
+    buckets
+        .iter()
+        .zip(segments)
+        .try_for_each(|(&bucket, segment)| transaction.set_segments(bucket, 0, segment))?;
     Ok(parallel::unlock(removed))
 }

@@ -1,6 +1,7 @@
 //! `get`: the values of the keys asked, in that order.
 
 use std::num::NonZeroU64;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use foldhash::HashSet;
@@ -9,6 +10,7 @@ use super::in_order::{Out, Spool, write_in_order};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::output::{Outline, Output};
+use crate::parallel::{self, lock};
 use crate::record::Record;
 use crate::store::{Keys, Snapshot, ValueReader, lookup};
 
@@ -35,10 +37,17 @@ impl Pick {
 
     /// Visits the `nth` of the values that have a wanted label, or all of them, and says how many that were.
     #[inline]
-    fn each(&self, reader: &mut ValueReader<'_>, key: usize, nth: Option<u64>, mut visit: impl FnMut(&Record<'_>) -> Result<()>) -> Result<u64> {
+    fn each(
+        &self,
+        reader: &mut ValueReader<'_>,
+        key: usize,
+        nth: Option<u64>,
+        mut visit: impl FnMut(&Record<'_>) -> Result<()>,
+    ) -> Result<u64> {
         let mut seen = 0;
         reader.each(key, |record, _| {
-            if !self.label.is_empty() && !self.label.iter().any(|label| label.as_bytes() == record.head.label) {
+            if !self.label.is_empty() && !self.label.iter().any(|label| label.as_bytes() == record.head.label)
+            {
                 return Ok(());
             }
             seen += u64::from(record.starts_value());
@@ -51,7 +60,8 @@ impl Pick {
         let (mut labels, mut labels_differ) = (HashSet::default(), true);
         let values = self.each(reader, key, nth, |record| {
             let label = record.head.label;
-            labels_differ = labels_differ && (!record.starts_value() || (!label.is_empty() && labels.insert(label.to_vec())));
+            labels_differ = labels_differ
+                && (!record.starts_value() || (!label.is_empty() && labels.insert(label.to_vec())));
             Ok(())
         })?;
         Ok(Outline { values, labels_differ })
@@ -93,29 +103,45 @@ pub fn get(
     pick: &Pick,
     printer: &Printer<'_>,
     out: Out<'_>,
-    absent: &(dyn Fn(&[u8]) + Sync),
+    absent: &mut dyn FnMut(&[u8]),
 ) -> Result<()> {
     lookup(snapshot, keys, context, |window| {
-
-        let absences = write_in_order(out, context, &window.parts(), || window.reader(), |reader, part, spool| {
-            printer.with_output(|output| {
-                let mut absences = Vec::new();
-                for number in part.clone() {
-                    if answer(reader, number, window.key(number), pick, output, spool)? == 0 {
-                        absences.push(number);
+        let absences = Mutex::new(Vec::new());
+        let written = write_in_order(
+            out,
+            context,
+            &window.parts(),
+            || window.reader(),
+            |reader, part, spool| {
+                printer.with_output(|output| {
+                    for number in part.clone() {
+                        if answer(reader, number, window.key(number), pick, output, spool)? == 0 {
+                            lock(&absences).push(number);
+                        }
                     }
-                }
-                Ok(absences)
-            })
-        })?;
-        absences.into_iter().flatten().for_each(|number| absent(window.key(number)));
-        Ok(())
+                    Ok(())
+                })
+            },
+        );
+        // These count even if the output has been cut short.
+        let mut absences = parallel::unlock(absences);
+        absences.sort_unstable();
+        absences.into_iter().for_each(|number| absent(window.key(number)));
+        written
     })
 }
 
 #[inline]
-fn answer(reader: &mut ValueReader<'_>, number: usize, key: &[u8], pick: &Pick, output: &mut dyn Output, spool: &mut Spool<'_, '_>) -> Result<u64> {
-    let nth = if pick.last { Some(pick.each(reader, number, None, |_| Ok(()))?) } else { pick.nth.map(u64::from) };
+fn answer(
+    reader: &mut ValueReader<'_>,
+    number: usize,
+    key: &[u8],
+    pick: &Pick,
+    output: &mut dyn Output,
+    spool: &mut Spool<'_, '_>,
+) -> Result<u64> {
+    let nth =
+        if pick.last { Some(pick.each(reader, number, None, |_| Ok(()))?) } else { pick.nth.map(u64::from) };
     if output.needs_outline() {
         let outline = pick.outline(reader, number, nth)?;
         output.begin_key(key, outline, &mut spool.bytes)?;

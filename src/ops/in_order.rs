@@ -15,13 +15,13 @@ pub type Out<'a> = &'a mut (dyn Write + Send);
 
 /// Runs `work` on each item, and writes what it puts in its spool in the order of the items. After a
 /// failure, all that came before it has been written and nothing that comes after.
-pub fn write_in_order<I: Sync, S, T: Send>(
+pub fn write_in_order<I: Sync, S>(
     out: Out<'_>,
     context: &Context,
     items: &[I],
     state: impl Fn() -> S + Sync,
-    work: impl Fn(&mut S, &I, &mut Spool<'_, '_>) -> Result<T> + Sync,
-) -> Result<Vec<T>> {
+    work: impl Fn(&mut S, &I, &mut Spool<'_, '_>) -> Result<()> + Sync,
+) -> Result<()> {
     let queue = Queue {
         state: Mutex::new(State { out, turn: 0, parked: BTreeMap::new(), spare: Vec::new(), failed: false }),
         moved: Condvar::new(),
@@ -33,8 +33,10 @@ pub fn write_in_order<I: Sync, S, T: Send>(
         let bytes = lock(&queue.state).spare.pop().unwrap_or_default();
         let mut spool = Spool { bytes, queue: &queue, number, next_check: WRITE_SIZE };
         let result = work(state, item, &mut spool);
-        spool.finish(result.is_ok()).and(result)
+        let finished = spool.finish(result.is_ok());
+        result.and(finished)
     })
+    .map(drop)
 }
 
 struct Queue<'o> {

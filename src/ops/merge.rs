@@ -30,15 +30,22 @@ fn identity(entry: &Entry, store: u64) -> Identity {
 }
 
 pub fn merge(files: &Files, context: &Context, locations: &[OsString]) -> Result<Merged> {
-    let snapshots: Vec<Snapshot> = locations.iter().map(|location| Snapshot::open(Files::connect(location)?)).collect::<Result<_>>()?;
+    let snapshots: Vec<Snapshot> =
+        locations.iter().map(|location| Snapshot::open(Files::connect(location)?)).collect::<Result<_>>()?;
     let mut transaction = Transaction::begin(files, context, Purpose::Add)?;
     if let Some(first) = snapshots.first().filter(|_| transaction.is_new_store()) {
-        (transaction.next.shape.layout, transaction.next.compression) = (first.layout(), first.commit.compression);
+        (transaction.next.shape.layout, transaction.next.compression) =
+            (first.layout(), first.commit.compression);
     }
     let mut report = Merged::default();
     let mut numbers = Vec::new();
     for snapshot in &snapshots {
-        numbers.push(take_ledger(&mut transaction, &Ledger::read(snapshot)?, snapshot.commit.shape.store_id, &mut report));
+        numbers.push(take_ledger(
+            &mut transaction,
+            &Ledger::read(snapshot)?,
+            snapshot.commit.shape.store_id,
+            &mut report,
+        ));
         for (format, option) in &snapshot.commit.key_options {
             transaction.next.key_options.entry(format.clone()).or_insert_with(|| option.clone());
         }
@@ -57,8 +64,10 @@ pub fn merge(files: &Files, context: &Context, locations: &[OsString]) -> Result
             }
         })
         .collect();
-    let sources = snapshots.iter().zip(&renumberings).zip(&numbers).filter(|(_, numbers)| !numbers.is_empty());
-    let sources: Vec<Source<'_>> = sources.map(|((snapshot, renumber), _)| Source { snapshot, renumber }).collect();
+    let sources =
+        snapshots.iter().zip(&renumberings).zip(&numbers).filter(|(_, numbers)| !numbers.is_empty());
+    let sources: Vec<Source<'_>> =
+        sources.map(|((snapshot, renumber), _)| Source { snapshot, renumber }).collect();
     let destination = Destination::new(&transaction, Saved::default())?;
     let census = copy(&sources, &destination, context)?;
     destination.finish(&mut transaction, &Dead::default())?;
@@ -71,10 +80,16 @@ pub fn merge(files: &Files, context: &Context, locations: &[OsString]) -> Result
 }
 
 /// Adds the entries that the store lacks, and returns the new numbers of those with records to copy.
-fn take_ledger(transaction: &mut Transaction, source: &Ledger, source_id: u64, report: &mut Merged) -> HashMap<u64, u64> {
+fn take_ledger(
+    transaction: &mut Transaction,
+    source: &Ledger,
+    source_id: u64,
+    report: &mut Merged,
+) -> HashMap<u64, u64> {
     let own_id = transaction.next.shape.store_id;
     let in_source: HashSet<Identity> = source.entries().map(|entry| identity(entry, source_id)).collect();
-    let (mut by_identity, mut by_content, mut skipped) = (HashMap::default(), HashMap::default(), HashMap::default());
+    let (mut by_identity, mut by_content, mut skipped) =
+        (HashMap::default(), HashMap::default(), HashMap::default());
     for entry in transaction.ledger.entries() {
         let identity = identity(entry, own_id);
         by_identity.insert(identity, (entry.number, entry.status));
@@ -82,13 +97,16 @@ fn take_ledger(transaction: &mut Transaction, source: &Ledger, source_id: u64, r
             skipped.insert(entry.path().map(String::from), entry.number);
         } else if entry.status != Status::Replaced && !in_source.contains(&identity) {
             // Two equal inputs of one source are both meant, so only other stores' count as the same.
-            by_content.extend(entry.content.map(|content| ((content, entry.options.clone()), (entry.number, entry.status))));
+            by_content.extend(
+                entry.content.map(|content| ((content, entry.options.clone()), (entry.number, entry.status))),
+            );
         }
     }
     let mut numbers = HashMap::default();
     for entry in source.entries() {
         let identity = identity(entry, source_id);
-        let same_content = || by_content.get(&(entry.content.filter(|_| entry.name.is_some())?, entry.options.clone()));
+        let same_content =
+            || by_content.get(&(entry.content.filter(|_| entry.name.is_some())?, entry.options.clone()));
         match (by_identity.get(&identity).or_else(same_content), entry.status) {
             (Some(&(own, Status::Damaged)), Status::Packed) => {
                 transaction.retire(own, Status::Replaced);

@@ -23,7 +23,10 @@ pub fn recover(ruin: &Files, into: &Files, context: &Context) -> Result<Totals> 
     let shape = guess_shape(ruin, context)?;
     let mut transaction = Transaction::begin(into, context, Purpose::Add)?;
     if !transaction.is_new_store() {
-        return Err(Error::Refused(format!("{} is a store already; give --into a new or empty folder", into.location())));
+        return Err(Error::Refused(format!(
+            "{} is a store already; give --into a new or empty folder",
+            into.location()
+        )));
     }
     transaction.next.shape.layout = shape.layout;
     let ledger_is_whole = read_any_ledger(ruin, &mut transaction.ledger)?;
@@ -49,7 +52,8 @@ pub fn recover(ruin: &Files, into: &Files, context: &Context) -> Result<Totals> 
         transaction.ledger.put(entry);
     }
     enter_unknown_inputs(&mut transaction.ledger, &census);
-    transaction.next.next_input = transaction.ledger.entries().map(|entry| entry.number + 1).fold(census.next_input(), u64::max);
+    transaction.next.next_input =
+        transaction.ledger.entries().map(|entry| entry.number + 1).fold(census.next_input(), u64::max);
     transaction.rewrite_ledger();
     transaction.commit()?;
     Ok(census.total())
@@ -61,21 +65,34 @@ fn guess_shape(ruin: &Files, context: &Context) -> Result<Shape> {
     let mut folders = Vec::new();
     for file in ruin.list("")? {
         let Some(Role::Data { bucket, txn }) = Role::of(&file.name) else { continue };
-        let Ok(header) = damage(ruin.sealed((file.name.clone(), Seal::scratch(txn))).read_header())? else { continue };
+        let Ok(header) = damage(ruin.sealed((file.name.clone(), Seal::scratch(txn))).read_header())? else {
+            continue;
+        };
         let Some((store, buckets)) = Seal::claims(&header) else { continue };
         if header == *Seal::new(FileKind::Data, store, buckets, bucket, txn).header() {
             *votes.entry((store, buckets)).or_default() += file.size;
             folders.push((buckets, bucket, txn, file.name));
         }
     }
-    let nothing = || Error::Refused(format!("{} holds no data file that can be read; check --store", ruin.location()));
+    let nothing =
+        || Error::Refused(format!("{} holds no data file that can be read; check --store", ruin.location()));
     let ((store_id, buckets), _) = votes.into_iter().max_by_key(|&(_, bytes)| bytes).ok_or_else(nothing)?;
     folders.retain(|&(count, ..)| count == buckets);
     // The number of reducers is written nowhere but in the files' folders.
     let usual = Layout::choose(context.hash, Some(buckets), None, buckets)?;
-    let shapes = [usual.reducers].into_iter().chain(1..=buckets.min(4096)).map(|reducers| Shape { store_id, layout: Layout { reducers, ..usual } });
-    let mut fitting = shapes.filter(|shape| folders.iter().all(|(_, bucket, txn, name)| shape.file(FileKind::Data, *bucket, *txn).0 == *name));
-    fitting.next().ok_or_else(|| Error::Refused(format!("the data files of {} are not in their reducers' folders; move them back", ruin.location())))
+    let shapes = [usual.reducers]
+        .into_iter()
+        .chain(1..=buckets.min(4096))
+        .map(|reducers| Shape { store_id, layout: Layout { reducers, ..usual } });
+    let mut fitting = shapes.filter(|shape| {
+        folders.iter().all(|(_, bucket, txn, name)| shape.file(FileKind::Data, *bucket, *txn).0 == *name)
+    });
+    fitting.next().ok_or_else(|| {
+        Error::Refused(format!(
+            "the data files of {} are not in their reducers' folders; move them back",
+            ruin.location()
+        ))
+    })
 }
 
 /// Takes in the ledger files that can be read, and says whether there were some and all could.
@@ -102,11 +119,16 @@ fn read_any_ledger(ruin: &Files, ledger: &mut Ledger) -> Result<bool> {
 }
 
 /// The data files that are there, by bucket.
-pub(super) fn data_files(files: &Files, wanted: impl Fn(u32, Txn) -> bool) -> Result<BTreeMap<u32, Vec<Txn>>> {
+pub(super) fn data_files(
+    files: &Files,
+    wanted: impl Fn(u32, Txn) -> bool,
+) -> Result<BTreeMap<u32, Vec<Txn>>> {
     let mut found = BTreeMap::<u32, Vec<Txn>>::new();
     for file in files.list("")? {
         match Role::of(&file.name) {
-            Some(Role::Data { bucket, txn }) if wanted(bucket, txn) => found.entry(bucket).or_default().push(txn),
+            Some(Role::Data { bucket, txn }) if wanted(bucket, txn) => {
+                found.entry(bucket).or_default().push(txn)
+            }
             _ => {}
         }
     }
@@ -116,15 +138,24 @@ pub(super) fn data_files(files: &Files, wanted: impl Fn(u32, Txn) -> bool) -> Re
 /// The runs of a bucket's files, in input order. Files that share an input are versions of each
 /// other, and only one is taken: the newest if the last commit is known, else the fullest, since
 /// the newest may be a rewrite that never ended.
-pub(super) fn choose_runs(files: &Files, shape: Shape, bucket: u32, txns: &[Txn], last_commit: Option<u32>) -> Result<Vec<Run>> {
+pub(super) fn choose_runs(
+    files: &Files,
+    shape: Shape,
+    bucket: u32,
+    txns: &[Txn],
+    last_commit: Option<u32>,
+) -> Result<Vec<Run>> {
     let mut candidates = Vec::new();
     for &txn in txns {
-        let (file, mut census) = (Arc::new(files.sealed(shape.file(FileKind::Data, bucket, txn))), Census::default());
+        let (file, mut census) =
+            (Arc::new(files.sealed(shape.file(FileKind::Data, bucket, txn))), Census::default());
         let mut extents = survey(&file, HEADER as u64..u64::MAX, |record| census.count(record))?;
         extents.retain(|extent| last_commit.is_none_or(|last| extent.run.commit <= last));
         candidates.push((txn, census, Run::all_of(&file, &extents)));
     }
-    candidates.sort_by_key(|(txn, census, _)| std::cmp::Reverse((last_commit.map_or(census.total().records, |_| 0), *txn)));
+    candidates.sort_by_key(|(txn, census, _)| {
+        std::cmp::Reverse((last_commit.map_or(census.total().records, |_| 0), *txn))
+    });
     let mut taken = HashSet::default();
     candidates.retain(|(_, census, _)| {
         let is_new = census.inputs().all(|input| !taken.contains(&input));
@@ -146,15 +177,25 @@ impl Rebuilder {
         Self { rewriter: transaction.rewriter(), census: Mutex::new(census) }
     }
 
-    pub fn rebuild(&self, bucket: u32, runs: Vec<Run>, keep: impl Fn(&Record<'_>) -> bool) -> Result<(u32, Option<Segment>)> {
+    pub fn rebuild(
+        &self,
+        bucket: u32,
+        runs: Vec<Run>,
+        keep: impl Fn(&Record<'_>) -> bool,
+    ) -> Result<(u32, Option<Segment>)> {
         let mut census = Census::default();
-        let mut written = self.rewriter.rewrite(runs, |record| keep(record).then(|| census.count(record)).is_some())?;
+        let mut written =
+            self.rewriter.rewrite(runs, |record| keep(record).then(|| census.count(record)).is_some())?;
         lock(&self.census).add(census);
         Ok((bucket, written.pop().map(|(_, segment)| segment)))
     }
 
     /// Puts the buckets in the transaction. A value that has lost a chunk is dead from then on.
-    pub fn finish(self, transaction: &mut Transaction, rebuilt: Vec<(u32, Option<Segment>)>) -> Result<Census> {
+    pub fn finish(
+        self,
+        transaction: &mut Transaction,
+        rebuilt: Vec<(u32, Option<Segment>)>,
+    ) -> Result<Census> {
         rebuilt.into_iter().try_for_each(|(bucket, segment)| transaction.set_segments(bucket, 0, segment))?;
         let census = parallel::unlock(self.census);
         transaction.next.dead.add(&census.partial());
@@ -167,7 +208,8 @@ pub(super) fn enter_unknown_inputs(ledger: &mut Ledger, census: &Census) -> u64 
     let mut unknown: Vec<u64> = census.inputs().filter(|&input| ledger.get(input).is_none()).collect();
     unknown.sort_unstable();
     for &number in &unknown {
-        let mut entry = Entry { number, status: Status::Salvaged, totals: census.of(number), ..Entry::default() };
+        let mut entry =
+            Entry { number, status: Status::Salvaged, totals: census.of(number), ..Entry::default() };
         entry.more_mut().detail = Some(UNVERIFIED.into());
         ledger.put(entry);
     }

@@ -40,7 +40,11 @@ pub fn remove_keys(files: &Files, context: &Context, keys: &Keys, forever: bool)
                 present = true;
                 Ok(())
             })?;
-            if present { report.removed += 1 } else { report.absent.push(key.to_vec()) }
+            if present {
+                report.removed += 1
+            } else {
+                report.absent.push(key.to_vec())
+            }
             // An absent key may still lie among the dead records.
             if present || (!base.commit.dead.is_empty() && window.may_hold(number)) {
                 buckets.insert(base.layout().place(key).bucket);
@@ -48,7 +52,9 @@ pub fn remove_keys(files: &Files, context: &Context, keys: &Keys, forever: bool)
         }
         Ok(())
     })?;
-    let census = rewrite_buckets(&mut transaction, &Vec::from_iter(buckets.iter().copied()), |record| doomed.contains(record.head.key))?;
+    let census = rewrite_buckets(&mut transaction, &Vec::from_iter(buckets.iter().copied()), |record| {
+        doomed.contains(record.head.key)
+    })?;
     report.records = census.total().records;
 
     let ledger = &mut transaction.ledger;
@@ -56,7 +62,8 @@ pub fn remove_keys(files: &Files, context: &Context, keys: &Keys, forever: bool)
     inputs.sort_unstable();
     inputs.into_iter().for_each(|input| ledger.update(input, |entry| entry.totals -= census.of(input)));
     let hashes: HashSet<Hash128> = doomed.iter().map(|key| Hash128::of(key)).collect();
-    let named_by_key = ledger.entries().filter(|entry| entry.more().key.is_some_and(|key| hashes.contains(&key)));
+    let named_by_key =
+        ledger.entries().filter(|entry| entry.more().key.is_some_and(|key| hashes.contains(&key)));
     let named_by_key: Vec<u64> = named_by_key.map(|entry| entry.number).collect();
     for &input in &named_by_key {
         ledger.update(input, |entry| {
@@ -81,7 +88,8 @@ pub fn remove_inputs(files: &Files, context: &Context, patterns: &[String]) -> R
     for pattern in patterns {
         let matches = matcher(pattern)?;
         let named = |entry: &&Entry| entry.names().any(|name| matches(&name.path));
-        let found: Vec<&Entry> = transaction.ledger.entries().filter(|entry| entry.status.is_live()).filter(named).collect();
+        let found: Vec<&Entry> =
+            transaction.ledger.entries().filter(|entry| entry.status.is_live()).filter(named).collect();
         if found.is_empty() {
             report.absent.push(pattern.clone().into_bytes());
         }
@@ -96,16 +104,20 @@ pub fn remove_inputs(files: &Files, context: &Context, patterns: &[String]) -> R
 
     // Dead records may be those of earlier versions of these inputs, so they all go too.
     let (base, all) = (&transaction.base, Selection::default());
-    let concerned = parallel::map(context.threads, &all.buckets(base, context, "searching")?, |&(bucket, _)| -> Result<_> {
-        let mut concerned = !base.commit.dead.is_empty();
-        if !concerned {
-            all.scan(base, context, bucket, |record| {
-                concerned |= transaction.next.dead.holds(record);
-                Ok(())
-            })?;
-        }
-        Ok(concerned.then_some(bucket))
-    })?;
+    let concerned = parallel::map(
+        context.threads,
+        &all.buckets(base, context, "searching")?,
+        |&(bucket, _)| -> Result<_> {
+            let mut concerned = !base.commit.dead.is_empty();
+            if !concerned {
+                all.scan(base, context, bucket, |record| {
+                    concerned |= transaction.next.dead.holds(record);
+                    Ok(())
+                })?;
+            }
+            Ok(concerned.then_some(bucket))
+        },
+    )?;
     rewrite_buckets(&mut transaction, &Vec::from_iter(concerned.into_iter().flatten()), |_| false)?;
     transaction.next.dead = Dead::default();
     Ok(Removed { lingering: may_hold_records(files, transaction.commit()?, false), ..report })
@@ -113,9 +125,16 @@ pub fn remove_inputs(files: &Files, context: &Context, patterns: &[String]) -> R
 
 /// A pattern matches a path as it is, or from the current folder, or if it has no `/`, by file name.
 fn matcher(pattern: &str) -> Result<impl Fn(&str) -> bool> {
-    let invalid = |cause: globset::Error| Error::Refused(format!("--input {}: {}; put special characters in [ ]", printable(pattern), cause.kind()));
+    let invalid = |cause: globset::Error| {
+        Error::Refused(format!(
+            "--input {}: {}; put special characters in [ ]",
+            printable(pattern),
+            cause.kind()
+        ))
+    };
     let glob = Glob::new(pattern.trim_start_matches("./")).map_err(invalid)?.compile_matcher();
-    let (folder, literal) = (std::env::current_dir().unwrap_or_default(), std::path::absolute(pattern).unwrap_or_default());
+    let (folder, literal) =
+        (std::env::current_dir().unwrap_or_default(), std::path::absolute(pattern).unwrap_or_default());
     let by_name = !pattern.contains('/');
     Ok(move |path: &str| {
         let path = Path::new(path);

@@ -41,22 +41,29 @@ pub fn repair(files: &Files, context: &Context) -> Result<Repaired> {
     let buckets = base.buckets(1, |bucket| !unlisted.contains(&base.layout().reducer(bucket)))?;
     context.progress.stage("checking", Some(data_bytes(&buckets)));
     let (sound, damaged) = check_buckets(base, context, &buckets, false)?;
-    let damaged: Vec<u32> = damaged.into_iter().map(|(bucket, found)| (problems.0.extend(found.0), bucket).1).collect();
+    let damaged: Vec<u32> =
+        damaged.into_iter().map(|(bucket, found)| (problems.0.extend(found.0), bucket).1).collect();
 
     context.progress.stage("rebuilding", None);
-    let (rebuilder, misplaced) = (Rebuilder::new(&transaction, sound.census), misplaced_files(base, &damaged)?);
+    let (rebuilder, misplaced) =
+        (Rebuilder::new(&transaction, sound.census), misplaced_files(base, &damaged)?);
     let live = |record: &crate::record::Record<'_>| !base.commit.dead.holds(record);
     let mut rebuilt = parallel::map(context.threads, &damaged, |&bucket| {
         rebuilder.rebuild(bucket, sound_runs(base, bucket, base.segments(bucket)?, &misplaced)?, live)
     })?;
     let mut to_set_aside: Vec<String> = problems.0.iter().map(|problem| problem.file.clone()).collect();
-    let strays = recover::data_files(files, |bucket, txn| unlisted.contains(&base.layout().reducer(bucket)) && base.commit.may_name(txn))?;
+    let strays = recover::data_files(files, |bucket, txn| {
+        unlisted.contains(&base.layout().reducer(bucket)) && base.commit.may_name(txn)
+    })?;
     for (&bucket, txns) in &strays {
         let runs = recover::choose_runs(files, base.commit.shape, bucket, txns, Some(base.commit.number))?;
         // Without the list, only the ledger tells what was committed.
         let committed = |input| transaction.ledger.get(input).is_some_and(|entry| entry.status.is_live());
         rebuilt.push(rebuilder.rebuild(bucket, runs, |record| live(record) && committed(record.input))?);
-        to_set_aside.extend(txns.iter().map(|&txn| base.commit.shape.file(crate::format::seal::FileKind::Data, bucket, txn).0));
+        to_set_aside.extend(
+            txns.iter()
+                .map(|&txn| base.commit.shape.file(crate::format::seal::FileKind::Data, bucket, txn).0),
+        );
     }
     let census = rebuilder.finish(&mut transaction, rebuilt)?;
 
@@ -116,7 +123,8 @@ fn sound_runs(base: &Snapshot, bucket: u32, segments: &[Segment], misplaced: &By
     let mut runs = Vec::new();
     for segment in segments {
         let own = base.data(bucket, segment);
-        let elsewhere = misplaced.get(own.seal.header()).map(|name| base.files.sealed((name.clone(), own.seal)));
+        let elsewhere =
+            misplaced.get(own.seal.header()).map(|name| base.files.sealed((name.clone(), own.seal)));
         let mut best: Vec<Run> = Vec::new();
         for file in [own].into_iter().chain(elsewhere).map(Arc::<SealedFile>::new) {
             let found = Run::all_of(&file, &survey(&file, segment.start..segment.end, |_| ())?);
@@ -133,9 +141,12 @@ fn reconcile(transaction: &mut Transaction, census: &Census, report: &mut Repair
     for entry in differing.cloned().collect::<Vec<Entry>>() {
         let totals = census.of(entry.number);
         // Where later lines of the ledger are lost, only the commit knows that an input was replaced.
-        let status = if transaction.next.dead.holds_input(entry.number) { Status::Replaced } else { Status::Damaged };
+        let status =
+            if transaction.next.dead.holds_input(entry.number) { Status::Replaced } else { Status::Damaged };
         if status == Status::Damaged {
-            report.losses.push((entry.path().map(String::from), entry.totals.records.saturating_sub(totals.records)));
+            report
+                .losses
+                .push((entry.path().map(String::from), entry.totals.records.saturating_sub(totals.records)));
         }
         transaction.ledger.put(Entry { status, totals, ..entry });
     }
@@ -144,7 +155,12 @@ fn reconcile(transaction: &mut Transaction, census: &Census, report: &mut Repair
 
 /// Copies damaged files to where clean-up leaves them alone, and returns the copies' paths.
 fn set_aside(files: &Files, mut names: Vec<String>) -> Result<Vec<String>> {
-    names.retain(|name| matches!(Role::of(name), Some(Role::Data { .. } | Role::Index { .. } | Role::List { .. } | Role::Ledger(_))));
+    names.retain(|name| {
+        matches!(
+            Role::of(name),
+            Some(Role::Data { .. } | Role::Index { .. } | Role::List { .. } | Role::Ledger(_))
+        )
+    });
     names.sort();
     names.dedup();
     let (mut copies, mut buffer) = (Vec::new(), vec![0; 1 << 20]);

@@ -20,8 +20,12 @@ impl FromStr for Shard {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let shard = text.split_once('/').and_then(|(index, count)| Some(Self { index: index.parse().ok()?, count: count.parse().ok()? }));
-        shard.filter(|shard| shard.index < shard.count).ok_or("a shard is I/N with I from 0 to N-1, such as 0/8")
+        let shard = text
+            .split_once('/')
+            .and_then(|(index, count)| Some(Self { index: index.parse().ok()?, count: count.parse().ok()? }));
+        shard
+            .filter(|shard| shard.index < shard.count)
+            .ok_or("a shard is I/N with I from 0 to N-1, such as 0/8")
     }
 }
 
@@ -57,32 +61,61 @@ impl Selection {
     }
 
     /// The chosen buckets that are not empty. It announces their size as that of the stage `work`.
-    pub fn buckets<'a>(&self, snapshot: &'a Snapshot, context: &Context, work: &'static str) -> Result<Vec<(u32, &'a [Segment])>> {
+    pub fn buckets<'a>(
+        &self,
+        snapshot: &'a Snapshot,
+        context: &Context,
+        work: &'static str,
+    ) -> Result<Vec<(u32, &'a [Segment])>> {
         let layout = snapshot.layout();
-        for (name, chosen, count) in [("bucket", self.bucket, layout.buckets), ("reducer", self.reducer, layout.reducers)] {
+        for (name, chosen, count) in
+            [("bucket", self.bucket, layout.buckets), ("reducer", self.reducer, layout.reducers)]
+        {
             if let Some(chosen) = chosen.filter(|&chosen| chosen >= count) {
-                return Err(Error::Refused(format!("there is no {name} {chosen}; this store's are numbered 0 to {}", count - 1)));
+                return Err(Error::Refused(format!(
+                    "there is no {name} {chosen}; this store's are numbered 0 to {}",
+                    count - 1
+                )));
             }
         }
-        let buckets = snapshot.buckets(snapshot.files.request_threads(context), |bucket| self.holds_bucket(snapshot, bucket))?;
+        let buckets = snapshot
+            .buckets(snapshot.files.request_threads(context), |bucket| self.holds_bucket(snapshot, bucket))?;
         context.progress.stage(work, Some(data_bytes(&buckets)));
         Ok(buckets)
     }
 
     /// Visits a bucket's live records, each key's together and in input order.
     #[inline]
-    pub fn scan(&self, snapshot: &Snapshot, context: &Context, bucket: u32, mut visit: impl FnMut(&Record<'_>) -> Result<()>) -> Result<()> {
+    pub fn scan(
+        &self,
+        snapshot: &Snapshot,
+        context: &Context,
+        bucket: u32,
+        mut visit: impl FnMut(&Record<'_>) -> Result<()>,
+    ) -> Result<()> {
         let prefix = self.prefix.as_ref().map(|prefix| prefix.as_encoded_bytes());
         let runs = snapshot.runs(bucket, snapshot.segments(bucket)?)?;
-        merge(runs, snapshot.layout(), context.memory_per_thread() / 4, &mut Meter::new(&*context.progress), |_, stored| {
-            let record = &stored.record;
-            let wanted = !snapshot.commit.dead.holds(record) && prefix.is_none_or(|prefix| record.head.key.starts_with(prefix));
-            if wanted { visit(record) } else { Ok(()) }
-        })
+        merge(
+            runs,
+            snapshot.layout(),
+            context.memory_per_thread() / 4,
+            &mut Meter::new(&*context.progress),
+            |_, stored| {
+                let record = &stored.record;
+                let wanted = !snapshot.commit.dead.holds(record)
+                    && prefix.is_none_or(|prefix| record.head.key.starts_with(prefix));
+                if wanted { visit(record) } else { Ok(()) }
+            },
+        )
     }
 
     /// Hands over each key once, in batches that are fit for a lookup.
-    pub fn keys(&self, snapshot: &Snapshot, context: &Context, mut take: impl FnMut(&Keys) -> Result<()>) -> Result<()> {
+    pub fn keys(
+        &self,
+        snapshot: &Snapshot,
+        context: &Context,
+        mut take: impl FnMut(&Keys) -> Result<()>,
+    ) -> Result<()> {
         for (bucket, _) in self.buckets(snapshot, context, "reading")? {
             let mut keys = Keys::default();
             self.scan(snapshot, context, bucket, |record| {

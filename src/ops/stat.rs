@@ -4,11 +4,11 @@ use serde::Serialize;
 
 use crate::context::Context;
 use crate::error::Result;
-use crate::format::codec::{Codec, Compression};
+use crate::format::codec::Compression;
 use crate::format::commit::{Segment, Totals};
 use crate::format::names::Txn;
-use crate::store::ledger::{Entry, Ledger};
-use crate::store::{Keys, Snapshot, lookup};
+use crate::record::Record;
+use crate::store::{Keys, Origin, Snapshot, lookup};
 
 #[derive(Serialize)]
 pub struct Stat {
@@ -37,7 +37,8 @@ pub fn stat(snapshot: &Snapshot, context: &Context) -> Result<Stat> {
     let (commit, layout) = (&snapshot.commit, snapshot.layout());
     let buckets = snapshot.buckets(snapshot.files.request_threads(context), |_| true)?;
     let segments = || buckets.iter().flat_map(|(_, segments)| *segments);
-    let (data_bytes, index_bytes) = (segments().map(Segment::data_bytes).sum(), segments().map(Segment::index_bytes).sum());
+    let (data_bytes, index_bytes) =
+        (segments().map(Segment::data_bytes).sum(), segments().map(Segment::index_bytes).sum());
     let twice: u64 = commit.lists.values().chain(&commit.ledger).map(|file| 2 * file.size).sum();
     let stored: Totals = segments().map(|segment| segment.totals).sum();
     let weight = |totals: Totals| (totals.value_bytes + totals.records) as f64;
@@ -53,9 +54,14 @@ pub fn stat(snapshot: &Snapshot, context: &Context) -> Result<Stat> {
         data_bytes,
         index_bytes,
         empty_buckets: layout.buckets - buckets.len() as u32,
-        largest_bucket_bytes: buckets.iter().map(|(_, segments)| segments.iter().map(Segment::data_bytes).sum()).max().unwrap_or(0),
+        largest_bucket_bytes: buckets
+            .iter()
+            .map(|(_, segments)| segments.iter().map(Segment::data_bytes).sum())
+            .max()
+            .unwrap_or(0),
         segments: segments().count() as u64,
-        scattered_buckets: buckets.iter().filter(|(_, segments)| !Segment::is_one_run(segments)).count() as u64,
+        scattered_buckets: buckets.iter().filter(|(_, segments)| !Segment::is_one_run(segments)).count()
+            as u64,
         dead_records: stored.records.saturating_sub(commit.totals.records),
         dead_bytes: (dead_share * (data_bytes + index_bytes) as f64) as u64,
         open_jobs: commit.open_jobs().collect(),
@@ -63,48 +69,27 @@ pub fn stat(snapshot: &Snapshot, context: &Context) -> Result<Stat> {
 }
 
 /// Where one value lies; for a chunked one, its first chunk.
-#[derive(Serialize)]
 pub struct Location<'a> {
-    #[serde(skip)]
-    pub key: &'a [u8],
+    /// Among its key's values, from 1.
     pub nth: u64,
-    pub label: Option<std::borrow::Cow<'a, str>>,
-    pub size: u64,
-    pub data_file: &'a str,
-    pub block_offset: u64,
-    pub offset_in_block: usize,
-    pub codec: Codec,
-    pub input: Option<&'a str>,
+    pub record: &'a Record<'a>,
+    pub origin: Origin<'a>,
 }
 
 /// Visits the place of each value of `keys`.
 pub fn locate(
     snapshot: &Snapshot,
     context: &Context,
-    ledger: &Ledger,
     keys: &Keys,
-    mut visit: impl FnMut(&Location<'_>) -> Result<()>,
+    mut visit: impl FnMut(Location<'_>) -> Result<()>,
 ) -> Result<()> {
     lookup(snapshot, keys, context, |window| {
         let mut reader = window.reader();
         window.keys.clone().try_for_each(|number| {
             let mut nth = 0;
             reader.each(number, |record, origin| {
-                if !record.starts_value() {
-                    return Ok(());
-                }
-                nth += 1;
-                visit(&Location {
-                    key: record.head.key,
-                    nth,
-                    label: Some(record.head.label).filter(|label| !label.is_empty()).map(String::from_utf8_lossy),
-                    size: record.size(),
-                    data_file: origin.data_file,
-                    block_offset: origin.block_offset,
-                    offset_in_block: origin.offset_in_block,
-                    codec: origin.codec,
-                    input: ledger.get(record.input).and_then(Entry::path),
-                })
+                nth += u64::from(record.starts_value());
+                if record.starts_value() { visit(Location { nth, record, origin }) } else { Ok(()) }
             })
         })
     })

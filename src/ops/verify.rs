@@ -19,6 +19,8 @@ pub struct Verified {
     /// Not known after a quick check.
     pub keys: Option<u64>,
     pub records: u64,
+    /// Whether there is a sound commit for `repair` to start from.
+    pub has_commit: bool,
     pub problems: Vec<Problem>,
 }
 
@@ -28,7 +30,9 @@ pub fn verify(files: Files, context: &Context, quick: bool, shard: Option<Shard>
         Error::NoCommit(_) => Error::damaged(MANIFEST, "it is missing, and so are all commits"),
         other => other,
     });
-    let Some(snapshot) = problems.note(opened)? else { return Ok(Verified { problems: problems.0, ..Verified::default() }) };
+    let Some(snapshot) = problems.note(opened)? else {
+        return Ok(Verified { problems: problems.0, ..Verified::default() });
+    };
     let selection = Selection { shard, ..Selection::default() };
 
     problems.check_commit(&snapshot)?;
@@ -39,7 +43,9 @@ pub fn verify(files: Files, context: &Context, quick: bool, shard: Option<Shard>
     let mut buckets = Vec::new();
     for (&reducer, &file) in &snapshot.commit.lists {
         if problems.check_copies(&snapshot, names::list(reducer, file.txn), file)? > 0 {
-            buckets.extend(snapshot.list(reducer)?.iter().map(|(&bucket, segments)| (bucket, segments.as_slice())));
+            buckets.extend(
+                snapshot.list(reducer)?.iter().map(|(&bucket, segments)| (bucket, segments.as_slice())),
+            );
         }
     }
     buckets.retain(|&(bucket, _)| selection.holds_bucket(&snapshot, bucket));
@@ -52,7 +58,7 @@ pub fn verify(files: Files, context: &Context, quick: bool, shard: Option<Shard>
         compare_with_ledger(&snapshot, &sound.census, &mut problems)?;
     }
     let records = if quick { snapshot.commit.totals.records } else { sound.census.total().records };
-    Ok(Verified { keys: (!quick).then_some(sound.keys), records, problems: problems.0 })
+    Ok(Verified { keys: (!quick).then_some(sound.keys), records, has_commit: true, problems: problems.0 })
 }
 
 /// Returns what the sound buckets hold together, and the problems of each of the others.
@@ -80,7 +86,10 @@ fn compare_with_ledger(snapshot: &Snapshot, census: &Census, problems: &mut Prob
     let Some(ledger) = problems.note(Ledger::read(snapshot))? else { return Ok(()) };
     for entry in ledger.entries().filter(|entry| entry.totals != census.of(entry.number)) {
         let (path, found) = (printable(entry.path().unwrap_or("-")), census.of(entry.number).records);
-        problems.add("ledger", format!("{path} should have {} records in the store, and has {found}", entry.totals.records));
+        problems.add(
+            "ledger",
+            format!("{path} should have {} records in the store, and has {found}", entry.totals.records),
+        );
     }
     if census.total() != snapshot.commit.totals || !census.partial().is_empty() {
         problems.add("ledger", "the data files and the commit do not agree on the store's totals");

@@ -69,13 +69,13 @@ fn open_object(head: Head<'_>, out: &mut Vec<u8>) {
 }
 
 #[derive(PartialEq)]
-enum Written {
+pub(super) enum Written {
     AsString,
     AsBase64,
 }
 
 /// Adds `"name":"…"`, or `"name_base64":"…"` for bytes that are not UTF-8.
-fn push_field(name: &str, bytes: &[u8], out: &mut Vec<u8>) -> Written {
+pub(super) fn push_field(name: &str, bytes: &[u8], out: &mut Vec<u8>) -> Written {
     out.push(b'"');
     out.extend_from_slice(name.as_bytes());
     if let Ok(text) = str::from_utf8(bytes) {

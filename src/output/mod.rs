@@ -5,6 +5,7 @@ mod cdb;
 mod encode;
 mod files;
 mod jsonl;
+mod keys;
 mod names;
 mod tar;
 mod terminal;
@@ -16,6 +17,7 @@ mod values;
 use std::path::PathBuf;
 
 use self::encode::Encoding;
+pub use self::keys::{Count, KeyList, KeyStyle};
 use self::terminal::TextOnly;
 use crate::error::{Error, Result};
 use crate::record::Record;

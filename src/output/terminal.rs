@@ -32,8 +32,8 @@ impl Output for TextOnly {
         self.0.finish(out)
     }
 
-    fn ran_blobs_together(&self) -> bool {
-        self.0.ran_blobs_together()
+    fn bare_blobs(&self) -> u64 {
+        self.0.bare_blobs()
     }
 }
 

@@ -146,9 +146,9 @@ fn a_record_that_would_break_its_line_adds_nothing() {
 fn only_several_blobs_run_together() {
     let mut output = to(Values).open(Values, false).unwrap();
     feed(&mut *output, &[text("a", b"1"), blob("b", "", b"one blob")], 2).unwrap();
-    assert!(!output.ran_blobs_together());
+    assert_eq!(output.bare_blobs(), 1);
     feed(&mut *output, &[blob("c", "", b"another")], 2).unwrap();
-    assert!(output.ran_blobs_together());
+    assert_eq!(output.bare_blobs(), 2);
 }
 
 #[test]

@@ -47,7 +47,8 @@ impl Local {
     }
 
     fn sync_folders_of(&self, names: &[String]) -> io::Result<()> {
-        let folders: BTreeSet<&Path> = names.iter().flat_map(|name| Path::new(name).ancestors().skip(1)).collect();
+        let folders: BTreeSet<&Path> =
+            names.iter().flat_map(|name| Path::new(name).ancestors().skip(1)).collect();
         folders.iter().try_for_each(|folder| sync_path(&self.root.join(folder)))
     }
 
@@ -57,11 +58,14 @@ impl Local {
         for entry in unless_missing(fs::read_dir(self.path(folder)))?.into_iter().flatten() {
             let entry = entry?;
             let name = Path::new(folder).join(entry.file_name()).to_string_lossy().into_owned();
-            let metadata = if entry.file_type()?.is_symlink() { fs::metadata(entry.path()) } else { entry.metadata() };
+            let metadata =
+                if entry.file_type()?.is_symlink() { fs::metadata(entry.path()) } else { entry.metadata() };
             match unless_missing(metadata)? {
                 Some(_) if name == "lost+found" => {}
                 Some(metadata) if metadata.is_dir() => folders.push(name),
-                Some(metadata) => found.push(Listed { name, size: metadata.len(), modified: metadata.modified()? }),
+                Some(metadata) => {
+                    found.push(Listed { name, size: metadata.len(), modified: metadata.modified()? })
+                }
                 None => {}
             }
         }
@@ -165,15 +169,18 @@ impl Storage for Local {
 fn rename_unless_present(from: &Path, to: &Path) -> io::Result<()> {
     use rustix::fs::{CWD, RenameFlags, renameat_with};
     match renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE) {
-        Err(rustix::io::Errno::INVAL | rustix::io::Errno::NOSYS | rustix::io::Errno::NOTSUP) => fs::hard_link(from, to),
+        Err(rustix::io::Errno::INVAL | rustix::io::Errno::NOSYS | rustix::io::Errno::NOTSUP) => {
+            fs::hard_link(from, to)
+        }
         other => Ok(other?),
     }
 }
 
 impl FileSystem for Local {
     fn top_names(&self) -> io::Result<Option<Vec<String>>> {
-        let names = unless_missing(fs::read_dir(&self.root))?
-            .map(|entries| entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect());
+        let names = unless_missing(fs::read_dir(&self.root))?.map(|entries| {
+            entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+        });
         names.transpose()
     }
 

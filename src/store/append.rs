@@ -61,7 +61,15 @@ struct Tail {
 
 impl Tail {
     fn new(data: Txn, end: u64) -> Self {
-        Self { data, start: end, end, totals: Totals::default(), last_spilled: 0, notes: Vec::new(), prepared: false }
+        Self {
+            data,
+            start: end,
+            end,
+            totals: Totals::default(),
+            last_spilled: 0,
+            notes: Vec::new(),
+            prepared: false,
+        }
     }
 
     fn has_runs(&self) -> bool {
@@ -78,7 +86,11 @@ impl Appender {
         };
         let Tails { txn, tails, spill_length } = match saved {
             Some(saved) => saved,
-            None => Tails { txn, tails: (0..shape.layout.buckets).map(committed).collect::<Result<_>>()?, spill_length: 0 },
+            None => Tails {
+                txn,
+                tails: (0..shape.layout.buckets).map(committed).collect::<Result<_>>()?,
+                spill_length: 0,
+            },
         };
         let appender = Self {
             spill: files.sealed((format!("{}/spill", names::work(txn)), Seal::scratch(txn))),
@@ -130,7 +142,9 @@ impl Appender {
         if size < tail.end {
             return Err(Error::damaged(&data.name, "the file is cut short"));
         } else if size > tail.end {
-            self.local()?.truncate(&data.name, tail.end).map_err(self.files.failed("truncate", &data.name))?;
+            self.local()?
+                .truncate(&data.name, tail.end)
+                .map_err(self.files.failed("truncate", &data.name))?;
         }
         tail.prepared = true;
         Ok(())
@@ -179,10 +193,15 @@ impl Appender {
         while offset != 0 {
             let mut trailer = [0; TRAILER];
             self.spill.open()?.read(offset, &mut trailer)?;
-            let parts = self.spill.seal.open(offset, &trailer).and_then(|body| body.split_first_chunk().ok_or(Malformed("a note is cut short")));
+            let parts = self
+                .spill
+                .seal
+                .open(offset, &trailer)
+                .and_then(|body| body.split_first_chunk().ok_or(Malformed("a note is cut short")));
             let (extent, numbers) = parts.map_err(self.spill.damaged_at(offset))?;
             let [entries, before] = bytemuck::pod_read_unaligned::<[u64; 2]>(numbers).map(u64::from_le);
-            let pages = Pages { file: self.spill.clone(), offset: offset - index::pages_length(entries), entries };
+            let pages =
+                Pages { file: self.spill.clone(), offset: offset - index::pages_length(entries), entries };
             notes.push((Extent::decode(extent), Source::Written(pages)));
             offset = before;
         }
@@ -208,9 +227,17 @@ impl Appender {
     }
 
     pub fn finish(self, transaction: &mut Transaction) -> Result<()> {
-        let touched: Vec<u32> = (0..).zip(&self.tails).filter(|(_, tail)| lock(tail).has_runs()).map(|(bucket, _)| bucket).collect();
-        let indexed = parallel::map(transaction.context.threads, &touched, |&bucket| self.index(transaction, bucket))?;
-        touched.into_iter().zip(indexed).try_for_each(|(bucket, (kept, new))| transaction.set_segments(bucket, kept, Some(new)))
+        let touched: Vec<u32> = (0..)
+            .zip(&self.tails)
+            .filter(|(_, tail)| lock(tail).has_runs())
+            .map(|(bucket, _)| bucket)
+            .collect();
+        let indexed =
+            parallel::map(transaction.context.threads, &touched, |&bucket| self.index(transaction, bucket))?;
+        touched
+            .into_iter()
+            .zip(indexed)
+            .try_for_each(|(bucket, (kept, new))| transaction.set_segments(bucket, kept, Some(new)))
     }
 
     /// Indexes a bucket's new runs, together with those of the smaller segments before them.
@@ -237,7 +264,8 @@ impl Appender {
             extent.join(&mut extents);
             sources.push(source);
         }
-        let mut writer = IndexWriter::create(&self.files, self.shape.file(FileKind::Index, bucket, self.txn))?;
+        let mut writer =
+            IndexWriter::create(&self.files, self.shape.file(FileKind::Index, bucket, self.txn))?;
         writer.merge(sources, transaction.context.memory_per_thread() / 8)?;
         let segment = Segment {
             data: tail.data,

@@ -18,7 +18,9 @@ pub struct Census {
 impl Census {
     #[inline]
     pub fn count(&mut self, record: &Record<'_>) {
-        let Some(chunk) = record.chunk else { return self.inputs.entry(record.input).or_default().count(record) };
+        let Some(chunk) = record.chunk else {
+            return self.inputs.entry(record.input).or_default().count(record);
+        };
         let seen = self.partial.entry((record.input, chunk.serial)).or_default();
         seen.count(record);
         if seen.value_bytes == chunk.size {
@@ -48,7 +50,10 @@ impl Census {
 
     /// One more than the highest input number seen.
     pub fn next_input(&self) -> u64 {
-        self.inputs().chain(self.partial.keys().map(|&(input, _)| input)).max().map_or(0, |highest| highest + 1)
+        self.inputs()
+            .chain(self.partial.keys().map(|&(input, _)| input))
+            .max()
+            .map_or(0, |highest| highest + 1)
     }
 
     /// The values that lack a chunk.

@@ -49,7 +49,10 @@ impl Destination {
         let layout = transaction.next.shape.layout;
         if transaction.files().is_remote() || layout.buckets > MOST_APPENDED_BUCKETS {
             let shuffler = Shuffler::new(transaction.files(), names::work(transaction.txn()), saved.shuffles);
-            return Ok(Self { runs: saved.runs.into(), ..Self::shuffle(layout, transaction.txn(), shuffler) });
+            return Ok(Self {
+                runs: saved.runs.into(),
+                ..Self::shuffle(layout, transaction.txn(), shuffler)
+            });
         }
         Ok(Self {
             layout,
@@ -61,12 +64,24 @@ impl Destination {
     }
 
     pub fn shuffle(layout: Layout, txn: Txn, shuffler: Shuffler) -> Self {
-        Self { layout, blocking: Blocking::for_scratch(), commit: txn.commit, runs: 0.into(), way: Way::Shuffle(shuffler) }
+        Self {
+            layout,
+            blocking: Blocking::for_scratch(),
+            commit: txn.commit,
+            runs: 0.into(),
+            way: Way::Shuffle(shuffler),
+        }
     }
 
     /// For a dry run.
     pub fn nowhere(layout: Layout) -> Self {
-        Self { layout, blocking: Blocking::for_store(Compression::None), commit: 0, runs: 0.into(), way: Way::Nowhere }
+        Self {
+            layout,
+            blocking: Blocking::for_store(Compression::None),
+            commit: 0,
+            runs: 0.into(),
+            way: Way::Nowhere,
+        }
     }
 
     pub fn is_nowhere(&self) -> bool {

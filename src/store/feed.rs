@@ -72,7 +72,10 @@ impl<'a> Feed<'a> {
     }
 
     pub fn mark(&self) -> Mark {
-        Mark { arenas_posted: self.arenas_posted, level: self.arena.as_ref().map(Arena::level).unwrap_or_default() }
+        Mark {
+            arenas_posted: self.arenas_posted,
+            level: self.arena.as_ref().map(Arena::level).unwrap_or_default(),
+        }
     }
 
     /// Drops what was pushed since `mark`. False if some of it may have been written already.

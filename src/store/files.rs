@@ -47,7 +47,11 @@ impl Files {
 
     /// Threads for work that needs little memory and, on a remote store, mostly waits.
     pub fn request_threads(&self, context: &Context) -> usize {
-        if self.is_remote() { context.threads.max(REMOTE_REQUESTS.min(most_threads())) } else { context.threads }
+        if self.is_remote() {
+            context.threads.max(REMOTE_REQUESTS.min(most_threads()))
+        } else {
+            context.threads
+        }
     }
 
     pub fn failed(&self, action: &'static str, name: &str) -> impl FnOnce(io::Error) -> Error {

@@ -47,9 +47,13 @@ pub fn newest_listed(files: &Files) -> Result<Option<Head>> {
             continue; // A writer has just replaced it.
         }
         let (commit, in_manifest) = match (listed, damage(read_commit(files, MANIFEST))?) {
-            (Ok(Some(listed)), Ok(Some(copy))) if listed != copy && !prefer_copy(files, &listed, &copy)? => (listed, false),
+            (Ok(Some(listed)), Ok(Some(copy))) if listed != copy && !prefer_copy(files, &listed, &copy)? => {
+                (listed, false)
+            }
             (_, Ok(Some(copy))) if Some(copy.number) >= number || number.is_none() => (copy, true),
-            (Ok(Some(listed)), Ok(Some(copy))) if listed.shape.store_id != copy.shape.store_id => (copy, true),
+            (Ok(Some(listed)), Ok(Some(copy))) if listed.shape.store_id != copy.shape.store_id => {
+                (copy, true)
+            }
             (Ok(Some(listed)), _) => (listed, false),
             (Err(damage), _) | (_, Err(damage)) => return Err(damage),
             (Ok(None), Ok(_)) => return Ok(None),
@@ -60,7 +64,12 @@ pub fn newest_listed(files: &Files) -> Result<Option<Head>> {
 
 pub fn highest_number(files: &Files) -> Result<Option<u32>> {
     let listed = files.list("commits")?;
-    Ok(listed.iter().filter_map(|file| if let Some(Role::Commit(number)) = Role::of(&file.name) { Some(number) } else { None }).max())
+    Ok(listed
+        .iter()
+        .filter_map(
+            |file| if let Some(Role::Commit(number)) = Role::of(&file.name) { Some(number) } else { None },
+        )
+        .max())
 }
 
 /// Of two sound files that disagree, the later is right, unless it has strayed in from another store.

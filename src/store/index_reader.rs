@@ -25,7 +25,12 @@ impl Pages {
         self.offset + (page * PAGE as u64).min(index::pages_length(self.entries))
     }
 
-    fn read_raw<'a>(&self, file: &OpenFile<'_>, pages: Range<u64>, buffer: &'a mut Vec<u8>) -> Result<&'a [u8]> {
+    fn read_raw<'a>(
+        &self,
+        file: &OpenFile<'_>,
+        pages: Range<u64>,
+        buffer: &'a mut Vec<u8>,
+    ) -> Result<&'a [u8]> {
         let (start, end) = (self.offset_of(pages.start), self.offset_of(pages.end));
         let bytes = room(buffer, (end - start) as usize);
         file.read(start, bytes)?;
@@ -54,7 +59,10 @@ pub struct Index {
 
 impl Index {
     pub fn new(file: SealedFile, segment: &Segment) -> Self {
-        Self { pages: Pages { file, offset: HEADER as u64, entries: segment.entries }, extents: segment.extents }
+        Self {
+            pages: Pages { file, offset: HEADER as u64, entries: segment.entries },
+            extents: segment.extents,
+        }
     }
 
     pub fn extents(&self) -> Result<Vec<Extent>> {
@@ -123,7 +131,10 @@ impl Search<'_> {
         let mut probes = 0;
         while low < high {
             let guess = match probes {
-                0..4 => u128::from(wanted - low_value) * u128::from(high - low) / u128::from(high_value - low_value),
+                0..4 => {
+                    u128::from(wanted - low_value) * u128::from(high - low)
+                        / u128::from(high_value - low_value)
+                }
                 _ => u128::from(high - low) / 2,
             };
             let page = low + guess as u64;
@@ -147,7 +158,10 @@ impl Search<'_> {
         let span = &mut self.cache[number as usize % 4];
         if span.number != Some(number) {
             span.number = None;
-            span.length = self.pages.read_raw(&self.file, number * self.span..(number + 1) * self.span, &mut span.bytes)?.len();
+            span.length = self
+                .pages
+                .read_raw(&self.file, number * self.span..(number + 1) * self.span, &mut span.bytes)?
+                .len();
             (span.number, span.checked) = (Some(number), 0);
         }
         let bytes = &span.bytes[within * PAGE..span.length.min((within + 1) * PAGE)];

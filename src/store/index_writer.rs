@@ -34,7 +34,13 @@ pub struct IndexWriter {
 
 impl IndexWriter {
     pub fn create(files: &Files, (name, seal): (String, Seal)) -> Result<Self> {
-        Ok(Self { file: files.create(&name)?, seal, pending: Vec::new(), bytes: seal.header().to_vec(), count: 0 })
+        Ok(Self {
+            file: files.create(&name)?,
+            seal,
+            pending: Vec::new(),
+            bytes: seal.header().to_vec(),
+            count: 0,
+        })
     }
 
     pub fn push(&mut self, mut entries: &[Entry]) -> Result<()> {
@@ -66,11 +72,13 @@ impl IndexWriter {
         loop {
             streams.iter_mut().try_for_each(|stream| stream.top_up(pages_each, &mut buffer))?;
             // Nothing that is still unread can come before this.
-            let bound = streams.iter().enumerate().filter_map(|(at, stream)| Some((stream.unread_from()?, at))).min();
+            let bound =
+                streams.iter().enumerate().filter_map(|(at, stream)| Some((stream.unread_from()?, at))).min();
             round.clear();
             for (at, stream) in streams.iter_mut().enumerate() {
                 let ready = &stream.entries[stream.taken..];
-                let count = ready.partition_point(|entry| bound.is_none_or(|bound| (entry.fingerprint(), at) <= bound));
+                let count = ready
+                    .partition_point(|entry| bound.is_none_or(|bound| (entry.fingerprint(), at) <= bound));
                 round.extend(&ready[..count]);
                 stream.taken += count;
             }

@@ -29,7 +29,12 @@ pub fn load(
     read: impl Fn(&mut Feed<'_>) -> Result<()> + Sync,
 ) -> Result<()> {
     let free = (0..threads).map(|_| Arena::new(memory / threads)).collect::<Result<_>>()?;
-    let pool = Pool { destination, state: Mutex::new(State { free, ..State::default() }), changed: Condvar::new(), stopped: AtomicBool::new(false) };
+    let pool = Pool {
+        destination,
+        state: Mutex::new(State { free, ..State::default() }),
+        changed: Condvar::new(),
+        stopped: AtomicBool::new(false),
+    };
     parallel::on_threads(threads, || {
         let _guard = StopOnPanic(&pool);
         if let Err(error) = pool.work(&read) {
@@ -69,7 +74,8 @@ pub(super) struct Hands {
 
 impl Pool<'_> {
     fn work(&self, read: impl Fn(&mut Feed<'_>) -> Result<()>) -> Result<()> {
-        let mut hands = Hands { writer: RunWriter::new(self.destination.blocking())?, sorter: Sorter::default() };
+        let mut hands =
+            Hands { writer: RunWriter::new(self.destination.blocking())?, sorter: Sorter::default() };
         lock(&self.state).readers += 1;
         let mut feed = Feed::new(self, &mut hands);
         read(&mut feed)?;
@@ -105,14 +111,21 @@ impl Pool<'_> {
         } else {
             arena.group(self.layout().buckets);
             let run = self.destination.next_run(task);
-            lock(&self.state).posted.push_back(Posted { arena: Arc::new(arena), run, claimed: 0, written: 0 });
+            lock(&self.state).posted.push_back(Posted {
+                arena: Arc::new(arena),
+                run,
+                claimed: 0,
+                written: 0,
+            });
         }
         self.changed.notify_all();
     }
 
     /// Returns when all that a task has posted is written.
     pub fn finish_task(&self, hands: &mut Hands, task: u32) -> Result<()> {
-        self.help_until(hands, |state| state.posted.iter().all(|posted| posted.run.task != task).then_some(()))
+        self.help_until(hands, |state| {
+            state.posted.iter().all(|posted| posted.run.task != task).then_some(())
+        })
     }
 
     fn help_until<T>(&self, hands: &mut Hands, done: impl Fn(&mut State) -> Option<T>) -> Result<T> {

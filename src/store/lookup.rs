@@ -93,9 +93,16 @@ pub fn lookup(
 }
 
 /// `None` if the keys have more than `most_hits`.
-fn search(snapshot: &Snapshot, keys: &Keys, range: Range<usize>, most_hits: usize, threads: usize) -> Result<Option<Hits>> {
+fn search(
+    snapshot: &Snapshot,
+    keys: &Keys,
+    range: Range<usize>,
+    most_hits: usize,
+    threads: usize,
+) -> Result<Option<Hits>> {
     let layout = snapshot.layout();
-    let mut places: Vec<(Place, u32)> = range.clone().map(|key| (layout.place(keys.get(key)), key as u32)).collect();
+    let mut places: Vec<(Place, u32)> =
+        range.clone().map(|key| (layout.place(keys.get(key)), key as u32)).collect();
     places.sort_unstable_by_key(|(place, _)| u64::from(place.bucket) << 32 | u64::from(place.fingerprint));
     let groups: Vec<_> = places.chunk_by(|one, next| one.0.bucket == next.0.bucket).collect();
 
@@ -110,7 +117,9 @@ fn search(snapshot: &Snapshot, keys: &Keys, range: Range<usize>, most_hits: usiz
                 for keys in group.chunks(16).take_while(|_| total.load(Relaxed) <= most_hits) {
                     let before = hits.len();
                     for &(place, key) in keys {
-                        search.find(place.fingerprint, |block| hits.push(Hit { block, file: files.len() as u32, key }))?;
+                        search.find(place.fingerprint, |block| {
+                            hits.push(Hit { block, file: files.len() as u32, key })
+                        })?;
                     }
                     total.fetch_add(hits.len() - before, Relaxed);
                 }
@@ -125,7 +134,10 @@ fn search(snapshot: &Snapshot, keys: &Keys, range: Range<usize>, most_hits: usiz
 fn order_by_key(keys: Range<usize>, by_bucket: Vec<(Vec<SealedFile>, Vec<Hit>)>) -> Hits {
     // Counted two places up, so that filling moves each start down to where it belongs.
     let mut starts = vec![0; keys.len() + 2];
-    by_bucket.iter().flat_map(|(_, hits)| hits).for_each(|hit| starts[hit.key as usize - keys.start + 2] += 1);
+    by_bucket
+        .iter()
+        .flat_map(|(_, hits)| hits)
+        .for_each(|hit| starts[hit.key as usize - keys.start + 2] += 1);
     (2..starts.len()).for_each(|at| starts[at] += starts[at - 1]);
     let (mut files, mut all) = (Vec::new(), vec![Hit::default(); starts[starts.len() - 1]]);
     for (more_files, hits) in by_bucket {

@@ -107,7 +107,9 @@ pub fn merge(
 }
 
 fn merge_groups(runs: Vec<Run>, layout: Layout, memory: usize, watch: &mut dyn Watch) -> Result<Vec<Run>> {
-    let failed = |cause| Error::io("use a temporary file in", std::env::temp_dir().as_os_str().as_encoded_bytes(), cause);
+    let failed = |cause| {
+        Error::io("use a temporary file in", std::env::temp_dir().as_os_str().as_encoded_bytes(), cause)
+    };
     let (temporary, seal) = (Arc::new(tempfile::tempfile().map_err(failed)?), Seal::scratch(Txn::new(0)));
     let file = Arc::new(runs[0].file.temporary(seal, temporary.clone()));
     let mut writer = RunWriter::new(Blocking::for_scratch())?;

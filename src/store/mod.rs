@@ -27,6 +27,7 @@ mod sweep;
 mod transaction;
 mod window;
 
+pub use census::Census;
 pub use destination::{Destination, Saved};
 pub use feed::{Feed, Mark};
 pub use files::{Files, SealedFile, damage};
@@ -38,7 +39,6 @@ pub use merge::{Meter, Run, Watch, merge};
 pub use rewrite::Rewriter;
 pub use shuffle::{Shuffle, Shuffler};
 pub use snapshot::Snapshot;
-pub use census::Census;
 pub use survey::survey;
 pub use transaction::{Purpose, Transaction};
 pub use window::{Origin, ValueReader, Window};

@@ -31,14 +31,18 @@ pub fn open(files: &Files, context: &Context, may_create: bool) -> Result<(Opene
     }
     let lock = take_lock(files, context)?;
     let commit = match head::newest_listed(files)? {
-        Some(Head { commit, .. }) if commit.number == 0 && !may_create => return Err(Error::NoStore(files.location())),
+        Some(Head { commit, .. }) if commit.number == 0 && !may_create => {
+            return Err(Error::NoStore(files.location()));
+        }
         Some(Head { commit, in_manifest: true }) => commit,
         Some(Head { commit, in_manifest: false }) => {
             // Its writer stopped half way, so it is made durable before anything is built on it.
             files.replace(MANIFEST, &document::encode(&commit))?;
             commit
         }
-        None if may_create => files.first_document(MANIFEST, &Commit::empty(Layout::choose(context.hash, None, None, 1)?))?,
+        None if may_create => {
+            files.first_document(MANIFEST, &Commit::empty(Layout::choose(context.hash, None, None, 1)?))?
+        }
         None => return Err(head::missing(files)?),
     };
     // A commit that another remote writer has made meanwhile must be run into, not stepped over.
@@ -65,11 +69,15 @@ fn check_empty(files: &Files) -> Result<bool> {
         Some(local) => local.top_names().map_err(files.failed("list", ""))?,
         None => Some(files.list("")?.into_iter().map(|file| file.name).collect()),
     };
-    let foreign = |name: &&String| ![LOCK, "lost+found"].contains(&name.as_str()) && Role::of(name) != Some(Role::Aside);
+    let foreign = |name: &&String| {
+        ![LOCK, "lost+found"].contains(&name.as_str()) && Role::of(name) != Some(Role::Aside)
+    };
     // Another writer may be making the store at this very moment.
     if names.iter().flatten().any(|name| foreign(&name)) && head::newest(files)?.is_none() {
         let location = files.location();
-        return Err(Error::Refused(format!("{location} is not a store and is not empty; give --store a new or empty folder")));
+        return Err(Error::Refused(format!(
+            "{location} is not a store and is not empty; give --store a new or empty folder"
+        )));
     }
     Ok(names.is_none())
 }
@@ -77,11 +85,16 @@ fn check_empty(files: &Files) -> Result<bool> {
 impl Opened {
     /// Takes away the beginnings of a store, unless they hold work to carry on from.
     pub fn unmake(&self, files: &Files) {
-        let bare = files.list("").is_ok_and(|found| found.iter().all(|file| [MANIFEST, LOCK].contains(&file.name.as_str())));
+        let bare = files
+            .list("")
+            .is_ok_and(|found| found.iter().all(|file| [MANIFEST, LOCK].contains(&file.name.as_str())));
         if bare {
             files.0.prune("commits");
             // The deletions before this one must not be undone, or data would be left with no manifest.
-            let _ = files.sync(&[MANIFEST.into()]).and_then(|()| files.delete(MANIFEST)).and_then(|()| files.delete(LOCK));
+            let _ = files
+                .sync(&[MANIFEST.into()])
+                .and_then(|()| files.delete(MANIFEST))
+                .and_then(|()| files.delete(LOCK));
             if self.made_folder {
                 files.0.prune("");
             }

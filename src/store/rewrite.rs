@@ -42,7 +42,11 @@ impl Rewriter {
 
     /// Writes the records that `keep` accepts, a bucket at a time and with two files open, and
     /// returns the buckets that got any. The files are not synced.
-    pub fn rewrite(&self, runs: Vec<Run>, mut keep: impl FnMut(&Record<'_>) -> bool) -> Result<Vec<(u32, Segment)>> {
+    pub fn rewrite(
+        &self,
+        runs: Vec<Run>,
+        mut keep: impl FnMut(&Record<'_>) -> bool,
+    ) -> Result<Vec<(u32, Segment)>> {
         let mut writer = RunWriter::new(Blocking::for_store(self.compression))?;
         writer.start(RunId { commit: self.txn.commit, ..RunId::default() });
         let mut open: Option<NewSegment> = None;
@@ -99,6 +103,17 @@ impl NewSegment {
         self.data.finish()?;
         let entries = self.index.finish(&self.extents)?;
         let extents = self.extents.len() as u32;
-        Ok((self.bucket, Segment { data: txn, start: HEADER as u64, end, index: txn, entries, extents, totals: self.totals }))
+        Ok((
+            self.bucket,
+            Segment {
+                data: txn,
+                start: HEADER as u64,
+                end,
+                index: txn,
+                entries,
+                extents,
+                totals: self.totals,
+            },
+        ))
     }
 }

@@ -124,9 +124,11 @@ impl RunWriter {
     /// Finishes the open block, if any, and returns the length of the piece.
     pub fn close_block(&mut self) -> usize {
         if !self.block.is_empty() {
-            let length = block::finish(&mut self.buffer[self.length..self.block.end], self.run, &mut self.compressor);
+            let length =
+                block::finish(&mut self.buffer[self.length..self.block.end], self.run, &mut self.compressor);
             let block = BlockRef::new(self.length as u64, length);
-            self.entries.extend(self.fingerprints.drain(..).map(|fingerprint| Entry::new(fingerprint, block)));
+            self.entries
+                .extend(self.fingerprints.drain(..).map(|fingerprint| Entry::new(fingerprint, block)));
             self.starts.push(self.length);
             self.largest = self.largest.max(self.block.len());
             self.length += length;
@@ -136,10 +138,17 @@ impl RunWriter {
     }
 
     /// Ties the piece to the place where it will lie, hands it to `write`, and starts the next.
-    pub fn take<T>(&mut self, seal: &Seal, offset: u64, write: impl FnOnce(Piece<'_>) -> Result<T>) -> Result<T> {
+    pub fn take<T>(
+        &mut self,
+        seal: &Seal,
+        offset: u64,
+        write: impl FnOnce(Piece<'_>) -> Result<T>,
+    ) -> Result<T> {
         let length = self.close_block();
         if offset + length as u64 >= LARGEST_FILE {
-            return Err(Error::Refused("a data file would pass 16 TiB; spread the store with `blobpack compact --buckets N`".into()));
+            return Err(Error::Refused(
+                "a data file would pass 16 TiB; spread the store with `blobpack compact --buckets N`".into(),
+            ));
         }
         for &start in &self.starts {
             block::bind(&mut self.buffer[start..], seal, offset + start as u64);
@@ -151,7 +160,13 @@ impl RunWriter {
         let padded = &mut self.buffer[..length.next_multiple_of(ALIGNMENT)];
         padded[length..].fill(0);
         let extent = Extent { run: self.run, largest: self.largest as u32, offset, length: length as u64 };
-        let written = write(Piece { bytes: &padded[..length], padded, extent, entries: &self.entries, totals: self.totals });
+        let written = write(Piece {
+            bytes: &padded[..length],
+            padded,
+            extent,
+            entries: &self.entries,
+            totals: self.totals,
+        });
         self.start(self.run);
         written
     }

@@ -36,7 +36,13 @@ impl Scanner {
         };
         let length = self.peek(header.length)?.len();
         let at = (self.rest.start - self.buffered.start) as usize;
-        let opened = block::open(&self.buffer[at..at + length], &self.file.seal, self.rest.start, decompressor, &mut self.plain);
+        let opened = block::open(
+            &self.buffer[at..at + length],
+            &self.file.seal,
+            self.rest.start,
+            decompressor,
+            &mut self.plain,
+        );
         if opened.is_ok() {
             self.block = Some((header, at));
             self.rest.start += length as u64;
@@ -71,7 +77,9 @@ impl Scanner {
         }
         let end = (start + self.read_size as u64).min(self.rest.end).max(at_least_to);
         self.buffered = 0..0;
-        self.file.open()?.read(start + kept as u64, &mut room(&mut self.buffer, (end - start) as usize)[kept..])?;
+        self.file
+            .open()?
+            .read(start + kept as u64, &mut room(&mut self.buffer, (end - start) as usize)[kept..])?;
         self.buffered = start..end;
         Ok(())
     }

@@ -37,7 +37,9 @@ impl Snapshot {
             let name = names::commit(commit.number);
             let pin = match files.file_system().map(|local| local.pin(&name)).transpose() {
                 Ok(pin) => pin,
-                Err(cause) if cause.kind() != ErrorKind::NotFound => return Err(files.failed("lock", &name)(cause)),
+                Err(cause) if cause.kind() != ErrorKind::NotFound => {
+                    return Err(files.failed("lock", &name)(cause));
+                }
                 // Missing twice, it is lost and the manifest stands in; once, a writer has moved on.
                 Err(_) if missing.replace(commit.number) == Some(commit.number) => None,
                 Err(_) => continue,
@@ -64,7 +66,8 @@ impl Snapshot {
         let list = match self.commit.lists.get(&reducer) {
             Some(&file) => {
                 let name = names::list(reducer, file.txn);
-                document::from_json(&self.files.read_either(&name, file)?).map_err(|fault| Error::damaged(&name, fault))?
+                document::from_json(&self.files.read_either(&name, file)?)
+                    .map_err(|fault| Error::damaged(&name, fault))?
             }
             None => List::new(),
         };
@@ -99,7 +102,10 @@ impl Snapshot {
     pub fn runs(&self, bucket: u32, segments: &[Segment]) -> Result<Vec<Run>> {
         let mut runs = Vec::new();
         for segment in segments {
-            runs.extend(Run::all_of(&Arc::new(self.data(bucket, segment)), &self.index(bucket, segment).extents()?));
+            runs.extend(Run::all_of(
+                &Arc::new(self.data(bucket, segment)),
+                &self.index(bucket, segment).extents()?,
+            ));
         }
         Ok(runs)
     }

@@ -13,7 +13,11 @@ use crate::record::Record;
 
 /// Returns the extents of the sound blocks within `range`, in input order, and visits their records.
 /// Past damage, it tries each offset until a block's checksum holds.
-pub fn survey(file: &Arc<SealedFile>, range: Range<u64>, mut visit: impl FnMut(&Record<'_>)) -> Result<Vec<Extent>> {
+pub fn survey(
+    file: &Arc<SealedFile>,
+    range: Range<u64>,
+    mut visit: impl FnMut(&Record<'_>),
+) -> Result<Vec<Extent>> {
     let size = damage(file.size())?.unwrap_or(0);
     let mut scanner = Scanner::new(file.clone(), range.start..range.end.min(size), 2 << 20);
     let (mut extents, mut decompressor) = (Vec::new(), Decompressor::default());
@@ -27,7 +31,8 @@ pub fn survey(file: &Arc<SealedFile>, range: Range<u64>, mut visit: impl FnMut(&
         while let Some(stored) = records.next().map_err(file.damaged_at(offset))? {
             visit(&stored.record);
         }
-        Extent { run: header.run, largest: header.plain as u32, offset, length: header.length as u64 }.join(&mut extents);
+        Extent { run: header.run, largest: header.plain as u32, offset, length: header.length as u64 }
+            .join(&mut extents);
     }
     extents.sort_by_key(|extent| extent.run);
     Ok(extents)

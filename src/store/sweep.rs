@@ -32,16 +32,20 @@ impl Sweep<'_> {
     pub fn run(&self) -> Result<Vec<String>> {
         let (files, commit) = (&self.newest.files, &self.newest.commit);
         let listed = files.list("")?;
-        let number = |file: &Listed| if let Some(Role::Commit(number)) = Role::of(&file.name) { Some(number) } else { None };
+        let number = |file: &Listed| {
+            if let Some(Role::Commit(number)) = Role::of(&file.name) { Some(number) } else { None }
+        };
         if files.is_remote() && head::highest_number(files)? > Some(commit.number) {
             return Ok(Vec::new()); // The writer that came after this one cleans up.
         }
         let named = self.named(self.newest)?;
         let commits = listed.iter().filter_map(|file| Some((number(file)?, file))).collect();
         let oldest = self.oldest_in_use(commits)?;
-        let named_by_oldest = oldest.as_ref().map(|oldest| self.named(oldest)).transpose()?.unwrap_or_default();
+        let named_by_oldest =
+            oldest.as_ref().map(|oldest| self.named(oldest)).transpose()?.unwrap_or_default();
         // A checkpoint holds until some commit is made.
-        let resumable = commit.number == self.before.number && listed.iter().any(|file| file.name == CHECKPOINT);
+        let resumable =
+            commit.number == self.before.number && listed.iter().any(|file| file.name == CHECKPOINT);
 
         let may_be_committed = |txn: Txn| {
             let ahead = txn.commit > commit.number && (resumable || files.is_remote());
@@ -49,10 +53,12 @@ impl Sweep<'_> {
         };
         // Whatever the generations between the oldest and the newest name was made since the oldest.
         let may_be_read = |role: Role, txn: Txn| {
-            let just_ended = |job: Txn| job.commit == txn.commit && commit.open_jobs().all(|open| open != job);
+            let just_ended =
+                |job: Txn| job.commit == txn.commit && commit.open_jobs().all(|open| open != job);
             let never_named = txn.commit >= commit.number || self.before.open_jobs().any(just_ended);
             oldest.as_ref().is_some_and(|Snapshot { commit: oldest, .. }| {
-                let since = txn.commit > oldest.number || oldest.open_jobs().any(|job| job.commit == txn.commit);
+                let since =
+                    txn.commit > oldest.number || oldest.open_jobs().any(|job| job.commit == txn.commit);
                 named_by_oldest.contains_key(&role) || (since && !never_named)
             })
         };
@@ -73,16 +79,22 @@ impl Sweep<'_> {
                     Some(result) => result.is_none(),
                     None => id.commit > commit.number && files.is_remote(),
                 },
-                Some(Role::Work(txn)) => txn.commit > commit.number && (resumable || (files.is_remote() && txn != self.own)),
-                Some(Role::Aside) => files.is_remote() && !self.is_past_grace(file),
-                Some(role @ (Role::Ledger(txn) | Role::List { txn, .. } | Role::Data { txn, .. } | Role::Index { txn, .. })) => {
-                    may_be_committed(txn) || may_be_read(role, txn)
+                Some(Role::Work(txn)) => {
+                    txn.commit > commit.number && (resumable || (files.is_remote() && txn != self.own))
                 }
+                Some(Role::Aside) => files.is_remote() && !self.is_past_grace(file),
+                Some(
+                    role @ (Role::Ledger(txn)
+                    | Role::List { txn, .. }
+                    | Role::Data { txn, .. }
+                    | Role::Index { txn, .. }),
+                ) => may_be_committed(txn) || may_be_read(role, txn),
             };
             if stays { lingering.push(file.name.clone()) } else { garbage.push(file.name.as_str()) }
         }
         parallel::map(files.request_threads(self.context), &garbage, |name| files.delete(name))?;
-        let folders: BTreeSet<&str> = garbage.iter().flat_map(|name| name.match_indices('/').map(|(at, _)| &name[..at])).collect();
+        let folders: BTreeSet<&str> =
+            garbage.iter().flat_map(|name| name.match_indices('/').map(|(at, _)| &name[..at])).collect();
         folders.iter().rev().for_each(|folder| files.0.prune(folder));
         Ok(lingering)
     }
@@ -90,7 +102,9 @@ impl Sweep<'_> {
     fn named(&self, snapshot: &Snapshot) -> Result<Named> {
         let mut named = Named::default();
         named.extend(snapshot.commit.ledger.iter().map(|file| (Role::Ledger(file.txn), 0)));
-        named.extend(snapshot.commit.lists.iter().map(|(&reducer, file)| (Role::List { reducer, txn: file.txn }, 0)));
+        named.extend(
+            snapshot.commit.lists.iter().map(|(&reducer, file)| (Role::List { reducer, txn: file.txn }, 0)),
+        );
         for (bucket, segments) in snapshot.buckets(snapshot.files.request_threads(self.context), |_| true)? {
             for segment in segments {
                 named.insert(Role::Data { bucket, txn: segment.data }, segment.end);
@@ -113,7 +127,8 @@ impl Sweep<'_> {
                 }
             }
         } else {
-            oldest = commits.iter().rfind(|(_, file)| self.is_past_grace(file)).map_or(0, |(&number, _)| number);
+            oldest =
+                commits.iter().rfind(|(_, file)| self.is_past_grace(file)).map_or(0, |(&number, _)| number);
         }
         let commit = match oldest {
             _ if oldest >= newest.number => return Ok(None),

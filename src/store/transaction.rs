@@ -52,7 +52,8 @@ pub struct Transaction {
 
 impl Transaction {
     pub fn begin(files: &Files, context: &Context, purpose: Purpose) -> Result<Self> {
-        let (opened, commit) = opening::open(files, context, matches!(purpose, Purpose::Pack | Purpose::Add))?;
+        let (opened, commit) =
+            opening::open(files, context, matches!(purpose, Purpose::Pack | Purpose::Add))?;
         let number = commit.number.max(opened.highest_number) + 1;
         let mut transaction = Self {
             context: context.clone(),
@@ -179,7 +180,10 @@ impl Transaction {
         for (bucket, segment) in added {
             let old = self.segments(bucket)?;
             let sizes: Vec<u64> = old.iter().map(Segment::data_bytes).collect();
-            let small_from = old.iter().rposition(|old| old.data_bytes() > SMALL_DATA_FILE || old.data != old.index).map_or(0, |at| at + 1);
+            let small_from = old
+                .iter()
+                .rposition(|old| old.data_bytes() > SMALL_DATA_FILE || old.data != old.index)
+                .map_or(0, |at| at + 1);
             let first = small_from + first_to_fold(&sizes[small_from..], segment.data_bytes(), 0);
             if first < old.len() && segment.data_bytes() <= SMALL_DATA_FILE {
                 folds.push((bucket, first, [&old[first..], &[segment]].concat()));
@@ -213,7 +217,11 @@ impl Transaction {
         let durable = self.publish(&bytes)?;
         let progress = &self.context.progress;
         if let Err(error) = self.files().replace(MANIFEST, &bytes) {
-            let state = if durable { "the commit is made" } else { "the commit is made but may not survive a power cut" };
+            let state = if durable {
+                "the commit is made"
+            } else {
+                "the commit is made but may not survive a power cut"
+            };
             progress.warn(&format!("{state}, and old files were not cleared away: {error}"));
             return Ok(vec![String::new()]);
         }
@@ -232,7 +240,9 @@ impl Transaction {
         // The failure may have come after the commit was made.
         match head::read_commit(&files, &name) {
             Ok(Some(found)) if found.txn == self.txn() => Ok(false),
-            Ok(found) if found.is_some() || cause.kind() == ErrorKind::AlreadyExists => Err(Error::Overtaken(files.location())),
+            Ok(found) if found.is_some() || cause.kind() == ErrorKind::AlreadyExists => {
+                Err(Error::Overtaken(files.location()))
+            }
             Ok(_) => {
                 // A remote request may yet arrive.
                 self.tried = was_tried || files.is_remote();
@@ -250,9 +260,14 @@ impl Transaction {
             list.retain(|_, segments| !segments.is_empty());
             !list.is_empty()
         });
-        let written = parallel::map(self.files().request_threads(&self.context), &lists, |(reducer, list)| {
-            self.files().write_twice(names::list(*reducer, self.txn()), self.txn(), &document::to_json(list))
-        })?;
+        let written =
+            parallel::map(self.files().request_threads(&self.context), &lists, |(reducer, list)| {
+                self.files().write_twice(
+                    names::list(*reducer, self.txn()),
+                    self.txn(),
+                    &document::to_json(list),
+                )
+            })?;
         for ((reducer, _), (file, names)) in lists.into_iter().zip(written) {
             self.next.lists.insert(reducer, file);
             self.unsynced.extend(names);

@@ -69,23 +69,31 @@ pub(super) fn read(
     answer: &mut impl FnMut(&Window<'_>) -> Result<()>,
 ) -> Result<()> {
     let threads = snapshot.files.request_threads(context);
-    let budget = (context.memory - context.memory / 8).saturating_sub(hits.all.len() * size_of::<Hit>()).max(SLAB);
+    let budget =
+        (context.memory - context.memory / 8).saturating_sub(hits.all.len() * size_of::<Hit>()).max(SLAB);
     let mut copies = arena::pages(budget)?;
     // A large block serves one key, so reading it early pays only where that adds overlap.
     let largest = if snapshot.files.is_remote() || hits.keys.len() < threads { usize::MAX } else { BLOCK };
     let (mut start, mut bytes_per_hit) = (hits.keys.start, None);
     while start < hits.keys.end {
         let guess = |key: usize| guess_bytes(&hits.all[hits.of(key..key + 1)], largest, bytes_per_hit);
-        let keys = start..fill(start..hits.keys.end, bytes_per_hit.map_or(TRIAL_HITS * BLOCK, |_| budget), guess);
+        let keys =
+            start..fill(start..hits.keys.end, bytes_per_hit.map_or(TRIAL_HITS * BLOCK, |_| budget), guess);
         let own = &hits.all[hits.of(keys.clone())];
         let copied: Vec<AtomicU64> = own.iter().take(budget / BLOCK * 32).map(|_| 0.into()).collect();
         let room = (budget - copied.len() * BOOKKEEPING).max(SLAB);
         let fetcher = Fetcher { snapshot, batch, files: &hits.files, copied: &copied };
         let used = fetcher.fetch(&own[..copied.len()], largest, &mut copies[..room], threads)?;
 
-        let known: usize = keys.clone().map(|key| guess_bytes(&hits.all[hits.of(key..key + 1)], largest, Some(0))).sum();
-        let unknown = keys.clone().map(|key| guess_bytes(&hits.all[hits.of(key..key + 1)], largest, Some(1))).sum::<usize>() - known;
-        bytes_per_hit = Some(((used + own.len() * BOOKKEEPING).saturating_sub(known) / unknown.max(1)).max(64) * 17 / 16);
+        let known: usize =
+            keys.clone().map(|key| guess_bytes(&hits.all[hits.of(key..key + 1)], largest, Some(0))).sum();
+        let unknown = keys
+            .clone()
+            .map(|key| guess_bytes(&hits.all[hits.of(key..key + 1)], largest, Some(1)))
+            .sum::<usize>()
+            - known;
+        bytes_per_hit =
+            Some(((used + own.len() * BOOKKEEPING).saturating_sub(known) / unknown.max(1)).max(64) * 17 / 16);
         start = keys.end;
         answer(&Window { keys, batch, hits, dead: &snapshot.commit.dead, copies: &copies, copied: &copied })?;
     }
@@ -109,11 +117,12 @@ fn guess_bytes(hits: &[Hit], largest: usize, bytes_per_hit: Option<usize>) -> us
     let guess = |hit: &Hit| {
         let goes_on = ends[0] != 0 && ends[1] == hit.block.offset();
         ends = [if ends[1] == hit.block.offset() { ends[1] } else { 0 }, hit.block.end()];
-        BOOKKEEPING + match hit.block.length() {
-            length if length > largest => 0,
-            length if goes_on || length > BLOCK => length.max(BLOCK),
-            _ => bytes_per_hit.unwrap_or(BLOCK),
-        }
+        BOOKKEEPING
+            + match hit.block.length() {
+                length if length > largest => 0,
+                length if goes_on || length > BLOCK => length.max(BLOCK),
+                _ => bytes_per_hit.unwrap_or(BLOCK),
+            }
     };
     hits.iter().map(guess).sum()
 }
@@ -155,16 +164,22 @@ impl Fetcher<'_> {
             let mut rest = wants.as_slice();
             while !rest.is_empty() {
                 // A part is one request, or where those are cheap, enough work to be worth taking.
-                let least = if remote { 1 } else { (hits.len() / threads / 8).clamp(1, 1024).min(rest.len()) };
+                let least =
+                    if remote { 1 } else { (hits.len() / threads / 8).clamp(1, 1024).min(rest.len()) };
                 let count = least - 1 + reach.count(rest[least - 1..].iter().map(|want| want.block));
                 parts.extend(rest.split_off(..count).map(|wants| (file, wants)));
             }
         }
         let slabs = Mutex::new((0..).step_by(SLAB).zip(copies.chunks_mut(SLAB)));
         let next_slab = || lock(&slabs).next().map(|(offset, rest)| Slab { offset, rest });
-        let used = parallel::map_with(threads, &parts, <(BlockReader, Slab)>::default, |(reader, slab), &(file, wants)| {
-            damage(self.copy(file, wants, reader, slab, &next_slab)).map(Result::unwrap_or_default)
-        })?;
+        let used = parallel::map_with(
+            threads,
+            &parts,
+            <(BlockReader, Slab)>::default,
+            |(reader, slab), &(file, wants)| {
+                damage(self.copy(file, wants, reader, slab, &next_slab)).map(Result::unwrap_or_default)
+            },
+        )?;
         Ok(used.iter().sum())
     }
 
@@ -194,7 +209,8 @@ impl Fetcher<'_> {
             sorted.sort_unstable();
             let mut from = 0;
             for &(_, key, hit) in &sorted {
-                let found = records::find(block, from, key).map_err(file.damaged_at(same_block[0].block.offset()))?;
+                let found =
+                    records::find(block, from, key).map_err(file.damaged_at(same_block[0].block.offset()))?;
                 let found = found.unwrap_or(from..from);
                 from = found.start;
                 if slab.rest.len() < PREFIX + found.len() {
@@ -225,7 +241,8 @@ impl<'a> Window<'a> {
 
     /// The keys, cut into parts of about a megabyte of values that threads can answer side by side.
     pub fn parts(&self) -> Vec<Range<usize>> {
-        let size = |key: usize| 64 + guess_bytes(&self.hits.all[self.hits.of(key..key + 1)], usize::MAX, Some(256));
+        let size =
+            |key: usize| 64 + guess_bytes(&self.hits.all[self.hits.of(key..key + 1)], usize::MAX, Some(256));
         let mut rest = self.keys.clone();
         let next = || {
             let part = rest.start..fill(Some(rest.clone()).filter(|rest| !rest.is_empty())?, 1 << 20, size);
@@ -236,7 +253,11 @@ impl<'a> Window<'a> {
     }
 
     pub fn reader(&'a self) -> ValueReader<'a> {
-        ValueReader { window: self, first_hit: self.hits.of(self.keys.clone()).start, blocks: BlockReader::default() }
+        ValueReader {
+            window: self,
+            first_hit: self.hits.of(self.keys.clone()).start,
+            blocks: BlockReader::default(),
+        }
     }
 
     #[inline]
@@ -255,7 +276,11 @@ pub struct ValueReader<'a> {
 impl ValueReader<'_> {
     /// Visits a key's live records, in input order. It may be called again for the same key.
     #[inline]
-    pub fn each(&mut self, number: usize, mut visit: impl FnMut(&Record<'_>, Origin<'_>) -> Result<()>) -> Result<()> {
+    pub fn each(
+        &mut self,
+        number: usize,
+        mut visit: impl FnMut(&Record<'_>, Origin<'_>) -> Result<()>,
+    ) -> Result<()> {
         let window = self.window;
         let range = window.hits.of(number..number + 1);
         for at in range.clone() {
@@ -266,13 +291,16 @@ impl ValueReader<'_> {
             let (file, block_offset) = (&window.hits.files[hit.file as usize], hit.block.offset());
             let (bytes, start, codec) = match window.copy_offset(at - self.first_hit) {
                 Some(offset) => {
-                    let [length, start, codec] = bytemuck::pod_read_unaligned::<[u32; 3]>(&window.copies[offset - PREFIX..offset]);
+                    let [length, start, codec] =
+                        bytemuck::pod_read_unaligned::<[u32; 3]>(&window.copies[offset - PREFIX..offset]);
                     (&window.copies[offset..][..length as usize], start as usize, Codec::ALL[codec as usize])
                 }
                 None => {
-                    let same_file = window.hits.all[at..range.end].iter().take_while(|next| next.file == hit.file);
+                    let same_file =
+                        window.hits.all[at..range.end].iter().take_while(|next| next.file == hit.file);
                     let (block, codec) = self.blocks.read(file, same_file.map(|next| next.block))?;
-                    let found = records::find(block, 0, window.key(number)).map_err(file.damaged_at(block_offset))?;
+                    let found =
+                        records::find(block, 0, window.key(number)).map_err(file.damaged_at(block_offset))?;
                     let found = found.unwrap_or_default();
                     (&block[found.clone()], found.start, codec)
                 }
@@ -280,8 +308,12 @@ impl ValueReader<'_> {
             let mut records = Records::new(bytes);
             while let Some(stored) = records.next().map_err(file.damaged_at(block_offset))? {
                 if !window.dead.holds(&stored.record) {
-                    let offset_in_block = start + (stored.record.bytes.as_ptr().addr() - bytes.as_ptr().addr());
-                    visit(&stored.record, Origin { data_file: &file.name, block_offset, offset_in_block, codec })?;
+                    let offset_in_block =
+                        start + (stored.record.bytes.as_ptr().addr() - bytes.as_ptr().addr());
+                    visit(
+                        &stored.record,
+                        Origin { data_file: &file.name, block_offset, offset_in_block, codec },
+                    )?;
                 }
             }
         }
@@ -298,7 +330,11 @@ struct Reach {
 
 impl Reach {
     fn of(file: &SealedFile) -> Self {
-        if file.is_remote() { Self { gap: 64 << 10, length: 2 << 20 } } else { Self { gap: 4 << 10, length: 256 << 10 } }
+        if file.is_remote() {
+            Self { gap: 64 << 10, length: 2 << 20 }
+        } else {
+            Self { gap: 4 << 10, length: 256 << 10 }
+        }
     }
 
     /// Those at the front of `blocks` that one read covers.
@@ -306,7 +342,8 @@ impl Reach {
         let mut covered: Option<Range<u64>> = None;
         blocks.take_while(move |block| {
             let range = covered.get_or_insert(block.offset()..block.end());
-            let near = (range.start..=range.end + self.gap).contains(&block.offset()) && block.offset() - range.start < self.length;
+            let near = (range.start..=range.end + self.gap).contains(&block.offset())
+                && block.offset() - range.start < self.length;
             range.end = range.end.max(block.end());
             near
         })
@@ -328,7 +365,11 @@ struct BlockReader<'a> {
 
 impl<'a> BlockReader<'a> {
     /// The records of the first of `blocks`. The others are read along with it if they lie close.
-    fn read(&mut self, file: &'a SealedFile, blocks: impl Iterator<Item = BlockRef> + Clone) -> Result<(&[u8], Codec)> {
+    fn read(
+        &mut self,
+        file: &'a SealedFile,
+        blocks: impl Iterator<Item = BlockRef> + Clone,
+    ) -> Result<(&[u8], Codec)> {
         let block = blocks.clone().next().unwrap_or_default();
         let open = match &mut self.file {
             Some(open) if std::ptr::eq(open.file, file) => open,

@@ -57,7 +57,10 @@ impl<'a> Attempt<'a> {
     }
 
     /// Does the task's `work` unless there is no need, and tries for the receipt.
-    pub fn run<T: Serialize + DeserializeOwned>(&self, work: impl FnOnce(Snapshot, &Plan) -> Result<T>) -> Result<Ran> {
+    pub fn run<T: Serialize + DeserializeOwned>(
+        &self,
+        work: impl FnOnce(Snapshot, &Plan) -> Result<T>,
+    ) -> Result<Ran> {
         let snapshot = Snapshot::open(self.files.clone())?;
         if find_job(&snapshot.commit, self.job)?.result.is_some() {
             return Ok(Ran::JobEnded);
@@ -65,7 +68,9 @@ impl<'a> Attempt<'a> {
         let ran = self.try_to_win(snapshot, work);
         // From here on a stalled attempt may find that its files are gone, or that they are in the store.
         let now = Snapshot::open(self.files.clone())?;
-        let Some(result) = now.commit.job(self.job).map_or(Some(None), |job| job.result.map(Some)) else { return ran };
+        let Some(result) = now.commit.job(self.job).map_or(Some(None), |job| job.result.map(Some)) else {
+            return ran;
+        };
         let ended = result.map(|result| Ended::read(self.files, self.job, result)).transpose()?;
         if ended.is_some_and(|ended| !ended.status.was_won_by(self.task, &self.name)) {
             self.delete_output()?;
@@ -76,11 +81,18 @@ impl<'a> Attempt<'a> {
         Ok(Ran::JobEnded)
     }
 
-    fn try_to_win<T: Serialize + DeserializeOwned>(&self, snapshot: Snapshot, work: impl FnOnce(Snapshot, &Plan) -> Result<T>) -> Result<Ran> {
+    fn try_to_win<T: Serialize + DeserializeOwned>(
+        &self,
+        snapshot: Snapshot,
+        work: impl FnOnce(Snapshot, &Plan) -> Result<T>,
+    ) -> Result<Ran> {
         let (plan, receipt) = (Plan::read(self.files, self.job)?, self.task.receipt(self.job));
         if !plan.maps().contains(&self.task) && !plan.reduces().contains(&self.task) {
             let (maps, reduces) = (plan.maps().len(), plan.reduces().len());
-            return Err(Error::Refused(format!("there is no {}: the job has {maps} maps and {reduces} reduces, numbered from 0", self.task)));
+            return Err(Error::Refused(format!(
+                "there is no {}: the job has {maps} maps and {reduces} reduces, numbered from 0",
+                self.task
+            )));
         }
         if self.files.document_if_present::<Receipt<IgnoredAny>>(&receipt)?.is_some() {
             return Ok(Ran::Lost);
@@ -107,19 +119,29 @@ impl<'a> Attempt<'a> {
 
     /// How many attempts at this task have failed on an unreadable input.
     pub fn unreadable_failures(&self) -> Result<usize> {
-        let notes = self.files.list(&self.task.folder(self.job))?.into_iter().filter(|file| file.name.ends_with(".failed"));
+        let notes = self
+            .files
+            .list(&self.task.folder(self.job))?
+            .into_iter()
+            .filter(|file| file.name.ends_with(".failed"));
         notes.map(|note| Ok(usize::from(self.files.document::<Failure>(&note.name)?.unreadable))).sum()
     }
 
     fn delete_output(&self) -> Result<()> {
         let is_own = |name: &str| matches!(Role::of(name), Some(Role::Data { txn, .. } | Role::Index { txn, .. }) if txn == self.txn);
         match self.task {
-            Task::Map(_) => self.delete_all(&self.stem(), |_| true).map(|()| self.files.0.prune(&self.stem())),
+            Task::Map(_) => {
+                self.delete_all(&self.stem(), |_| true).map(|()| self.files.0.prune(&self.stem()))
+            }
             Task::Reduce(reducer) => self.delete_all(&crate::format::names::reducer(reducer), is_own),
         }
     }
 
     fn delete_all(&self, folder: &str, doomed: impl Fn(&str) -> bool) -> Result<()> {
-        self.files.list(folder)?.iter().filter(|file| doomed(&file.name)).try_for_each(|file| self.files.delete(&file.name))
+        self.files
+            .list(folder)?
+            .iter()
+            .filter(|file| doomed(&file.name))
+            .try_for_each(|file| self.files.delete(&file.name))
     }
 }

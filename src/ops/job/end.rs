@@ -35,17 +35,25 @@ pub fn abort(files: &Files, context: &Context, job: Txn) -> Result<()> {
     let ended = end(files, context, job, |_| {
         // Even a job whose files are damaged must be able to end.
         let status = damage(Plan::read(files, job).and_then(|plan| of_open_job(files, context, job, &plan)))?;
-        let status = status.unwrap_or(JobStatus { job, state: State::Open, maps: Vec::new(), reduces: Vec::new() });
+        let status =
+            status.unwrap_or(JobStatus { job, state: State::Open, maps: Vec::new(), reduces: Vec::new() });
         Ok(Ended { status, report: None, refusal: None, remarks: Vec::new() })
     })?;
     match ended.report {
         None => Ok(()),
-        Some(_) => Err(Error::Refused(format!("job {job} is committed already; `blobpack rm --input` takes its inputs out again"))),
+        Some(_) => Err(Error::Refused(format!(
+            "job {job} is committed already; `blobpack rm --input` takes its inputs out again"
+        ))),
     }
 }
 
 /// Ends a job as `decide` says, unless it has ended, and returns how it did.
-fn end(files: &Files, context: &Context, id: Txn, decide: impl Fn(&mut Transaction) -> Result<Ended>) -> Result<Ended> {
+fn end(
+    files: &Files,
+    context: &Context,
+    id: Txn,
+    decide: impl Fn(&mut Transaction) -> Result<Ended>,
+) -> Result<Ended> {
     // A retried driver may find its former self still at work.
     let context = &Context { wait: true, ..context.clone() };
     let try_once = || {
@@ -65,8 +73,14 @@ fn end(files: &Files, context: &Context, id: Txn, decide: impl Fn(&mut Transacti
         transaction.commit().map(|_| ended)
     };
     // The loser of a race may also have had the job's files cleared away from under it.
-    let may_have_lost = |result: &Result<Ended>| files.is_remote() && matches!(result, Err(Error::Overtaken(_) | Error::Damaged { .. } | Error::Refused(_)));
-    std::iter::repeat_with(try_once).take(TRIES - 1).find(|result| !may_have_lost(result)).unwrap_or_else(try_once)
+    let may_have_lost = |result: &Result<Ended>| {
+        files.is_remote()
+            && matches!(result, Err(Error::Overtaken(_) | Error::Damaged { .. } | Error::Refused(_)))
+    };
+    std::iter::repeat_with(try_once)
+        .take(TRIES - 1)
+        .find(|result| !may_have_lost(result))
+        .unwrap_or_else(try_once)
 }
 
 fn publish_winners(transaction: &mut Transaction, job: Txn) -> Result<Ended> {
@@ -77,7 +91,12 @@ fn publish_winners(transaction: &mut Transaction, job: Txn) -> Result<Ended> {
     let mut outcomes: Vec<Outcome> = maps.into_iter().flat_map(|done| done.outcomes).collect();
     outcomes.sort_unstable_by_key(|outcome| outcome.position);
     let remarks = plan.remarks.iter().chain(outcomes.iter().flat_map(|outcome| &outcome.remarks));
-    let mut ended = Ended { status: of_open_job(files, context, job, &plan)?, report: None, refusal: None, remarks: Announcer::shown(remarks) };
+    let mut ended = Ended {
+        status: of_open_job(files, context, job, &plan)?,
+        report: None,
+        refusal: None,
+        remarks: Announcer::shown(remarks),
+    };
 
     let mut report = plan.report.clone();
     let checked = check_store(transaction, &plan, &outcomes)
@@ -102,10 +121,16 @@ fn check_store(transaction: &Transaction, plan: &Plan, outcomes: &[Outcome]) -> 
     if transaction.ledger.banned().0.len() != plan.banned_keys {
         return refuse("keys have been removed for ever");
     }
-    let changed: Vec<&Entry> = transaction.ledger.entries().filter(|entry| entry.commit > plan.opened.number && entry.status != Status::Skipped).collect();
+    let changed: Vec<&Entry> = transaction
+        .ledger
+        .entries()
+        .filter(|entry| entry.commit > plan.opened.number && entry.status != Status::Skipped)
+        .collect();
     let numbers: HashSet<u64> = changed.iter().map(|entry| entry.number).collect();
-    let paths: HashSet<&str> = changed.iter().flat_map(|entry| entry.names()).map(|name| name.path.as_str()).collect();
-    let contents: HashSet<_> = changed.iter().filter_map(|entry| entry.content).filter(|content| content.length > 0).collect();
+    let paths: HashSet<&str> =
+        changed.iter().flat_map(|entry| entry.names()).map(|name| name.path.as_str()).collect();
+    let contents: HashSet<_> =
+        changed.iter().filter_map(|entry| entry.content).filter(|content| content.length > 0).collect();
     let clashes = |outcome: &&Outcome| {
         let path = outcome.entry.path().unwrap_or_default();
         matches!(outcome.verdict, Verdict::Grown(old) | Verdict::Replaces(old) if numbers.contains(&old))
@@ -113,7 +138,10 @@ fn check_store(transaction: &Transaction, plan: &Plan, outcomes: &[Outcome]) -> 
             || outcome.entry.content.is_some_and(|content| contents.contains(&content))
     };
     match outcomes.iter().find(clashes) {
-        Some(outcome) => refuse(&format!("another command has dealt with {} or its content", printable(outcome.entry.path().unwrap_or_default()))),
+        Some(outcome) => refuse(&format!(
+            "another command has dealt with {} or its content",
+            printable(outcome.entry.path().unwrap_or_default())
+        )),
         None => Ok(()),
     }
 }

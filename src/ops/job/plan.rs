@@ -81,9 +81,11 @@ pub struct Planned {
 
 pub fn plan(files: &Files, context: &Context, options: &PackOptions, tasks: Option<u32>) -> Result<Planned> {
     let mut inputs = find(files, context, options)?;
-    if let Some(pipe) = inputs.iter().find(|input| !input.source.can_be_read_again()) {
+    if let Some(pipe) = inputs.iter().find(|input| input.source.is_pipe()) {
         let name = crate::text::printable(&pipe.shown);
-        return Err(Error::Refused(format!("{name} is a pipe, which the tasks of a job cannot read; save it to a file first")));
+        return Err(Error::Refused(format!(
+            "{name} is a pipe, which the tasks of a job cannot read; save it to a file first"
+        )));
     }
     let mut transaction = Transaction::begin(files, context, Purpose::Add)?;
     options.layout.apply(&mut transaction, &inputs)?;
@@ -93,7 +95,9 @@ pub fn plan(files: &Files, context: &Context, options: &PackOptions, tasks: Opti
     let command = Hash128::of(&document::to_json(&command));
     for job in transaction.base.commit.open_jobs() {
         if let Some(plan) = damage(Plan::read(files, job))?.ok().filter(|plan| plan.command == command) {
-            context.progress.note(&format!("carrying on with job {job}, which has the same inputs and options"));
+            context
+                .progress
+                .note(&format!("carrying on with job {job}, which has the same inputs and options"));
             return Ok(plan.summary());
         }
     }
@@ -115,10 +119,15 @@ pub fn plan(files: &Files, context: &Context, options: &PackOptions, tasks: Opti
         report,
         remarks,
     };
-    let mut names = parallel::map(files.request_threads(context), &Vec::from_iter((0..).zip(&plan.maps)), |&(map, range)| {
-        let (name, inputs) = (Plan::inputs_name(job, map), &inputs[range.start as usize..range.end as usize]);
-        files.write(&name, &document::encode(&Inputs { inputs })).map(|()| name)
-    })?;
+    let mut names = parallel::map(
+        files.request_threads(context),
+        &Vec::from_iter((0..).zip(&plan.maps)),
+        |&(map, range)| {
+            let (name, inputs) =
+                (Plan::inputs_name(job, map), &inputs[range.start as usize..range.end as usize]);
+            files.write(&name, &document::encode(&Inputs { inputs })).map(|()| name)
+        },
+    )?;
     files.write(&Plan::name(job), &document::encode(&plan))?;
     names.push(Plan::name(job));
     files.sync(&names)?;

@@ -105,14 +105,26 @@ pub(super) fn of_open_job(files: &Files, context: &Context, job: Txn, plan: &Pla
     }
     let of_task = |&task: &Task| -> Result<TaskStatus> {
         let (Task::Map(number) | Task::Reduce(number), folder) = (task, task.folder(job));
-        let winner = files.document_if_present::<Receipt<IgnoredAny>>(&task.receipt(job))?.map(|receipt| receipt.attempt);
+        let winner = files
+            .document_if_present::<Receipt<IgnoredAny>>(&task.receipt(job))?
+            .map(|receipt| receipt.attempt);
         let attempts = notes.get(folder.as_str()).into_iter().flatten().map(|(&attempt, &state)| {
-            let failure = (state == AttemptState::Failed).then(|| files.document::<Failure>(&format!("{folder}/{attempt}.failed")));
+            let failure = (state == AttemptState::Failed)
+                .then(|| files.document::<Failure>(&format!("{folder}/{attempt}.failed")));
             let state = if winner.as_deref() == Some(attempt) { AttemptState::Won } else { state };
-            Ok(AttemptStatus { attempt: attempt.into(), state, error: failure.transpose()?.map(|failure| failure.error) })
+            Ok(AttemptStatus {
+                attempt: attempt.into(),
+                state,
+                error: failure.transpose()?.map(|failure| failure.error),
+            })
         });
         Ok(TaskStatus { task: number, attempts: attempts.collect::<Result<_>>()?, winner })
     };
     let of_tasks = |tasks: Vec<Task>| parallel::map(files.request_threads(context), &tasks, of_task);
-    Ok(JobStatus { job, state: State::Open, maps: of_tasks(plan.maps())?, reduces: of_tasks(plan.reduces())? })
+    Ok(JobStatus {
+        job,
+        state: State::Open,
+        maps: of_tasks(plan.maps())?,
+        reduces: of_tasks(plan.reduces())?,
+    })
 }

@@ -66,9 +66,18 @@ pub fn map(files: &Files, context: &Context, job: Txn, number: u32, id: Option<&
             may_skip_unreadable: attempt.unreadable_failures()? >= UNREADABLE_ATTEMPTS,
             done: Mutex::default(),
         };
-        let destination = Destination::shuffle(plan.opened.shape.layout, job, Shuffler::new(files, attempt.stem(), Vec::new()));
+        let destination = Destination::shuffle(
+            plan.opened.shape.layout,
+            job,
+            Shuffler::new(files, attempt.stem(), Vec::new()),
+        );
         let todo = std::iter::once(0..inputs.len()).collect();
-        let work = Work { inputs: &inputs, first_position: plan.maps[number as usize].start, todo, longest_task: Duration::MAX };
+        let work = Work {
+            inputs: &inputs,
+            first_position: plan.maps[number as usize].start,
+            todo,
+            longest_task: Duration::MAX,
+        };
         read_inputs(work, &examiner, &destination, context, &tracker)?;
         Ok(Mapped { shuffles: destination.save()?.shuffles, done: parallel::unlock(tracker.done) })
     })
@@ -84,7 +93,8 @@ impl Tracker for MapTracker<'_> {
     fn input_read(&self, outcome: &Outcome) -> Result<()> {
         let (entry, more) = (&outcome.entry, outcome.entry.more());
         if more.reason == Some(Reason::Unreadable) && !self.may_skip_unreadable {
-            let (path, detail) = (printable(entry.path().unwrap_or_default()), more.detail.as_deref().unwrap_or_default());
+            let (path, detail) =
+                (printable(entry.path().unwrap_or_default()), more.detail.as_deref().unwrap_or_default());
             return Err(Error::Unreadable(format!("{path}: {detail}")));
         }
         self.announcer.announce(&outcome.remarks);
@@ -111,9 +121,13 @@ pub fn reduce(files: &Files, context: &Context, job: Txn, reducer: u32, id: Opti
             shuffles.extend(map.shuffles);
         }
         context.progress.stage("reducing", Some(shuffles.iter().map(Shuffle::bytes).sum()));
-        let rewriter = Rewriter::new(files, &plan.opened, attempt.txn, &Context { threads: 1, ..context.clone() });
-        let segments = rewriter.rewrite(Shuffle::runs(&shuffles, files, reducer), |record| !dead.holds(record))?;
-        let written = |&(bucket, _): &(u32, Segment)| [FileKind::Data, FileKind::Index].map(|kind| plan.opened.shape.file(kind, bucket, attempt.txn).0);
+        let rewriter =
+            Rewriter::new(files, &plan.opened, attempt.txn, &Context { threads: 1, ..context.clone() });
+        let segments =
+            rewriter.rewrite(Shuffle::runs(&shuffles, files, reducer), |record| !dead.holds(record))?;
+        let written = |&(bucket, _): &(u32, Segment)| {
+            [FileKind::Data, FileKind::Index].map(|kind| plan.opened.shape.file(kind, bucket, attempt.txn).0)
+        };
         files.sync(&Vec::from_iter(segments.iter().flat_map(written)))?;
         Ok(segments)
     })
@@ -127,8 +141,12 @@ pub(super) fn receipts<T: DeserializeOwned + Send>(
     tasks: &[Task],
     shrink: impl Fn(T) -> T + Sync,
 ) -> Result<Vec<T>> {
-    parallel::map(files.request_threads(context), tasks, |task| match files.document_if_present::<Receipt<T>>(&task.receipt(job))? {
-        Some(receipt) => Ok(shrink(receipt.work)),
-        None => Err(Error::Refused(format!("{task} of job {job} is not done yet; `blobpack job status {job}` shows what is left to run"))),
+    parallel::map(files.request_threads(context), tasks, |task| {
+        match files.document_if_present::<Receipt<T>>(&task.receipt(job))? {
+            Some(receipt) => Ok(shrink(receipt.work)),
+            None => Err(Error::Refused(format!(
+                "{task} of job {job} is not done yet; `blobpack job status {job}` shows what is left to run"
+            ))),
+        }
     })
 }

@@ -32,9 +32,17 @@ pub struct Resumed {
 }
 
 /// Reads the checkpoint, if it is sound and of this very command, and none of its inputs has changed.
-pub fn resume(files: &Files, command: Hash128, inputs: &[Input], first_input: u64) -> Result<Option<Resumed>> {
+pub fn resume(
+    files: &Files,
+    command: Hash128,
+    inputs: &[Input],
+    first_input: u64,
+) -> Result<Option<Resumed>> {
     let found = damage(files.document_if_present::<Checkpoint>(CHECKPOINT))?.ok().flatten();
-    let Some(Checkpoint { next_input, receipts, saved, .. }) = found.filter(|found| found.command == command) else { return Ok(None) };
+    let Some(Checkpoint { next_input, receipts, saved, .. }) = found.filter(|found| found.command == command)
+    else {
+        return Ok(None);
+    };
     let mut done = Done::default();
     for name in &receipts {
         let Ok(receipt) = damage(files.document(name))? else { return Ok(None) };
@@ -59,7 +67,10 @@ pub fn resume(files: &Files, command: Hash128, inputs: &[Input], first_input: u6
 /// The parts of `whole` that lie between the ascending `numbers`.
 pub fn gaps(numbers: impl IntoIterator<Item = u64>, whole: Range<u64>) -> Vec<Range<u64>> {
     let mut start = whole.start;
-    let gaps = numbers.into_iter().chain([whole.end]).map(|number| std::mem::replace(&mut start, number + 1)..number);
+    let gaps = numbers
+        .into_iter()
+        .chain([whole.end])
+        .map(|number| std::mem::replace(&mut start, number + 1)..number);
     gaps.filter(|gap| !gap.is_empty()).collect()
 }
 
@@ -84,7 +95,12 @@ impl Saver<'_> {
         self.files.write(&name, &document::encode(&Receipt { outcomes, dead }))?;
         self.files.sync(std::slice::from_ref(&name))?;
         self.receipts.push(name);
-        let checkpoint = Checkpoint { command: self.command, next_input: self.next_input, receipts: self.receipts.clone(), saved };
+        let checkpoint = Checkpoint {
+            command: self.command,
+            next_input: self.next_input,
+            receipts: self.receipts.clone(),
+            saved,
+        };
         self.files.replace(CHECKPOINT, &document::encode(&checkpoint))
     }
 }

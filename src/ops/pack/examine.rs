@@ -33,8 +33,16 @@ pub struct Examiner<'a> {
 }
 
 impl Examiner<'_> {
-    pub fn examine(&self, input: &Input, position: u32, reader: &mut Reader, feed: &mut Feed<'_>, dead: &mut Dead) -> Result<Outcome> {
-        let mut prefixes: Vec<u64> = self.history.ancestors(input).iter().filter_map(|entry| Some(entry.content?.length)).collect();
+    pub fn examine(
+        &self,
+        input: &Input,
+        position: u32,
+        reader: &mut Reader,
+        feed: &mut Feed<'_>,
+        dead: &mut Dead,
+    ) -> Result<Outcome> {
+        let mut prefixes: Vec<u64> =
+            self.history.ancestors(input).iter().filter_map(|entry| Some(entry.content?.length)).collect();
         prefixes.sort_unstable();
         prefixes.dedup();
         let mut entry = Entry { number: self.first_number + u64::from(position), ..Entry::default() };
@@ -59,7 +67,8 @@ impl Examiner<'_> {
             self.progress.advance(bytes);
         };
         let keys_shown = if position < 3 { self.keys_shown } else { 0 };
-        let mut intake = Intake::new(feed, self.banned, dead, entry.number).keeping(self.rules.salvage, keys_shown);
+        let mut intake =
+            Intake::new(feed, self.banned, dead, entry.number).keeping(self.rules.salvage, keys_shown);
         let reading = reader.read(input, &prefixes, Some(&mut intake), &advance)?;
         self.progress.advance(size(input).saturating_sub(taken.get()));
         self.check_key_option(&reading)?;
@@ -78,14 +87,24 @@ impl Examiner<'_> {
         }
         let mut outcome = self.outcome(input, position, reading, entry, verdict);
         if !first_keys.is_empty() {
-            outcome.remarks.push(Remark::Note(format!("first keys of {}: {}", printable(&input.shown), first_keys.join(", "))));
+            outcome.remarks.push(Remark::Note(format!(
+                "first keys of {}: {}",
+                printable(&input.shown),
+                first_keys.join(", ")
+            )));
         }
         Ok(outcome)
     }
 
     fn judge(&self, input: &Input, reading: &Reading, entry: &Entry, reader: &mut Reader) -> Verdict {
         match (entry.content, &reading.fault) {
-            (Some(content), fault) => self.history.judge(input, reading, content, fault.as_ref().map(|_| entry.totals.records), reader),
+            (Some(content), fault) => self.history.judge(
+                input,
+                reading,
+                content,
+                fault.as_ref().map(|_| entry.totals.records),
+                reader,
+            ),
             (None, Some(fault)) => Verdict::Skipped(Box::new(fault.clone())),
             (None, None) => Verdict::New,
         }
@@ -93,7 +112,9 @@ impl Examiner<'_> {
 
     /// Falling back to the default key would quietly mix two kinds of keys in one store.
     fn check_key_option(&self, reading: &Reading) -> Result<()> {
-        let Some(format) = reading.format.filter(|_| !self.key_options.is_empty()).map(word) else { return Ok(()) };
+        let Some(format) = reading.format.filter(|_| !self.key_options.is_empty()).map(word) else {
+            return Ok(());
+        };
         match self.key_options.get(&format).filter(|_| self.read.key_option().is_none()) {
             None => Ok(()),
             Some(option) => Err(Error::Refused(format!(
@@ -103,12 +124,20 @@ impl Examiner<'_> {
         }
     }
 
-    fn outcome(&self, input: &Input, position: u32, reading: Reading, mut entry: Entry, verdict: Verdict) -> Outcome {
+    fn outcome(
+        &self,
+        input: &Input,
+        position: u32,
+        reading: Reading,
+        mut entry: Entry,
+        verdict: Verdict,
+    ) -> Outcome {
         let shown = || printable(&input.shown);
         let mut more = More { key: input.key.as_deref().map(Hash128::of), ..More::default() };
         let mut remarks = Vec::new();
         let mut left_out = |how: &str, Fault { reason, detail, excerpt }: &Fault| {
-            let excerpt = excerpt.as_ref().map_or(String::new(), |excerpt| format!("\n  it starts: {excerpt}"));
+            let excerpt =
+                excerpt.as_ref().map_or(String::new(), |excerpt| format!("\n  it starts: {excerpt}"));
             remarks.push(Remark::LeftOut(format!("{how} {}: {}: {detail}{excerpt}", shown(), word(reason))));
             (more.reason, more.detail) = (Some(*reason), Some(detail.clone()));
         };
@@ -125,12 +154,16 @@ impl Examiner<'_> {
         }
         if verdict.keeps_records() {
             let bad = reading.rejected.iter().take(BAD_RECORDS_SHOWN);
-            remarks.extend(bad.map(|bad| Remark::BadRecord(format!("{}:{}: bad record: {}", shown(), bad.line, bad.reason))));
+            remarks.extend(bad.map(|bad| {
+                Remark::BadRecord(format!("{}:{}: bad record: {}", shown(), bad.line, bad.reason))
+            }));
             remarks.extend(reading.notes.iter().map(|note| Remark::Note(format!("{}: {note}", shown()))));
-            (more.bad_records, more.rejected, more.header) = (reading.bad_records, reading.rejected, reading.header);
+            (more.bad_records, more.rejected, more.header) =
+                (reading.bad_records, reading.rejected, reading.header);
         }
         entry.name = input.path.clone().map(|path| Name { path, stamp: reading.stamp.or(input.stamp) });
-        (entry.format, entry.text, entry.options) = (reading.format, reading.is_text, self.history.options().into());
+        (entry.format, entry.text, entry.options) =
+            (reading.format, reading.is_text, self.history.options().into());
         entry.more = (more != More::default()).then(|| Box::new(more));
         if input.key.as_ref().is_some_and(|key| self.banned.holds(key)) {
             entry.erase_names();

@@ -55,7 +55,9 @@ impl<'a, 'f> Intake<'a, 'f> {
     }
 
     pub fn digest(&self) -> Option<Digest> {
-        self.hasher.as_ref().map(|hasher| Digest { length: self.totals.value_bytes, hash: hasher.finish_128() })
+        self.hasher
+            .as_ref()
+            .map(|hasher| Digest { length: self.totals.value_bytes, hash: hasher.finish_128() })
     }
 
     /// Leaves no record of the input behind.

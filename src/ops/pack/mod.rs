@@ -43,7 +43,7 @@ pub fn pack(files: &Files, context: &Context, options: &PackOptions) -> Result<R
     let (destination, resumed) = carry_on(&mut transaction, command, &inputs)?;
     let first_number = transaction.reserve_inputs(inputs.len() as u64);
     // What a pipe gave cannot be checked, nor read again.
-    let saver = inputs.iter().all(|input| input.source.can_be_read_again()).then(|| Saver {
+    let saver = inputs.iter().all(|input| !input.source.is_pipe()).then(|| Saver {
         files,
         txn: transaction.txn(),
         command,
@@ -51,8 +51,17 @@ pub fn pack(files: &Files, context: &Context, options: &PackOptions) -> Result<R
         receipts: resumed.1,
     });
     let run = Run { options, context, announcer, destination: &destination };
-    let read = run.read(&inputs, (&transaction.ledger, &transaction.base.commit), first_number, report, resumed.0, saver);
-    let concluded = read.and_then(|(report, done)| report.conclude(&options.rules, transaction.is_new_store()).map(|()| (report, done)));
+    let read = run.read(
+        &inputs,
+        (&transaction.ledger, &transaction.base.commit),
+        first_number,
+        report,
+        resumed.0,
+        saver,
+    );
+    let concluded = read.and_then(|(report, done)| {
+        report.conclude(&options.rules, transaction.is_new_store()).map(|()| (report, done))
+    });
     // A refusal would only be met again, whereas after a full disk or a lost connection the work is worth keeping.
     if matches!(concluded, Err(Error::Refused(_))) {
         transaction.start_afresh()?;
@@ -65,7 +74,8 @@ pub fn pack(files: &Files, context: &Context, options: &PackOptions) -> Result<R
         _ => Err(error),
     })?;
     settle::settle(&mut transaction, done.outcomes, &options.read, &report)?;
-    if transaction.ledger.is_changed() || transaction.next.compression != transaction.base.commit.compression {
+    if transaction.ledger.is_changed() || transaction.next.compression != transaction.base.commit.compression
+    {
         transaction.commit()?;
     }
     Ok(report)
@@ -82,7 +92,12 @@ pub fn dry_run(files: &Files, context: &Context, options: &PackOptions) -> Resul
     let ledger = snapshot.as_ref().map(Ledger::read).transpose()?.unwrap_or_default();
     let commit = snapshot.map_or_else(|| Commit::empty(layout), |snapshot| snapshot.commit);
     let (report, remarks) = drop_unchanged(&mut inputs, &ledger, options);
-    let run = Run { options, context, announcer: Announcer::new(&*context.progress), destination: &Destination::nowhere(layout) };
+    let run = Run {
+        options,
+        context,
+        announcer: Announcer::new(&*context.progress),
+        destination: &Destination::nowhere(layout),
+    };
     run.announcer.announce(&remarks);
     let (report, _) = run.read(&inputs, (&ledger, &commit), 0, report, Done::default(), None)?;
     report.conclude(&options.rules, commit.number == 0)?;
@@ -98,13 +113,21 @@ pub(super) fn find(files: &Files, context: &Context, options: &PackOptions) -> R
 }
 
 /// Takes out the inputs that need not be read, and starts the report.
-pub(super) fn drop_unchanged(inputs: &mut Vec<Input>, ledger: &Ledger, options: &PackOptions) -> (Report, Vec<Remark>) {
+pub(super) fn drop_unchanged(
+    inputs: &mut Vec<Input>,
+    ledger: &Ledger,
+    options: &PackOptions,
+) -> (Report, Vec<Remark>) {
     let (history, found) = (History::new(ledger, &options.rules, options.read.signature()), inputs.len());
     let mut remarks = Vec::new();
     inputs.retain(|input| {
         let Some(entry) = history.unchanged(input) else { return true };
         if let (Status::Skipped, Some(reason)) = (entry.status, entry.more().reason) {
-            remarks.push(Remark::Note(format!("{} is on record as {} and has not changed", printable(&input.shown), word(reason))));
+            remarks.push(Remark::Note(format!(
+                "{} is on record as {} and has not changed",
+                printable(&input.shown),
+                word(reason)
+            )));
         }
         false
     });
@@ -115,11 +138,23 @@ pub(super) fn drop_unchanged(inputs: &mut Vec<Input>, ledger: &Ledger, options: 
 fn fingerprint(transaction: &Transaction, options: &PackOptions, inputs: &[Input]) -> Hash128 {
     let paths: Vec<_> = inputs.iter().map(|input| (&input.path, &input.key)).collect();
     let (base, next) = (&transaction.base.commit, &transaction.next);
-    Hash128::of(&document::to_json(&(base.txn, next.number, next.shape, next.compression, &options.read, &options.rules, paths)))
+    Hash128::of(&document::to_json(&(
+        base.txn,
+        next.number,
+        next.shape,
+        next.compression,
+        &options.read,
+        &options.rules,
+        paths,
+    )))
 }
 
 /// Takes up the checkpoint if it fits, and otherwise starts afresh.
-fn carry_on(transaction: &mut Transaction, command: Hash128, inputs: &[Input]) -> Result<(Destination, (Done, Vec<String>))> {
+fn carry_on(
+    transaction: &mut Transaction,
+    command: Hash128,
+    inputs: &[Input],
+) -> Result<(Destination, (Done, Vec<String>))> {
     let resumed = checkpoint::resume(transaction.files(), command, inputs, transaction.next.next_input)?;
     if let Some(Resumed { done, saved, next_input, receipts }) = resumed
         && let Ok(destination) = damage(Destination::new(transaction, saved))?
@@ -164,7 +199,9 @@ impl Run<'_> {
         };
         let mut positions: Vec<u64> = done.outcomes.iter().map(|outcome| outcome.position.into()).collect();
         positions.sort_unstable();
-        let todo = checkpoint::gaps(positions, 0..inputs.len() as u64).into_iter().map(|gap| gap.start as usize..gap.end as usize);
+        let todo = checkpoint::gaps(positions, 0..inputs.len() as u64)
+            .into_iter()
+            .map(|gap| gap.start as usize..gap.end as usize);
         let longest_task = if saver.is_some() { self.context.checkpoint_every } else { Duration::MAX };
         let log = Log { saved: done.outcomes.len(), saved_at: Instant::now(), done, saver };
         let tracking = Tracking { run: self, report: Mutex::new(report), log: Mutex::new(log) };

@@ -14,7 +14,7 @@ use crate::store::Transaction;
 pub struct PackOptions {
     #[command(flatten)]
     pub find: FindOptions,
-    #[command(flatten, next_help_heading = "Reading")]
+    #[command(flatten)]
     pub read: ReadOptions,
     #[command(flatten, next_help_heading = "Bad and changed inputs")]
     pub rules: Rules,
@@ -76,7 +76,9 @@ impl FromStr for Limit {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let limit = match text.strip_suffix('%') {
-            Some(percent) => percent.parse().ok().filter(|percent| (0.0..=100.0).contains(percent)).map(Self::Percent),
+            Some(percent) => {
+                percent.parse().ok().filter(|percent| (0.0..=100.0).contains(percent)).map(Self::Percent)
+            }
             None => text.parse().ok().map(Self::Count),
         };
         limit.ok_or("a limit is a count such as 10, or a share such as 0.5%")
@@ -100,11 +102,23 @@ pub struct LayoutOptions {
 
 impl LayoutOptions {
     /// The layout of a store that has one already, or else of a new one for these inputs.
-    pub fn settle(&self, existing: Option<Layout>, hash: crate::route::Hash, inputs: &[Input]) -> Result<Layout> {
+    pub fn settle(
+        &self,
+        existing: Option<Layout>,
+        hash: crate::route::Hash,
+        inputs: &[Input],
+    ) -> Result<Layout> {
         let Some(layout) = existing else {
-            return Layout::choose(hash, self.buckets, self.reducers, Layout::usual_buckets(total_size(inputs)));
+            return Layout::choose(
+                hash,
+                self.buckets,
+                self.reducers,
+                Layout::usual_buckets(total_size(inputs)),
+            );
         };
-        for (name, asked, has) in [("buckets", self.buckets, layout.buckets), ("reducers", self.reducers, layout.reducers)] {
+        for (name, asked, has) in
+            [("buckets", self.buckets, layout.buckets), ("reducers", self.reducers, layout.reducers)]
+        {
             if let Some(asked) = asked.filter(|&asked| asked != has) {
                 return Err(Error::Refused(format!(
                     "the store has {has} {name}, not {asked}; leave --{name} out, or change it with `blobpack compact --{name} {asked}`"

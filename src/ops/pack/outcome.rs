@@ -73,7 +73,9 @@ impl<'a> Announcer<'a> {
                     self.progress.skipped();
                     self.progress.warn(text);
                 }
-                Remark::BadRecord(text) if self.bad_records.fetch_add(1, Relaxed) < MOST_SHOWN => self.progress.warn(text),
+                Remark::BadRecord(text) if self.bad_records.fetch_add(1, Relaxed) < MOST_SHOWN => {
+                    self.progress.warn(text)
+                }
                 Remark::BadRecord(_) => {}
                 Remark::Note(text) => match self.notes.fetch_add(1, Relaxed) {
                     ..MOST_SHOWN => self.progress.note(text),

@@ -38,7 +38,12 @@ pub struct Report {
 
 impl Report {
     pub fn new(found: u64, to_read: u64, key_option: Option<String>) -> Self {
-        Self { found, inputs: Counts { unchanged: found - to_read, ..Counts::default() }, key_option, ..Self::default() }
+        Self {
+            found,
+            inputs: Counts { unchanged: found - to_read, ..Counts::default() },
+            key_option,
+            ..Self::default()
+        }
     }
 
     /// Counts an input, and fails as soon as a limit is sure to be passed.
@@ -62,7 +67,8 @@ impl Report {
             }
         }
         self.bad_inputs += u64::from(is_bad);
-        self.is_incomplete |= (is_bad && rules.max_bad_inputs.is_none()) || (self.bad_records > 0 && rules.max_bad_records.is_none());
+        self.is_incomplete |= (is_bad && rules.max_bad_inputs.is_none())
+            || (self.bad_records > 0 && rules.max_bad_records.is_none());
         check(rules.max_bad_inputs, "input", self.bad_inputs, self.found)?;
         check(rules.max_bad_records, "record", self.bad_records, u64::MAX)
     }
@@ -72,7 +78,9 @@ impl Report {
         check(rules.max_bad_records, "record", self.bad_records, self.bad_records + self.totals.records)?;
         if is_new_store && self.inputs.packed + self.inputs.salvaged == 0 {
             let cause = if self.found == 0 { "no input was found" } else { "no input could be read" };
-            return Err(Error::Refused(format!("{cause}, so no store was made; check the paths and the reading options")));
+            return Err(Error::Refused(format!(
+                "{cause}, so no store was made; check the paths and the reading options"
+            )));
         }
         Ok(())
     }
@@ -83,5 +91,7 @@ fn check(limit: Option<Limit>, noun: &str, bad: u64, all: u64) -> Result<()> {
         return Ok(());
     }
     let bad = counted(bad, &format!("bad {noun}"));
-    Err(Error::Refused(format!("{bad}: more than --max-bad-{noun}s allows, so nothing was committed; mend the inputs or raise the limit")))
+    Err(Error::Refused(format!(
+        "{bad}: more than --max-bad-{noun}s allows, so nothing was committed; mend the inputs or raise the limit"
+    )))
 }

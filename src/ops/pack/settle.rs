@@ -13,9 +13,17 @@ use crate::store::Transaction;
 use crate::store::ledger::{Content, Entry, Ledger, Name, Status};
 use crate::text::word;
 
-pub fn settle(transaction: &mut Transaction, mut outcomes: Vec<Outcome>, read: &ReadOptions, report: &Report) -> Result<()> {
+pub fn settle(
+    transaction: &mut Transaction,
+    mut outcomes: Vec<Outcome>,
+    read: &ReadOptions,
+    report: &Report,
+) -> Result<()> {
     if let Some(option) = &report.key_option {
-        transaction.next.key_options.extend(report.formats.iter().map(|format| (word(format), option.clone())));
+        transaction
+            .next
+            .key_options
+            .extend(report.formats.iter().map(|format| (word(format), option.clone())));
     }
     outcomes.sort_unstable_by_key(|outcome| outcome.position);
     forget_earlier_skips(&mut transaction.ledger, &outcomes);
@@ -56,32 +64,46 @@ fn remember(entry: &mut Entry, path: &str) {
 /// The ledger says how each input stands now, so a new result takes the place of an earlier skip.
 fn forget_earlier_skips(ledger: &mut Ledger, outcomes: &[Outcome]) {
     let skips = ledger.entries().filter(|entry| entry.status == Status::Skipped);
-    let mut skips: HashMap<&str, u64> = skips.filter_map(|entry| Some((entry.path()?, entry.number))).collect();
-    let outdated: Vec<u64> = outcomes.iter().filter_map(|outcome| skips.remove(outcome.entry.path()?)).collect();
+    let mut skips: HashMap<&str, u64> =
+        skips.filter_map(|entry| Some((entry.path()?, entry.number))).collect();
+    let outdated: Vec<u64> =
+        outcomes.iter().filter_map(|outcome| skips.remove(outcome.entry.path()?)).collect();
     outdated.into_iter().for_each(|number| ledger.forget(number));
 }
 
 /// Notes where known content was found, and returns the entries that are now at another path.
 fn learn_names(ledger: &mut Ledger, outcomes: &[Outcome], reader: &mut Reader) -> HashSet<u64> {
     let known = outcomes.iter().filter(|outcome| outcome.verdict == Verdict::Known);
-    let known: Vec<(&Entry, &Name)> = known.filter_map(|outcome| Some((&outcome.entry, outcome.entry.name.as_ref()?))).collect();
+    let known: Vec<(&Entry, &Name)> =
+        known.filter_map(|outcome| Some((&outcome.entry, outcome.entry.name.as_ref()?))).collect();
     let mut moved = HashSet::default();
     let Some((first, _)) = known.first() else { return moved };
 
     // Equal files that move together are paired with their entries in order.
     let (mut by_path, mut by_time) = (HashMap::default(), HashMap::<_, VecDeque<u64>>::default());
-    let mut entries: Vec<&Entry> = ledger.entries().filter(|entry| entry.status != Status::Skipped && entry.options == first.options).collect();
+    let mut entries: Vec<&Entry> = ledger
+        .entries()
+        .filter(|entry| entry.status != Status::Skipped && entry.options == first.options)
+        .collect();
     entries.sort_by_key(|entry| !entry.status.is_live());
     for entry in entries {
         for name in entry.names() {
             by_path.entry((entry.content, name.path.clone())).or_insert(entry.number);
-            by_time.entry((entry.content, name.stamp.map(|stamp| stamp.modified))).or_default().push_back(entry.number);
+            by_time
+                .entry((entry.content, name.stamp.map(|stamp| stamp.modified)))
+                .or_default()
+                .push_back(entry.number);
         }
     }
     for (seen, name) in known {
         let same_time = by_time.get_mut(&(seen.content, name.stamp.map(|stamp| stamp.modified)));
-        let paired = || same_time.and_then(|queue| if queue.len() > 1 { queue.pop_front() } else { queue.front().copied() });
-        let Some(number) = by_path.get(&(seen.content, name.path.clone())).copied().or_else(paired) else { continue };
+        let paired = || {
+            same_time
+                .and_then(|queue| if queue.len() > 1 { queue.pop_front() } else { queue.front().copied() })
+        };
+        let Some(number) = by_path.get(&(seen.content, name.path.clone())).copied().or_else(paired) else {
+            continue;
+        };
         ledger.update(number, |entry| {
             if rename(entry, name, reader) {
                 moved.insert(number);
@@ -95,7 +117,9 @@ fn learn_names(ledger: &mut Ledger, outcomes: &[Outcome], reader: &mut Reader) -
 fn rename(entry: &mut Entry, name: &Name, reader: &mut Reader) -> bool {
     let mut names: Vec<Name> = entry.names().cloned().collect();
     let same_path = names.iter().position(|old| old.path == name.path);
-    let left = match same_path.or_else(|| names.iter().take(8).position(|old| reader.stamp_of(&old.path) != old.stamp)) {
+    let left = match same_path
+        .or_else(|| names.iter().take(8).position(|old| reader.stamp_of(&old.path) != old.stamp))
+    {
         Some(at) => Some(std::mem::replace(&mut names[at], name.clone())),
         None => None,
     };

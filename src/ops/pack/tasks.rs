@@ -47,7 +47,8 @@ impl Board {
             tasks[free].1 = true;
             return Some(free);
         }
-        let (longest, _) = tasks.iter_mut().filter(|(left, _)| !left.is_empty()).max_by_key(|(left, _)| left.len())?;
+        let (longest, _) =
+            tasks.iter_mut().filter(|(left, _)| !left.is_empty()).max_by_key(|(left, _)| left.len())?;
         let back = longest.start + longest.len() / 2..longest.end;
         longest.end = back.start;
         tasks.push((back, true));
@@ -59,11 +60,22 @@ impl Board {
     }
 }
 
-pub fn read_inputs(work: Work<'_>, examiner: &Examiner<'_>, destination: &Destination, context: &Context, tracker: &dyn Tracker) -> Result<()> {
-    let is_sized = work.inputs.iter().all(|input| input.source.can_be_read_again());
-    context.progress.stage("packing", is_sized.then(|| work.todo.iter().map(|range| total_size(&work.inputs[range.clone()])).sum()));
+pub fn read_inputs(
+    work: Work<'_>,
+    examiner: &Examiner<'_>,
+    destination: &Destination,
+    context: &Context,
+    tracker: &dyn Tracker,
+) -> Result<()> {
+    let is_sized = work.inputs.iter().all(|input| !input.source.is_pipe());
+    context.progress.stage(
+        "packing",
+        is_sized.then(|| work.todo.iter().map(|range| total_size(&work.inputs[range.clone()])).sum()),
+    );
     let board = Board { tasks: Mutex::new(work.todo.into_iter().map(|range| (range, false)).collect()) };
-    let arenas = (context.memory / 4 * 3).saturating_sub(work.inputs.len() * MEMORY_PER_INPUT / 2).max(context.memory / 2);
+    let arenas = (context.memory / 4 * 3)
+        .saturating_sub(work.inputs.len() * MEMORY_PER_INPUT / 2)
+        .max(context.memory / 2);
     load(destination, context.threads, arenas, |feed| {
         let mut reader = Reader::new(examiner.read)?;
         while let Some(task) = board.claim() {
@@ -74,7 +86,8 @@ pub fn read_inputs(work: Work<'_>, examiner: &Examiner<'_>, destination: &Destin
                 if done.outcomes.is_empty() {
                     feed.begin_task(position)?;
                 }
-                let outcome = examiner.examine(&work.inputs[at], position, &mut reader, feed, &mut done.dead)?;
+                let outcome =
+                    examiner.examine(&work.inputs[at], position, &mut reader, feed, &mut done.dead)?;
                 tracker.input_read(&outcome)?;
                 done.outcomes.push(outcome);
                 if started.elapsed() >= work.longest_task {

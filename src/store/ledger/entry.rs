@@ -152,6 +152,9 @@ impl Entry {
     /// Forgets all that may spell out a key. The content's hash stays, so the file is still known.
     pub fn erase_names(&mut self) {
         self.name = None;
-        self.more = self.more.take().map(|more| Box::new(More { origin: more.origin, reason: more.reason, ..More::default() }));
+        self.more = self
+            .more
+            .take()
+            .map(|more| Box::new(More { origin: more.origin, reason: more.reason, ..More::default() }));
     }
 }

@@ -1,0 +1,203 @@
+//! The commands and the options that they share. Help, man pages and completions all come from here.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+
+use clap::{Args, Parser, Subcommand};
+
+use super::{get, inputs, job, list, pack, stat, upkeep, verify};
+use crate::ops::pack::LayoutOptions;
+use crate::text::parse_size;
+
+pub const STORE_VARIABLE: &str = "BLOBPACK_STORE";
+pub const USUAL_STORE: &str = "blobpack.store";
+
+/// Pack many files of keyed records into a few, and get every value of any key back at once
+#[derive(Parser)]
+#[command(
+    name = "blobpack",
+    version,
+    max_term_width = 110,
+    after_help = "\
+Examples:
+  blobpack pack logs/ --key user.id
+  blobpack get u-1842 | jq .path
+  blobpack verify
+
+Exit status:
+  0  all done, or nothing to do
+  1  the answer is no: a key is absent, or verify found damage
+  2  failed, or wrongly called; the store is as it was
+  3  committed, but something was left out, and stderr says what"
+)]
+pub struct Arguments {
+    #[command(flatten)]
+    pub global: Global,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Options for every command", next_display_order = 900)]
+pub struct Global {
+    /// The store: a folder, s3://bucket/prefix or hdfs://host:port/path
+    #[arg(short, long, global = true, env = STORE_VARIABLE, hide_env_values = true, default_value = USUAL_STORE)]
+    pub store: OsString,
+
+    /// How many threads to use [default: one for each core]
+    #[arg(short = 'j', long, global = true, value_name = "N")]
+    pub threads: Option<NonZeroUsize>,
+
+    /// How much memory to use, such as 512M [default: 128M a thread, at most half of the machine's]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size)]
+    pub memory: Option<u64>,
+
+    /// If another writer is at work, wait for it instead of failing
+    #[arg(long, global = true)]
+    pub wait: bool,
+
+    /// Report as JSON on stdout: one object, or one a line for a listing
+    #[arg(long, global = true)]
+    pub json: bool,
+
+    /// Print only warnings and errors on stderr
+    #[arg(short, long, global = true)]
+    pub quiet: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Add the records of files, folders or stdin to the store
+    ///
+    /// All inputs go in with one commit. A corrupt input is left out whole and reported. Running it
+    /// again adds only what is new, and an interrupted run carries on where it was.
+    #[command(after_help = "\
+Examples:
+  blobpack pack logs/ --key user.id
+  blobpack pack parts/ --decode base64 --max-bad-inputs 1%
+  blobpack pack /var/log/nginx --include 'access.log*' --key-regex '^(\\S+)' --on-change append
+  psql -Atc 'select ...' | blobpack pack -d '|' --name export-2027-01-02")]
+    Pack(Box<pack::Arguments>),
+
+    /// Print every value of each key
+    ///
+    /// Keys come in the order asked, and each key's values in input order. An absent key is named on
+    /// stderr and makes the status 1; the others are still printed.
+    #[command(after_help = "\
+Examples:
+  blobpack get u-1842 | jq .path
+  blobpack get photo-17 --label jpg --last > photo.jpg
+  cut -f1 wanted.tsv | blobpack get --keys-from - --to tsv")]
+    Get(get::Arguments),
+
+    /// Print every record, with each key's values together
+    #[command(after_help = "\
+Examples:
+  blobpack dump | gzip > all.tsv.gz
+  blobpack dump --shard 0/8 --to tar > shard-0.tar
+  blobpack dump --to cdb | cdb -c all.cdb")]
+    Dump(list::DumpArguments),
+
+    /// List each key once
+    #[command(after_help = "\
+Examples:
+  blobpack ls --prefix u-18
+  blobpack ls -l | sort -t $'\\t' -k2,2nr | head
+  blobpack ls --values --json")]
+    Ls(list::LsArguments),
+
+    /// Show the store's totals and layout, or where one key's values lie
+    #[command(after_help = "\
+Examples:
+  blobpack stat --json | jq .records
+  blobpack stat u-1842")]
+    Stat(stat::Arguments),
+
+    /// List what became of each input
+    #[command(after_help = "\
+Examples:
+  blobpack inputs --status skipped
+  blobpack inputs --bad-records
+  blobpack inputs --status damaged --paths | blobpack pack --files-from -")]
+    Inputs(inputs::Arguments),
+
+    /// Check every byte of the store, and list any damage
+    #[command(after_help = "\
+Examples:
+  blobpack verify
+  blobpack verify --shard 3/8 --json")]
+    Verify(verify::Arguments),
+
+    /// Bring each key's values together, drop dead bytes, or change the layout
+    ///
+    /// It needs free space for a second copy of the store, and for a third if the layout changes.
+    #[command(after_help = "\
+Examples:
+  blobpack compact
+  blobpack compact --buckets 1024 --compress zstd:9")]
+    Compact(LayoutOptions),
+
+    /// Take out keys or inputs, and erase their bytes
+    #[command(after_help = "\
+Examples:
+  blobpack rm u-1842 --forever
+  blobpack rm --keys-from erasure-requests.txt --ignore-missing
+  blobpack rm --input 'logs/2026-*'")]
+    Rm(upkeep::RmArguments),
+
+    /// Append other stores, passing over the inputs that are here already
+    ///
+    /// Into a new store this makes a consistent backup, even of a store that is being written, and
+    /// running it again adds what is new. It does not pass on what `rm` has taken out since.
+    #[command(after_help = "\
+Examples:
+  blobpack -s all.store merge january.store february.store
+  blobpack -s /backup/logs.store merge logs.store")]
+    Merge(upkeep::MergeArguments),
+
+    /// Rebuild damaged files from what is sound
+    ///
+    /// Inputs that have lost records are marked as damaged, and packing them again makes the store
+    /// whole. Damaged files are kept in the store's folder `damaged`.
+    #[command(after_help = "\
+Examples:
+  blobpack repair
+  blobpack -s ruined.store repair --into recovered.store")]
+    Repair(upkeep::RepairArguments),
+
+    /// Pack in steps that a cluster can run, retry, and run twice at once
+    #[command(
+        subcommand,
+        after_help = "\
+Example:
+  blobpack job plan logs/ --key user.id --tasks 16 --json > plan.json
+  job=$(jq -r .job plan.json)
+  seq 0 $(jq '.maps - 1' plan.json) | xargs -P 4 -n 1 blobpack job map $job
+  seq 0 $(jq '.reduces - 1' plan.json) | xargs -P 4 -n 1 blobpack job reduce $job
+  blobpack job commit $job"
+    )]
+    Job(job::Step),
+
+    /// Print a script that completes commands and options in a shell
+    #[command(after_help = "\
+Example:
+  blobpack completions bash > ~/.local/share/bash-completion/completions/blobpack")]
+    Completions {
+        /// The shell to complete for
+        shell: clap_complete::Shell,
+    },
+}
+
+impl Command {
+    pub fn writes(&self) -> bool {
+        matches!(
+            self,
+            Self::Pack(_) | Self::Compact(_) | Self::Rm(_) | Self::Merge(_) | Self::Repair(_) | Self::Job(_)
+        )
+    }
+
+    /// Whether stdout is in use while the work goes on.
+    pub fn prints_data(&self) -> bool {
+        matches!(self, Self::Get(_) | Self::Dump(_) | Self::Ls(_))
+    }
+}

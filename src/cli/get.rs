@@ -1,0 +1,91 @@
+//! `blobpack get`.
+
+use std::io::{self, IsTerminal, Write};
+
+use anyhow::{Result, bail};
+
+use super::key_reader::{KeyArguments, KeyReader};
+use super::{Exit, Session};
+use crate::Error;
+use crate::context::Progress;
+use crate::ops::get::{Pick, Printer, get};
+use crate::output::{Count, KeyStyle, Output, OutputFormat, OutputOptions};
+use crate::text::{counted, shortened};
+
+/// With `--to batch` the answer says what is absent, and a program may never read stderr.
+const ABSENT_NAMED_IN_BATCH: u64 = 20;
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("wanted").required(true).multiple(true))]
+pub struct Arguments {
+    #[command(flatten)]
+    keys: KeyArguments,
+    #[command(flatten)]
+    pick: Pick,
+
+    /// Print how many values each key has; with --to tsv or --json, after the key
+    #[arg(long)]
+    count: bool,
+
+    #[command(flatten)]
+    output: OutputOptions,
+}
+
+pub fn run(session: &Session, Arguments { keys, pick, count, output }: Arguments) -> Result<Exit> {
+    let output = with_json(session, output);
+    let count_style = match output.to.filter(|_| count) {
+        None | Some(OutputFormat::Values) => None,
+        Some(OutputFormat::Tsv) => Some(KeyStyle::Line),
+        Some(OutputFormat::Jsonl) => Some(KeyStyle::Json),
+        Some(_) => bail!("--count prints numbers, and works only with --to tsv or --to jsonl"),
+    };
+    let to_terminal = io::stdout().is_terminal();
+    let open = || {
+        if count {
+            Ok(Box::new(Count(count_style)) as Box<dyn Output>)
+        } else {
+            output.open(OutputFormat::Values, to_terminal)
+        }
+    };
+    let (printer, is_batch) = (Printer::new(&open)?, output.to == Some(OutputFormat::Batch));
+    let store = session.open()?;
+    // A line with no answer would put a program and its answers out of step.
+    let mut reader = KeyReader::new(&keys, is_batch)?;
+    if keys.keys_from.is_some() && !is_batch {
+        session.console.stage("getting", None);
+    }
+
+    let (mut absent, most_named) = (0, if is_batch { ABSENT_NAMED_IN_BATCH } else { u64::MAX });
+    let what = if pick.is_everything() { "no such key" } else { "no such value for key" };
+    let mut report_absent = |key: &[u8]| {
+        absent += 1;
+        if absent <= most_named {
+            session.console.say(&format!("{what}: {}", shortened(key)));
+        }
+    };
+    session.print(|out| {
+        while let Some(batch) =
+            Some(reader.batch(session.context.memory, false)?).filter(|batch| !batch.is_empty())
+        {
+            get(&store.snapshot, &store.context, &batch, &pick, &printer, out, &mut report_absent)?;
+            out.flush().map_err(Error::Output)?;
+        }
+        finish(session, printer, out)
+    })?;
+    if absent > most_named {
+        session.console.say(&format!("{} absent in all", counted(absent, "key")));
+    }
+    Ok(Exit::No.when(absent > 0))
+}
+
+/// `--json` stands for `--to jsonl`.
+pub fn with_json(session: &Session, output: OutputOptions) -> OutputOptions {
+    OutputOptions { to: output.to.or(session.json.then_some(OutputFormat::Jsonl)), ..output }
+}
+
+pub fn finish(session: &Session, printer: Printer<'_>, out: &mut (impl Write + Send)) -> crate::Result<()> {
+    if printer.finish(out)? {
+        session.console.note("several blobs were written end to end; keep them apart with --nth N, --to tar, --to files or --to batch");
+    }
+    Ok(())
+}

@@ -1,0 +1,75 @@
+//! `blobpack pack`.
+
+use anyhow::Result;
+use indicatif::{HumanBytes, HumanCount};
+use serde_json::json;
+
+use super::{Exit, Session};
+use crate::ops::pack::{PackOptions, Report, dry_run, pack};
+use crate::ops::stat::stat;
+use crate::text::{counted, printable, word};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Read everything, report, and show the first keys found, but write nothing
+    #[arg(long)]
+    dry_run: bool,
+
+    #[command(flatten)]
+    options: PackOptions,
+}
+
+pub fn run(session: &Session, arguments: &Arguments) -> Result<Exit> {
+    let work = if arguments.dry_run { dry_run } else { pack };
+    Ok(conclude(session, &work(&session.files, &session.context, &arguments.options)?, arguments.dry_run))
+}
+
+pub fn conclude(session: &Session, report: &Report, dry_run: bool) -> Exit {
+    let Report { totals, bad_records, inputs, .. } = report;
+    let seconds = session.started.elapsed().as_secs_f64();
+    let json = json!({
+        "records": totals.records, "bad_records": bad_records, "value_bytes": totals.value_bytes,
+        "inputs": inputs, "seconds": (seconds * 1000.0).round() / 1000.0,
+    });
+    session.conclude(json, || format!("{} in {seconds:.1} s", summary(session, report, dry_run)));
+
+    let were = |count| if count == 1 { ("was", "it") } else { ("were", "them") };
+    for (count, noun, fate, option) in [
+        (inputs.skipped, "input", "left out", "--status skipped"),
+        (inputs.salvaged, "input", "salvaged", "--status salvaged"),
+        (*bad_records, "bad record", "left out", "--bad-records"),
+    ] {
+        let (were, them) = were(count);
+        let hint = if dry_run {
+            String::new()
+        } else {
+            format!("; list {them} with: blobpack{} inputs {option}", session.store_option)
+        };
+        if count > 0 {
+            session.console.say(&format!("{} {were} {fate}{hint}", counted(count, noun)));
+        }
+    }
+    Exit::Incomplete.when(report.is_incomplete)
+}
+
+fn summary(session: &Session, report: &Report, dry_run: bool) -> String {
+    let read = report.inputs.packed + report.inputs.salvaged;
+    let key = report.key_option.as_ref().map(|option| printable(option.trim_start_matches('-')));
+    let how: Vec<String> = report.formats.iter().map(word).chain(key).collect();
+    let how = if read == 0 { String::new() } else { format!(" ({})", how.join(", ")) };
+    let share = if read == report.found { String::new() } else { format!("{} of ", HumanCount(read)) };
+    let unchanged = match report.inputs.unchanged {
+        0 => String::new(),
+        count => format!(" ({} unchanged)", HumanCount(count)),
+    };
+    let size =
+        session.open().and_then(|store| stat(&store.snapshot, &store.context)).ok().filter(|_| !dry_run);
+    format!(
+        "{} {}{how} from {share}{}{unchanged} into {}{}",
+        if dry_run { "would pack" } else { "packed" },
+        counted(report.totals.records, "record"),
+        counted(report.found, "input"),
+        session.files.location(),
+        size.map_or(String::new(), |stat| format!(" ({})", HumanBytes(stat.store_bytes))),
+    )
+}

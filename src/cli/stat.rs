@@ -1,0 +1,102 @@
+//! `blobpack stat`.
+
+use std::ffi::OsString;
+use std::io::Write;
+
+use anyhow::Result;
+use indicatif::{HumanBytes, HumanCount};
+
+use super::list::{key_style, print_values};
+use super::{Exit, Session};
+use crate::ops::stat::{Stat, stat};
+use crate::store::Keys;
+use crate::store::ledger::Ledger;
+use crate::text::{counted, shortened};
+use crate::{Error, Store};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Show this key's bucket, and for each value the columns of `ls --values`
+    key: Option<OsString>,
+}
+
+pub fn run(session: &Session, arguments: &Arguments) -> Result<Exit> {
+    let store = session.open()?;
+    if let Some(key) = &arguments.key {
+        return of_key(session, &store, key.as_encoded_bytes());
+    }
+    let stat = stat(&store.snapshot, &store.context)?;
+    session.print_text(if session.json {
+        serde_json::to_string(&stat)?
+    } else {
+        describe(session, &stat)
+    })?;
+    Ok(Exit::Done)
+}
+
+fn describe(session: &Session, stat: &Stat) -> String {
+    let mean = stat.data_bytes / u64::from(stat.buckets);
+    let gain = match (stat.dead_records, stat.scattered_buckets) {
+        (0, 0) => "nothing".into(),
+        (0, buckets) => format!("faster lookups in {}", counted(buckets, "bucket")),
+        (dead, _) => format!("about {}, from {}", HumanBytes(stat.dead_bytes), counted(dead, "dead record")),
+    };
+    let mut lines = vec![
+        (
+            "store",
+            format!("{} (format {}, commit {})", session.files.location(), stat.format_version, stat.commit),
+        ),
+        ("records", HumanCount(stat.totals.records).to_string()),
+        ("values", HumanBytes(stat.totals.value_bytes).to_string()),
+        (
+            "on disk",
+            format!(
+                "{} ({} data, {} indexes)",
+                HumanBytes(stat.store_bytes),
+                HumanBytes(stat.data_bytes),
+                HumanBytes(stat.index_bytes)
+            ),
+        ),
+        ("compression", stat.compression.to_string()),
+        (
+            "layout",
+            format!(
+                "{} under {}",
+                counted(stat.buckets.into(), "bucket"),
+                counted(stat.reducers.into(), "reducer")
+            ),
+        ),
+        (
+            "buckets",
+            format!(
+                "{} on average, {} at most, {} empty",
+                HumanBytes(mean),
+                HumanBytes(stat.largest_bucket_bytes),
+                stat.empty_buckets
+            ),
+        ),
+        ("compact gains", gain),
+    ];
+    lines.extend(stat.open_jobs.iter().map(|job| ("open job", job.to_string())));
+    lines.iter().map(|(name, value)| format!("{name:<14} {value}")).collect::<Vec<_>>().join("\n")
+}
+
+fn of_key(session: &Session, store: &Store, key: &[u8]) -> Result<Exit> {
+    let (layout, ledger, mut keys) =
+        (store.snapshot.layout(), Ledger::read(&store.snapshot)?, Keys::default());
+    let bucket = layout.place(key).bucket;
+    keys.push(key);
+    let mut is_absent = false;
+    session.print(|out| {
+        let style = key_style(session, false);
+        if !session.json {
+            writeln!(out, "bucket {bucket}, reducer {}", layout.reducer(bucket)).map_err(Error::Output)?;
+        }
+        is_absent = print_values(store, &ledger, &keys, style, out)? == 0;
+        Ok(())
+    })?;
+    if is_absent {
+        session.console.say(&format!("no such key: {}", shortened(key)));
+    }
+    Ok(Exit::No.when(is_absent))
+}

@@ -1,0 +1,151 @@
+//! `blobpack compact`, `rm`, `merge` and `repair`.
+
+use std::ffi::OsString;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::key_reader::{KeyArguments, KeyReader};
+use super::{Exit, Session};
+use crate::context::Progress;
+use crate::ops;
+use crate::ops::pack::LayoutOptions;
+use crate::ops::remove::{Removed, remove_inputs, remove_keys};
+use crate::store::Files;
+use crate::text::{counted, printable, shortened};
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("wanted").required(true).multiple(true))]
+pub struct RmArguments {
+    #[command(flatten)]
+    keys: KeyArguments,
+
+    /// Take out all that the inputs with these paths brought; may repeat
+    #[arg(long, value_name = "GLOB", group = "wanted", conflicts_with_all = ["keys", "keys_from", "forever"])]
+    input: Vec<String>,
+
+    /// Keep each key's hash, so that no later pack or merge lets it back in
+    #[arg(long)]
+    forever: bool,
+
+    /// Exit with 0 even if some were not in the store
+    #[arg(long)]
+    ignore_missing: bool,
+}
+
+#[derive(clap::Args)]
+pub struct MergeArguments {
+    /// The stores to append, in this order
+    #[arg(value_name = "STORE", required = true)]
+    sources: Vec<OsString>,
+}
+
+#[derive(clap::Args)]
+pub struct RepairArguments {
+    /// With no commit and no manifest.json left, recover what the data files hold into a new store
+    #[arg(long, value_name = "NEW")]
+    into: Option<OsString>,
+}
+
+pub fn compact(session: &Session, layout: &LayoutOptions) -> Result<Exit> {
+    let buckets = ops::compact::compact(&session.files, &session.context, layout)?;
+    session.conclude(json!({"buckets_rewritten": buckets}), || match buckets {
+        0 => "the store is compact already".into(),
+        _ => format!(
+            "rewrote {} in {:.1} s",
+            counted(buckets, "bucket"),
+            session.started.elapsed().as_secs_f64()
+        ),
+    });
+    Ok(Exit::Done)
+}
+
+pub fn rm(session: &Session, arguments: &RmArguments) -> Result<Exit> {
+    let (files, context) = (&session.files, &session.context);
+    let (noun, Removed { removed, records, absent, lingering }) = match arguments.input.is_empty() {
+        true => (
+            "key",
+            remove_keys(
+                files,
+                context,
+                &KeyReader::new(&arguments.keys, false)?.batch(usize::MAX, true)?,
+                arguments.forever,
+            )?,
+        ),
+        false => ("input", remove_inputs(files, context, &arguments.input)?),
+    };
+    if !arguments.ignore_missing {
+        absent.iter().for_each(|name| session.console.say(&format!("no such {noun}: {}", shortened(name))));
+    }
+    let json =
+        json!({"removed": removed, "records": records, "absent": absent.len(), "may_remain_in": lingering});
+    session
+        .conclude(json, || format!("removed {} with {}", counted(removed, noun), counted(records, "record")));
+    if lingering.is_empty() {
+        return Ok(Exit::No.when(!absent.is_empty() && !arguments.ignore_missing));
+    }
+    lingering.iter().for_each(|path| {
+        session.console.warn(&format!("the removed bytes may still be in {}", printable(path)))
+    });
+    session.console.say(
+        "such files stay for readers that are at work, for open jobs and for a remote store's grace period: \
+         run this again when those have ended. Files under damaged/ are yours to delete.",
+    );
+    Ok(Exit::Incomplete)
+}
+
+pub fn merge(session: &Session, arguments: &MergeArguments) -> Result<Exit> {
+    let merged = ops::merge::merge(&session.files, &session.context, &arguments.sources)?;
+    session.conclude(json!(merged), || {
+        let (records, inputs) = (counted(merged.totals.records, "record"), counted(merged.inputs, "input"));
+        format!(
+            "merged {records} from {inputs} into {}; {} there already",
+            session.files.location(),
+            counted(merged.already_present, "input")
+        )
+    });
+    Ok(Exit::Done)
+}
+
+pub fn repair(session: &Session, arguments: &RepairArguments) -> Result<Exit> {
+    if let Some(into) = &arguments.into {
+        let into = Files::connect(into)?;
+        let totals = ops::recover::recover(&session.files, &into, &session.context)?;
+        session.conclude(json!(totals), || {
+            format!("recovered {} into {}", counted(totals.records, "record"), into.location())
+        });
+        session.console.warn("with no commit to go by, the records are unverified: some may be missing, or may never have been committed");
+        return Ok(Exit::Incomplete);
+    }
+    let report = ops::repair::repair(&session.files, &session.context)?;
+    report
+        .problems
+        .iter()
+        .for_each(|problem| session.console.note(&format!("{}: {}", problem.file, problem.detail)));
+    report.set_aside.iter().for_each(|path| session.console.note(&format!("set aside {}", printable(path))));
+    for (path, lost) in &report.losses {
+        session.console.warn(&format!(
+            "{} has lost {}",
+            printable(path.as_deref().unwrap_or("-")),
+            counted(*lost, "record")
+        ));
+    }
+    if report.unknown_inputs > 0 {
+        let inputs = counted(report.unknown_inputs, "input");
+        session.console.warn(&format!(
+            "the ledger has lost {inputs}; their records are kept, so packing them again would double them"
+        ));
+    }
+    let losses: Vec<_> =
+        report.losses.iter().map(|(path, lost)| json!({"path": path, "records_lost": lost})).collect();
+    let json = json!({"problems": report.problems, "damaged_inputs": losses, "unknown_inputs": report.unknown_inputs, "set_aside": report.set_aside});
+    session.conclude(json, || match report.problems.len() + losses.len() {
+        0 => "nothing to repair".into(),
+        _ => format!("repaired {}", counted(report.problems.len() as u64, "problem")),
+    });
+    if !losses.is_empty() {
+        let list = format!("blobpack{} inputs --status damaged --paths", session.store_option);
+        session.console.say(&format!("to make the store whole, pack these inputs again with the options they had; list them with: {list}"));
+    }
+    Ok(Exit::Incomplete.when(!losses.is_empty() || report.unknown_inputs > 0))
+}
