@@ -25,7 +25,7 @@ mod stream;
 mod tests;
 
 pub use digest::Digest;
-pub use find::{FindOptions, Found, find};
+pub use find::{FindOptions, find};
 pub use format::Format;
 pub use options::ReadOptions;
 pub use reader::Reader;

@@ -41,4 +41,4 @@ pub use shuffle::{Shuffle, Shuffler};
 pub use snapshot::Snapshot;
 pub use survey::survey;
 pub use transaction::{Purpose, Transaction};
-pub use window::{Origin, ValueReader, Window};
+pub use window::{Origin, ValueReader};

@@ -23,7 +23,7 @@ use std::fmt;
 
 pub use attempt::Ran;
 pub use end::{abort, commit};
-pub use plan::{Planned, plan};
+pub use plan::plan;
 pub use status::{JobStatus, State, TaskStatus, status};
 pub use tasks::{map, reduce};
 

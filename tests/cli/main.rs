@@ -1,0 +1,3 @@
+//! Tests of the real binary. They are one crate so that they are linked once.
+
+mod common;
