@@ -1,6 +1,7 @@
 use std::os::unix::fs::symlink;
 
 use super::*;
+use crate::input::find::Found;
 
 struct Tree(tempfile::TempDir);
 
