@@ -138,7 +138,8 @@ impl Examiner<'_> {
         let mut left_out = |how: &str, Fault { reason, detail, excerpt }: &Fault| {
             let excerpt =
                 excerpt.as_ref().map_or(String::new(), |excerpt| format!("\n  it starts: {excerpt}"));
-            remarks.push(Remark::LeftOut(format!("{how} {}: {}: {detail}{excerpt}", shown(), word(reason))));
+            let remark = if *reason == Reason::WrongFormat { Remark::WrongFormat } else { Remark::LeftOut };
+            remarks.push(remark(format!("{how} {}: {}: {detail}{excerpt}", shown(), word(reason))));
             (more.reason, more.detail) = (Some(*reason), Some(detail.clone()));
         };
         match (&verdict, &reading.fault) {

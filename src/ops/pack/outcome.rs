@@ -39,27 +39,32 @@ impl Done {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Remark {
     LeftOut(String),
+    /// Left out too, but one wrong option does that to every input, so naming them all tells nothing.
+    WrongFormat(String),
     BadRecord(String),
     Note(String),
 }
 
-/// Passes remarks on: every input that is left out, and the first few of the rest.
+/// Passes remarks on: every [`Remark::LeftOut`], and the first few of each other kind.
 pub struct Announcer<'a> {
     progress: &'a dyn Progress,
+    wrong_formats: AtomicU64,
     bad_records: AtomicU64,
     notes: AtomicU64,
 }
 
 impl<'a> Announcer<'a> {
     pub fn new(progress: &'a dyn Progress) -> Self {
-        Self { progress, bad_records: 0.into(), notes: 0.into() }
+        Self { progress, wrong_formats: 0.into(), bad_records: 0.into(), notes: 0.into() }
     }
 
     /// Those of `remarks` that are needed to announce them all.
     pub fn shown<'r>(remarks: impl Iterator<Item = &'r Remark>) -> Vec<Remark> {
         let (mut bad_records, mut notes) = (0..MOST_SHOWN, 0..=MOST_SHOWN);
+        let mut wrong_formats = 0..=MOST_SHOWN;
         let is_shown = |remark: &&Remark| match remark {
             Remark::LeftOut(_) => true,
+            Remark::WrongFormat(_) => wrong_formats.next().is_some(),
             Remark::BadRecord(_) => bad_records.next().is_some(),
             Remark::Note(_) => notes.next().is_some(),
         };
@@ -72,6 +77,14 @@ impl<'a> Announcer<'a> {
                 Remark::LeftOut(text) => {
                     self.progress.skipped();
                     self.progress.warn(text);
+                }
+                Remark::WrongFormat(text) => {
+                    self.progress.skipped();
+                    match self.wrong_formats.fetch_add(1, Relaxed) {
+                        ..MOST_SHOWN => self.progress.warn(text),
+                        MOST_SHOWN => self.progress.warn("further inputs in the wrong format are not shown"),
+                        _ => {}
+                    }
                 }
                 Remark::BadRecord(text) if self.bad_records.fetch_add(1, Relaxed) < MOST_SHOWN => {
                     self.progress.warn(text)
