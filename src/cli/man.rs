@@ -17,6 +17,10 @@ fn pages_in(folder: &Path) -> BTreeMap<String, String> {
         .collect()
 }
 
+fn escaped(text: &str) -> String {
+    text.replace('\\', r"\e").replace('-', r"\-").replace('\'', r"\(aq")
+}
+
 fn generate(command: &clap::Command, folder: &Path) {
     // Examples keep their lines only as preformatted text, which the generator has no way to ask for.
     let examples = command.get_after_help().map(ToString::to_string).unwrap_or_default();
@@ -24,10 +28,16 @@ fn generate(command: &clap::Command, folder: &Path) {
     let mut roff = Vec::new();
     page.render(&mut roff).unwrap();
     let mut roff = String::from_utf8(roff).unwrap();
+    // The generator's synopsis lists options without their values, as if they took none.
+    let synopsis = roff.find(".SH SYNOPSIS").unwrap()..roff.find(".SH DESCRIPTION").unwrap();
+    let usage = command.clone().render_usage().to_string();
+    roff.replace_range(
+        synopsis,
+        &format!(".SH SYNOPSIS\n{}\n", escaped(usage.trim_start_matches("Usage: "))),
+    );
     for section in examples.split("\n\n") {
         let (title, body) = section.split_once(":\n").expect("every command has examples");
-        let body = body.replace('\\', r"\e").replace('-', r"\-").replace('\'', r"\(aq");
-        roff += &format!(".SH \"{}\"\n.nf\n{body}\n.fi\n", title.to_uppercase());
+        roff += &format!(".SH \"{}\"\n.nf\n{}\n.fi\n", title.to_uppercase(), escaped(body));
     }
     fs::write(folder.join(page.get_filename()), roff).unwrap();
     command.get_subcommands().for_each(|command| generate(command, folder));
