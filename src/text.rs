@@ -43,6 +43,11 @@ pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{plural}", indicatif::HumanCount(count))
 }
 
+/// Reads a number into one of the `NonZero` types, whose own errors are not meant for users.
+pub fn parse_positive<T: std::str::FromStr>(text: &str) -> Result<T, &'static str> {
+    text.parse().map_err(|_| "give a whole number, from 1")
+}
+
 /// Reads `512M`, `2GiB` or `1.5g`. Units are powers of 1,024.
 pub fn parse_size(text: &str) -> Result<u64, String> {
     let lower = text.trim().to_ascii_lowercase();

@@ -7,7 +7,7 @@ use clap::{Args, Parser, Subcommand};
 
 use super::{get, inputs, job, list, pack, stat, upkeep, verify};
 use crate::ops::pack::LayoutOptions;
-use crate::text::parse_size;
+use crate::text::{parse_positive, parse_size};
 
 pub const STORE_VARIABLE: &str = "BLOBPACK_STORE";
 pub const USUAL_STORE: &str = "blobpack.store";
@@ -45,11 +45,11 @@ pub struct Global {
     pub store: OsString,
 
     /// How many threads to use [default: one for each core]
-    #[arg(short = 'j', long, global = true, value_name = "N")]
+    #[arg(short = 'j', long, global = true, value_name = "N", value_parser = parse_positive::<NonZeroUsize>)]
     pub threads: Option<NonZeroUsize>,
 
     /// How much memory to use, such as 512M [default: 128M a thread, at most half of the machine's]
-    #[arg(long, global = true, value_name = "SIZE", value_parser = parse_size)]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = parse_memory)]
     pub memory: Option<u64>,
 
     /// If another writer is at work, wait for it instead of failing
@@ -131,7 +131,11 @@ Examples:
     /// Bring each key's values together, drop dead bytes, or change the layout
     ///
     /// It needs free space for a second copy of the store, and for a third if the layout changes.
-    #[command(after_help = "\
+    #[command(
+        mut_arg("buckets", |arg| arg.help("Data files in all [default: as the store has]")),
+        mut_arg("reducers", |arg| arg.help("Folders for them [default: as the store has, or one for 8 buckets if those change]")),
+        mut_arg("compress", |arg| arg.help("zstd, zstd:LEVEL, lz4 or none [default: as the store has]")),
+        after_help = "\
 Examples:
   blobpack compact
   blobpack compact --buckets 1024 --compress zstd:9")]
@@ -199,5 +203,13 @@ impl Command {
     /// Whether stdout is in use while the work goes on.
     pub fn prints_data(&self) -> bool {
         matches!(self, Self::Get(_) | Self::Dump(_) | Self::Ls(_))
+    }
+}
+
+/// Whoever types `--memory 512` does not mean bytes, and would only see slow work.
+fn parse_memory(text: &str) -> Result<u64, String> {
+    match text.parse::<u16>() {
+        Ok(number) => Err(format!("that is only {number} bytes; add a unit, as in {number}M")),
+        Err(_) => parse_size(text),
     }
 }

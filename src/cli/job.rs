@@ -10,7 +10,7 @@ use super::{Exit, Session, pack};
 use crate::format::names::Txn;
 use crate::ops::job::{self, JobStatus, Ran, State, TaskStatus};
 use crate::ops::pack::PackOptions;
-use crate::text::{counted, word};
+use crate::text::{counted, parse_positive, word};
 
 #[derive(clap::Subcommand)]
 pub enum Step {
@@ -22,7 +22,7 @@ pub enum Step {
     )]
     Plan {
         /// How many map tasks [default: one for each 512 MiB of input]
-        #[arg(long, value_name = "N")]
+        #[arg(long, value_name = "N", value_parser = parse_positive::<NonZeroU32>)]
         tasks: Option<NonZeroU32>,
         #[command(flatten)]
         options: Box<PackOptions>,

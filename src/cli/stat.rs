@@ -1,13 +1,17 @@
 //! `blobpack stat`.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use anyhow::Result;
 use indicatif::{HumanBytes, HumanCount};
 
 use super::list::{key_style, print_values};
 use super::{Exit, Session};
+use crate::context::Progress;
+use crate::format::names::MANIFEST;
 use crate::ops::stat::{Stat, stat};
 use crate::store::Keys;
 use crate::store::ledger::Ledger;
@@ -51,10 +55,11 @@ fn describe(session: &Session, stat: &Stat) -> String {
         (
             "on disk",
             format!(
-                "{} ({} data, {} indexes)",
+                "{} ({} data, {} indexes, {} lists and ledger)",
                 HumanBytes(stat.store_bytes),
                 HumanBytes(stat.data_bytes),
-                HumanBytes(stat.index_bytes)
+                HumanBytes(stat.index_bytes),
+                HumanBytes(stat.store_bytes - stat.data_bytes - stat.index_bytes)
             ),
         ),
         ("compression", stat.compression.to_string()),
@@ -97,6 +102,9 @@ fn of_key(session: &Session, store: &Store, key: &[u8]) -> Result<Exit> {
     })?;
     if is_absent {
         session.console.say(&format!("no such key: {}", shortened(key)));
+        if Path::new(OsStr::from_bytes(key)).join(MANIFEST).exists() {
+            session.console.note("that is a store; to ask about it, put --store before its name");
+        }
     }
     Ok(Exit::No.when(is_absent))
 }

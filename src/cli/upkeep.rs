@@ -8,11 +8,11 @@ use serde_json::json;
 use super::key_reader::{KeyArguments, KeyReader};
 use super::{Exit, Session};
 use crate::context::Progress;
-use crate::ops;
 use crate::ops::pack::LayoutOptions;
 use crate::ops::remove::{Removed, remove_inputs, remove_keys};
 use crate::store::Files;
 use crate::text::{counted, printable, shortened};
+use crate::{Error, ops};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("wanted").required(true).multiple(true))]
@@ -95,7 +95,15 @@ pub fn rm(session: &Session, arguments: &RmArguments) -> Result<Exit> {
 }
 
 pub fn merge(session: &Session, arguments: &MergeArguments) -> Result<Exit> {
-    let merged = ops::merge::merge(&session.files, &session.context, &arguments.sources)?;
+    let merged = ops::merge::merge(&session.files, &session.context, &arguments.sources).map_err(
+        |error| match error {
+            // The usual advice is about --store, which here names the target.
+            Error::NoStore(source) => {
+                Error::Refused(format!("no store at {source} to merge from; check the path"))
+            }
+            other => other,
+        },
+    )?;
     session.conclude(json!(merged), || {
         let (records, inputs) = (counted(merged.totals.records, "record"), counted(merged.inputs, "input"));
         format!(

@@ -13,12 +13,13 @@ use crate::output::{Outline, Output};
 use crate::parallel::{self, lock};
 use crate::record::Record;
 use crate::store::{Keys, Snapshot, ValueReader, lookup};
+use crate::text::parse_positive;
 
 /// Which of a key's values are wanted.
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Pick {
     /// Only each key's Nth value, from 1
-    #[arg(long, value_name = "N", conflicts_with = "last")]
+    #[arg(long, value_name = "N", value_parser = parse_positive::<NonZeroU64>, conflicts_with = "last")]
     pub nth: Option<NonZeroU64>,
 
     /// Only each key's last value

@@ -123,6 +123,13 @@ pub fn connect(location: &OsStr) -> Result<Arc<dyn Storage>> {
     if is_remote(location) {
         return connect_remote(&location.to_string_lossy());
     }
+    if location.is_empty() {
+        return Err(Error::Refused("the store's name is empty; check --store and BLOBPACK_STORE".into()));
+    }
+    if std::path::Path::new(location).is_file() {
+        let name = crate::text::printable(location.as_encoded_bytes());
+        return Err(Error::Refused(format!("{name} is a file, and a store is a folder; name another")));
+    }
     match local::Local::new(location.as_ref()) {
         Ok(local) => Ok(Arc::new(local)),
         Err(cause) => Err(Error::io("find", location.as_encoded_bytes(), cause)),
