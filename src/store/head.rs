@@ -3,6 +3,7 @@
 use super::files::{Files, damage};
 use crate::error::{Error, Result};
 use crate::format::commit::{Commit, Unreadable};
+use crate::format::document;
 use crate::format::names::{self, MANIFEST, Role};
 
 pub struct Head {
@@ -60,6 +61,13 @@ pub fn newest_listed(files: &Files) -> Result<Option<Head>> {
         };
         return Ok(Some(Head { commit, in_manifest }));
     }
+}
+
+/// Finishes a commit whose making was cut short, so that it is durable before anything is built on it.
+/// A sync that once failed proves nothing when it is repeated; it is the fresh manifest that does.
+pub fn confirm(files: &Files, commit: &Commit) -> Result<()> {
+    files.sync(&[names::commit(commit.number)])?;
+    files.replace(MANIFEST, &document::encode(commit))
 }
 
 pub fn highest_number(files: &Files) -> Result<Option<u32>> {

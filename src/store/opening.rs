@@ -5,7 +5,6 @@ use super::head::{self, Head};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::format::commit::Commit;
-use crate::format::document;
 use crate::format::names::{LOCK, MANIFEST, Role};
 use crate::route::Layout;
 use crate::storage::Lock;
@@ -34,12 +33,10 @@ pub fn open(files: &Files, context: &Context, may_create: bool) -> Result<(Opene
         Some(Head { commit, .. }) if commit.number == 0 && !may_create => {
             return Err(Error::NoStore(files.location()));
         }
+        // Its writer may have died before it synced the manifest, without which data files are a ruin.
+        Some(Head { commit, .. }) if commit.number == 0 => files.sync(&[MANIFEST.into()]).map(|()| commit)?,
         Some(Head { commit, in_manifest: true }) => commit,
-        Some(Head { commit, in_manifest: false }) => {
-            // Its writer stopped half way, so it is made durable before anything is built on it.
-            files.replace(MANIFEST, &document::encode(&commit))?;
-            commit
-        }
+        Some(Head { commit, in_manifest: false }) => head::confirm(files, &commit).map(|()| commit)?,
         None if may_create => {
             files.first_document(MANIFEST, &Commit::empty(Layout::choose(context.hash, None, None, 1)?))?
         }

@@ -216,7 +216,12 @@ impl Transaction {
         let bytes = document::encode(&self.next);
         let durable = self.publish(&bytes)?;
         let progress = &self.context.progress;
-        if let Err(error) = self.files().replace(MANIFEST, &bytes) {
+        let refreshed = if durable {
+            self.files().replace(MANIFEST, &bytes)
+        } else {
+            head::confirm(self.files(), &self.next)
+        };
+        if let Err(error) = refreshed {
             let state = if durable {
                 "the commit is made"
             } else {
