@@ -70,7 +70,7 @@ pub fn repair(files: &Files, context: &Context) -> Result<Repaired> {
     let mut report = Repaired { problems: problems.0, ..Repaired::default() };
     reconcile(&mut transaction, &census, &mut report);
     if report.problems.is_empty() && !transaction.ledger.is_changed() {
-        return Ok(report);
+        return transaction.leave().map(|_| report);
     }
     report.set_aside = set_aside(files, to_set_aside)?;
     transaction.rewrite_ledger();
