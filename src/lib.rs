@@ -39,6 +39,8 @@ mod record;
 mod route;
 mod storage;
 mod store;
+#[cfg(test)]
+mod tests;
 mod text;
 
 pub use api::{Store, Writer, write};

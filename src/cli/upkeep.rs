@@ -95,15 +95,16 @@ pub fn rm(session: &Session, arguments: &RmArguments) -> Result<Exit> {
 }
 
 pub fn merge(session: &Session, arguments: &MergeArguments) -> Result<Exit> {
-    let merged = ops::merge::merge(&session.files, &session.context, &arguments.sources).map_err(
-        |error| match error {
+    let sources =
+        arguments.sources.iter().map(|source| Files::connect(source)).collect::<Result<Vec<_>, _>>()?;
+    let merged =
+        ops::merge::merge(&session.files, &session.context, &sources).map_err(|error| match error {
             // The usual advice is about --store, which here names the target.
             Error::NoStore(source) => {
                 Error::Refused(format!("no store at {source} to merge from; check the path"))
             }
             other => other,
-        },
-    )?;
+        })?;
     session.conclude(json!(merged), || {
         let (records, inputs) = (counted(merged.totals.records, "record"), counted(merged.inputs, "input"));
         format!(

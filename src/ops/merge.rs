@@ -1,7 +1,5 @@
 //! `merge`: appending other stores, with their ledgers.
 
-use std::ffi::OsString;
-
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
@@ -29,9 +27,8 @@ fn identity(entry: &Entry, store: u64) -> Identity {
     (entry.more().origin.unwrap_or((store, entry.number)), entry.content)
 }
 
-pub fn merge(files: &Files, context: &Context, locations: &[OsString]) -> Result<Merged> {
-    let snapshots: Vec<Snapshot> =
-        locations.iter().map(|location| Snapshot::open(Files::connect(location)?)).collect::<Result<_>>()?;
+pub fn merge(files: &Files, context: &Context, sources: &[Files]) -> Result<Merged> {
+    let snapshots: Vec<Snapshot> = sources.iter().cloned().map(Snapshot::open).collect::<Result<_>>()?;
     let mut transaction = Transaction::begin(files, context, Purpose::Add)?;
     if let Some(first) = snapshots.first().filter(|_| transaction.is_new_store()) {
         (transaction.next.shape.layout, transaction.next.compression) =

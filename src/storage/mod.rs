@@ -4,6 +4,8 @@
 //! and a read past the end is `ErrorKind::UnexpectedEof`. Callers take those two for damage, so a
 //! back end must never use them for a failure of the network.
 
+#[cfg(test)]
+pub mod faulty;
 mod linux;
 mod local;
 mod remote;

@@ -4,7 +4,7 @@ mod checkpoint;
 pub(super) mod examine;
 pub(super) mod history;
 pub(crate) mod intake;
-pub(super) mod options;
+pub(crate) mod options;
 pub(super) mod outcome;
 mod report;
 pub(super) mod settle;
