@@ -12,8 +12,8 @@ use crate::format::commit::Job;
 use crate::format::document;
 use crate::format::names::{self, Txn};
 use crate::ops::pack::Report;
-use crate::ops::pack::history::Verdict;
-use crate::ops::pack::outcome::{Announcer, Done, Outcome};
+use crate::ops::pack::lineage::earlier_paths;
+use crate::ops::pack::outcome::{Announcer, Done, Outcome, Verdict};
 use crate::ops::pack::settle::settle;
 use crate::store::ledger::{Entry, Status};
 use crate::store::{Files, Purpose, Transaction, damage};
@@ -134,7 +134,8 @@ fn check_store(transaction: &Transaction, plan: &Plan, outcomes: &[Outcome]) -> 
     let clashes = |outcome: &&Outcome| {
         let path = outcome.entry.path().unwrap_or_default();
         matches!(outcome.verdict, Verdict::Grown(old) | Verdict::Replaces(old) if numbers.contains(&old))
-            || crate::ops::pack::history::stems(path).chain([path]).any(|path| paths.contains(path))
+            || paths.contains(path)
+            || earlier_paths(path).any(|path| paths.contains(path.as_str()))
             || outcome.entry.content.is_some_and(|content| contents.contains(&content))
     };
     match outcomes.iter().find(clashes) {

@@ -3,10 +3,10 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 
-use super::history::{History, Verdict};
+use super::history::History;
 use super::intake::Intake;
 use super::options::{Rules, size};
-use super::outcome::{Outcome, Remark};
+use super::outcome::{Outcome, Remark, Verdict};
 use crate::context::Progress;
 use crate::error::{Error, Result};
 use crate::format::dead::Dead;

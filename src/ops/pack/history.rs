@@ -2,49 +2,15 @@
 
 use std::sync::OnceLock;
 
-use foldhash::{HashMap, HashSet};
-use serde::{Deserialize, Serialize};
-
+use super::lineage::{earlier_paths, split};
+use super::lookups::{Group, Lookups, group};
 use super::options::{OnChange, Rules};
-use crate::input::{Digest, Fault, Input, Reader, Reading, Reason};
+use super::outcome::Verdict;
+use crate::input::{Digest, Input, Reader, Reading, Reason};
 use crate::store::ledger::{Content, Entry, Hash128, Ledger, Status};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Verdict {
-    New,
-    /// It holds all of this earlier input, and more.
-    Grown(u64),
-    Replaces(u64),
-    /// Its content is on record under this path or with this time.
-    Known,
-    /// Its content was removed, and stays out.
-    Removed,
-    Skipped(Box<Fault>),
-}
-
-impl Verdict {
-    pub fn keeps_records(&self) -> bool {
-        matches!(self, Self::New | Self::Grown(_) | Self::Replaces(_))
-    }
-}
-
-fn skipped(reason: Reason, detail: String) -> Verdict {
-    Verdict::Skipped(Box::new(Fault { reason, detail, excerpt: None }))
-}
-
-/// The paths that a rotated log may have had: its own, less `.1`, `-20270101.gz` or the like.
-pub fn stems(path: &str) -> impl Iterator<Item = &str> {
-    let name_start = path.rfind('/').map_or(0, |slash| slash + 1);
-    path.match_indices(['.', '-', '_']).filter(move |&(at, _)| at > name_start).map(|(at, _)| &path[..at])
-}
-
-type Group<'a, K> = HashMap<K, Vec<&'a Entry>>;
-
-fn group<'a, K: std::hash::Hash + Eq>(pairs: impl Iterator<Item = (K, &'a Entry)>) -> Group<'a, K> {
-    let mut groups = Group::default();
-    pairs.for_each(|(key, entry)| groups.entry(key).or_insert_with(|| Vec::with_capacity(1)).push(entry));
-    groups
-}
+/// Of the inputs with one name in other folders, so many of the latest are tried as the start of a new one.
+const NAMESAKES_TRIED: usize = 64;
 
 pub struct History<'a> {
     ledger: &'a Ledger,
@@ -53,15 +19,6 @@ pub struct History<'a> {
     by_path: Group<'a, &'a str>,
     /// A night on which nothing has changed never needs these.
     lookups: OnceLock<Lookups<'a>>,
-}
-
-/// Of the entries with this pack's reading options.
-struct Lookups<'a> {
-    /// The first entry of each content that has records, or else had them removed.
-    by_content: HashMap<Content, &'a Entry>,
-    by_time: HashMap<(Content, i64), &'a Entry>,
-    times: HashSet<i64>,
-    by_former_path: Group<'a, &'a str>,
 }
 
 impl<'a> History<'a> {
@@ -77,36 +34,7 @@ impl<'a> History<'a> {
     }
 
     fn lookups(&self) -> &Lookups<'a> {
-        self.lookups.get_or_init(|| {
-            let mut entries: Vec<&Entry> = self
-                .ledger
-                .entries()
-                .filter(|entry| entry.options == self.options && entry.status != Status::Skipped)
-                .collect();
-            // Later ones win in a map, so the most telling come last.
-            entries.sort_by_key(|entry| {
-                (entry.status.is_live(), entry.status != Status::Replaced, entry.status != Status::Damaged)
-            });
-            let times =
-                |entry: &'a Entry| entry.names().filter_map(|name| name.stamp).map(|stamp| stamp.modified);
-            let with_records =
-                entries.iter().filter(|entry| entry.totals.records > 0 || entry.status == Status::Removed);
-            Lookups {
-                by_content: with_records.filter_map(|&entry| Some((entry.content?, entry))).collect(),
-                by_time: entries
-                    .iter()
-                    .flat_map(|&entry| {
-                        times(entry).filter_map(move |time| Some(((entry.content?, time), entry)))
-                    })
-                    .collect(),
-                times: entries.iter().flat_map(|&entry| times(entry)).collect(),
-                by_former_path: group(
-                    entries.iter().flat_map(|&entry| {
-                        entry.more().former.iter().map(move |path| (path.as_str(), entry))
-                    }),
-                ),
-            }
-        })
+        self.lookups.get_or_init(|| Lookups::new(self.ledger, &self.options))
     }
 
     pub fn at(&self, input: &Input) -> &[&'a Entry] {
@@ -115,6 +43,10 @@ impl<'a> History<'a> {
 
     fn may_return(&self) -> bool {
         self.rules.on_change.is_some_and(|action| action != OnChange::Skip)
+    }
+
+    fn appends(&self) -> bool {
+        self.rules.on_change == Some(OnChange::Append)
     }
 
     /// The entries that stand in the way of new content at this path, oldest first.
@@ -155,23 +87,37 @@ impl<'a> History<'a> {
         })
     }
 
-    /// The text inputs that this one may have grown from: those at its path, and those whose path
-    /// is or was its own less a suffix.
+    /// The text inputs that this one may have grown from: those in its folder, and those with its
+    /// name, now or before rotation, in another.
     pub fn ancestors(&self, input: &Input) -> Vec<&'a Entry> {
-        let Some(path) = input.path.as_deref().filter(|_| !self.by_path.is_empty()) else {
-            return Vec::new();
+        let namesakes = self
+            .earlier_paths(input)
+            .chain(input.path.clone())
+            .filter_map(|path| self.lookups().by_name.get(split(&path).1));
+        let namesakes = namesakes.flat_map(|entries| entries.iter().rev().take(NAMESAKES_TRIED));
+        let all = self.at(input).iter().chain(namesakes).copied().filter(|entry| self.can_grow(entry));
+        self.before_rotation(input).chain(all).collect()
+    }
+
+    /// The text inputs whose path is, or was, one that this input had before it was rotated.
+    fn before_rotation(&self, input: &Input) -> impl Iterator<Item = &'a Entry> {
+        let at = |path: String| {
+            [self.by_path.get(path.as_str()), self.lookups().by_former_path.get(path.as_str())]
         };
-        let renamed = stems(path)
-            .flat_map(|stem| [self.by_path.get(stem), self.lookups().by_former_path.get(stem)])
+        self.earlier_paths(input)
+            .flat_map(at)
             .flatten()
-            .flatten();
-        let can_grow = |entry: &&Entry| {
-            entry.text
-                && entry.options == self.options
-                && entry.status != Status::Salvaged
-                && self.counts(entry)
-        };
-        self.at(input).iter().chain(renamed).copied().filter(can_grow).collect()
+            .flatten()
+            .copied()
+            .filter(|entry| self.can_grow(entry))
+    }
+
+    fn earlier_paths(&self, input: &Input) -> impl Iterator<Item = String> {
+        input.path.iter().filter(|_| !self.by_path.is_empty()).flat_map(|path| earlier_paths(path))
+    }
+
+    fn can_grow(&self, entry: &Entry) -> bool {
+        entry.text && entry.options == self.options && entry.status != Status::Salvaged && self.counts(entry)
     }
 
     /// For an input that was read to its end, or with `salvaged` records, as far as it could be.
@@ -189,15 +135,19 @@ impl<'a> History<'a> {
         if let Some(verdict) = self.by_content(input, reading, content, salvaged.is_some(), reader) {
             return verdict;
         }
-        let ancestors = self.ancestors(input);
-        let mut starts: Vec<&Entry> = ancestors
-            .iter()
-            .copied()
+        let mut starts: Vec<&Entry> = self
+            .ancestors(input)
+            .into_iter()
             .filter(|entry| {
                 reading.is_text && entry.content.is_some_and(|old| reading.prefixes.contains(&old.into()))
             })
             .collect();
-        starts.sort_by_key(|entry| std::cmp::Reverse(entry.content.map(|content| content.length)));
+
+        starts.sort_by_key(|entry| {
+            let (length, is_here) =
+                (entry.content.map(|content| content.length), entry.path() == input.path.as_deref());
+            std::cmp::Reverse((length, entry.status.is_live(), is_here))
+        });
         let was_moved = |entry: &&Entry| match (entry.path(), entry.content) {
             (Some(old), Some(content)) if Some(old) != input.path.as_deref() => {
                 !reader.starts_with(old, Digest::from(content))
@@ -206,10 +156,10 @@ impl<'a> History<'a> {
         };
         let grown = starts.into_iter().find(was_moved);
         let holder = grown.or_else(|| self.holders(input).next_back());
-        let appending = self.rules.on_change == Some(OnChange::Append);
+
         let unsalvageable = || {
             reading.fault.clone().map(|fault| {
-                skipped(
+                Verdict::skipped(
                     fault.reason,
                     format!(
                         "{}; it was not salvaged, since the store may hold these records already",
@@ -219,7 +169,7 @@ impl<'a> History<'a> {
             })
         };
         match (holder, salvaged) {
-            (Some(old), _) if old.status == Status::Removed => skipped(
+            (Some(old), _) if old.status == Status::Removed => Verdict::skipped(
                 Reason::Changed,
                 "an input with this name was removed; pack it with --on-change append".into(),
             ),
@@ -230,10 +180,12 @@ impl<'a> History<'a> {
             {
                 Verdict::Replaces(old.number)
             }
-            _ if appending => Verdict::New,
-            (_, Some(_)) if holder.is_some() || !ancestors.is_empty() => {
+            (_, Some(_))
+                if (holder.is_some() && !self.appends()) || self.before_rotation(input).next().is_some() =>
+            {
                 unsalvageable().unwrap_or(Verdict::New)
             }
+            _ if self.appends() => Verdict::New,
             (None, _) => Verdict::New,
             (Some(old), _) if self.rules.on_change == Some(OnChange::Replace) => {
                 Verdict::Replaces(old.number)
@@ -244,7 +196,7 @@ impl<'a> History<'a> {
                 } else {
                     "with other reading options"
                 };
-                skipped(
+                Verdict::skipped(
                     Reason::Changed,
                     format!(
                         "it was packed before {what}; use --on-change append if this is new data, or --on-change replace if it is a correction"
@@ -266,13 +218,17 @@ impl<'a> History<'a> {
             .holders(input)
             .rfind(|entry| entry.content == Some(content) && entry.options == self.options);
         let is_vacant = self.holders(input).next().is_none();
+        // What has grown is still in the store, but a correction may take a file back to it.
+        let is_stored = |entry: &Entry| {
+            self.counts(entry)
+                || (entry.more().outgrown && (self.appends() || entry.path() != input.path.as_deref()))
+        };
         let same_time = || self.lookups().by_time.get(&(content, reading.stamp?.modified)).copied();
         let known = here.or_else(|| {
-            same_time().filter(|entry| self.counts(entry) || (entry.status == Status::Replaced && is_vacant))
+            same_time().filter(|entry| is_stored(entry) || (entry.status == Status::Replaced && is_vacant))
         });
-        let old = known.or_else(|| {
-            self.lookups().by_content.get(&content).copied().filter(|entry| self.counts(entry))
-        })?;
+        let old = known
+            .or_else(|| self.lookups().by_content.get(&content).copied().filter(|entry| is_stored(entry)))?;
         let is_incomplete = old.status == Status::Damaged || (old.status == Status::Salvaged && !salvaging);
         let mut has_left = || {
             old.name
@@ -286,7 +242,7 @@ impl<'a> History<'a> {
             _ if self.rules.allow_duplicates => None,
             _ => {
                 let name = crate::text::printable(old.path().unwrap_or("stdin"));
-                Some(skipped(
+                Some(Verdict::skipped(
                     Reason::Duplicate,
                     format!("it has the same content as {name}; pack it anyway with --allow-duplicates"),
                 ))

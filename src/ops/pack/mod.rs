@@ -4,6 +4,8 @@ mod checkpoint;
 pub(super) mod examine;
 pub(super) mod history;
 pub(crate) mod intake;
+pub(super) mod lineage;
+mod lookups;
 pub(crate) mod options;
 pub(super) mod outcome;
 mod report;

@@ -4,13 +4,36 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use serde::{Deserialize, Serialize};
 
-use super::history::Verdict;
 use crate::context::Progress;
 use crate::format::dead::Dead;
+use crate::input::{Fault, Reason};
 use crate::store::ledger::Entry;
 
 /// So many remarks of each lesser kind are shown in one run.
 const MOST_SHOWN: u64 = 10;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Verdict {
+    New,
+    /// It holds all of this earlier input, and more.
+    Grown(u64),
+    Replaces(u64),
+    /// Its content is on record under this path or with this time.
+    Known,
+    /// Its content was removed, and stays out.
+    Removed,
+    Skipped(Box<Fault>),
+}
+
+impl Verdict {
+    pub fn skipped(reason: Reason, detail: String) -> Self {
+        Self::Skipped(Box::new(Fault { reason, detail, excerpt: None }))
+    }
+
+    pub fn keeps_records(&self) -> bool {
+        matches!(self, Self::New | Self::Grown(_) | Self::Replaces(_))
+    }
+}
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Outcome {

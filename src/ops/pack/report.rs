@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::history::Verdict;
 use super::options::{Limit, Rules};
-use super::outcome::Outcome;
+use super::outcome::{Outcome, Verdict};
 use crate::error::{Error, Result};
 use crate::format::commit::Totals;
 use crate::input::{Format, Reason};

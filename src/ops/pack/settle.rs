@@ -4,8 +4,7 @@ use std::collections::VecDeque;
 
 use foldhash::{HashMap, HashSet};
 
-use super::history::Verdict;
-use super::outcome::Outcome;
+use super::outcome::{Outcome, Verdict};
 use super::report::Report;
 use crate::error::Result;
 use crate::input::{ReadOptions, Reader};
@@ -49,6 +48,9 @@ pub fn settle(
                 remember(&mut entry, path);
             }
             transaction.retire(old.number, Status::Replaced);
+            if matches!(verdict, Verdict::Grown(_)) && old.totals.records > 0 {
+                transaction.ledger.update(old.number, |old| old.more_mut().outgrown = true);
+            }
         }
         transaction.ledger.put(entry);
     }

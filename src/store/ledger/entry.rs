@@ -106,6 +106,9 @@ pub struct More {
     /// Paths that it has moved from, from which rotated logs take their names.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub former: Vec<String>,
+    /// It was replaced by a longer version of itself, so its records are still in the store.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub outgrown: bool,
     /// Where the path is the key, the key's hash, so that `rm` can erase the path.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<Hash128>,
@@ -122,6 +125,7 @@ static NOTHING_MORE: More = More {
     header: None,
     copies: Vec::new(),
     former: Vec::new(),
+    outgrown: false,
     key: None,
     origin: None,
 };

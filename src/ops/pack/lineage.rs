@@ -1,0 +1,19 @@
+//! The names that a log may have had before it was rotated or moved.
+
+/// The folder, with its last slash, and the file's name.
+pub fn split(path: &str) -> (&str, &str) {
+    path.split_at(path.rfind('/').map_or(0, |slash| slash + 1))
+}
+
+/// `path` less a suffix (`app.log.1`, `app.log-20270101.gz`), or less what stands before its
+/// extension (`app.2027-01-01.log.gz`).
+pub fn earlier_paths(path: &str) -> impl Iterator<Item = String> {
+    let name_start = split(path).0.len();
+    let cuts = path.match_indices(['.', '-', '_']).map(|(at, _)| at).filter(move |&at| at > name_start);
+    cuts.flat_map(move |cut| {
+        let (stem, rest) = (&path[..cut], &path[cut + 1..]);
+        // The last may be that of a compression.
+        let extensions = rest.split_once('.').into_iter().flat_map(|(_, tail)| tail.rsplit('.').take(2));
+        std::iter::once(stem.into()).chain(extensions.map(move |extension| [stem, extension].join(".")))
+    })
+}
