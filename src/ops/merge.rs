@@ -92,16 +92,20 @@ fn take_ledger(
         by_identity.insert(identity, (entry.number, entry.status));
         if entry.status == Status::Skipped {
             skipped.insert(entry.path().map(String::from), entry.number);
-        } else if entry.status != Status::Replaced && !in_source.contains(&identity) {
+        } else if (entry.status != Status::Replaced || entry.more().outgrown)
+            && !in_source.contains(&identity)
+        {
             // Two equal inputs of one source are both meant, so only other stores' count as the same.
             by_content.extend(
                 entry.content.map(|content| ((content, entry.options.clone()), (entry.number, entry.status))),
             );
         }
     }
-    let mut numbers = HashMap::default();
+    let (mut numbers, returned) = (HashMap::default(), packed_again(source));
     for entry in source.entries() {
         let identity = identity(entry, source_id);
+        let has_successor = entry.status == Status::Replaced
+            || (returned.contains(&entry.number) && by_identity.contains_key(&identity));
         let same_content =
             || by_content.get(&(entry.content.filter(|_| entry.name.is_some())?, entry.options.clone()));
         match (by_identity.get(&identity).or_else(same_content), entry.status) {
@@ -110,8 +114,11 @@ fn take_ledger(
                 transaction.ledger.forget(own);
             }
             // Its successor comes along, and would double its records.
-            (Some(&(own, status)), Status::Replaced) if status.is_live() => {
+            (Some(&(own, status)), _) if status.is_live() && has_successor => {
                 transaction.retire(own, Status::Replaced);
+                transaction.ledger.update(own, |own| own.more_mut().outgrown = entry.more().outgrown);
+                // The successor may have the same content, as it does after a repair.
+                entry.content.and_then(|content| by_content.remove(&(content, entry.options.clone())));
                 continue;
             }
             (Some(_), status) => {
@@ -136,4 +143,18 @@ fn take_ledger(
     }
     source.banned().0.iter().for_each(|&key| transaction.ledger.ban(key));
     numbers
+}
+
+/// The removed inputs whose path or content has been packed again.
+fn packed_again(ledger: &Ledger) -> HashSet<u64> {
+    let with_status = |wanted: fn(Status) -> bool| ledger.entries().filter(move |entry| wanted(entry.status));
+    let former = with_status(Status::is_live).flat_map(|entry| &entry.more().former).map(String::as_str);
+    let paths: HashSet<&str> = with_status(Status::is_live).filter_map(Entry::path).chain(former).collect();
+    let contents: HashSet<_> = with_status(Status::is_live).map(|entry| entry.content).collect();
+    with_status(|status| status == Status::Removed)
+        .filter(|entry| {
+            contents.contains(&entry.content) || entry.path().is_some_and(|path| paths.contains(path))
+        })
+        .map(|entry| entry.number)
+        .collect()
 }
