@@ -65,18 +65,10 @@ pub fn remove_keys(files: &Files, context: &Context, keys: &Keys, forever: bool)
     let named_by_key =
         ledger.entries().filter(|entry| entry.more().key.is_some_and(|key| hashes.contains(&key)));
     let named_by_key: Vec<u64> = named_by_key.map(|entry| entry.number).collect();
-    for &input in &named_by_key {
-        ledger.update(input, |entry| {
-            entry.erase_names();
-            entry.retire(if entry.status.is_live() { Status::Removed } else { entry.status });
-        });
-    }
     if forever {
         hashes.into_iter().for_each(|key| ledger.ban(key));
     }
-    if !named_by_key.is_empty() {
-        transaction.rewrite_ledger();
-    }
+    erase_paths(&mut transaction, &named_by_key);
     let changed = !buckets.is_empty() || transaction.ledger.is_changed();
     let lingering = if changed { transaction.commit()? } else { transaction.leave()? };
     Ok(Removed { lingering: may_hold_records(files, lingering, !named_by_key.is_empty()), ..report })
@@ -84,22 +76,27 @@ pub fn remove_keys(files: &Files, context: &Context, keys: &Keys, forever: bool)
 
 pub fn remove_inputs(files: &Files, context: &Context, patterns: &[String]) -> Result<Removed> {
     let mut transaction = Transaction::begin(files, context, Purpose::Change)?;
-    let (mut report, mut inputs) = (Removed::default(), BTreeSet::new());
+    let (mut report, mut inputs, mut named_by_key) = (Removed::default(), BTreeSet::new(), Vec::new());
+    let mut may_be_dead = false;
     for pattern in patterns {
         let matches = matcher(pattern)?;
         let named = |entry: &&Entry| entry.names().any(|name| matches(&name.path));
-        let found: Vec<&Entry> =
-            transaction.ledger.entries().filter(|entry| entry.status.is_live()).filter(named).collect();
-        if found.is_empty() {
+        let found: Vec<&Entry> = transaction.ledger.entries().filter(named).collect();
+        if !found.iter().any(|entry| entry.status.is_live()) {
             report.absent.push(pattern.clone().into_bytes());
         }
-        inputs.extend(found.iter().map(|entry| entry.number));
+        // A skipped or replaced input may have left dead records.
+        may_be_dead |= !found.is_empty() && !transaction.next.dead.is_empty();
+        inputs.extend(found.iter().filter(|entry| entry.status.is_live()).map(|entry| entry.number));
+        named_by_key
+            .extend(found.iter().filter(|entry| entry.more().key.is_some()).map(|entry| entry.number));
     }
-    if inputs.is_empty() {
+    if inputs.is_empty() && named_by_key.is_empty() && !may_be_dead {
         return Ok(Removed { lingering: may_hold_records(files, transaction.leave()?, false), ..report });
     }
     let before = transaction.ledger.totals().records;
     inputs.iter().for_each(|&input| transaction.retire(input, Status::Removed));
+    erase_paths(&mut transaction, &named_by_key);
     (report.removed, report.records) = (inputs.len() as u64, before - transaction.ledger.totals().records);
 
     // Dead records may be those of earlier versions of these inputs, so they all go too.
@@ -120,7 +117,24 @@ pub fn remove_inputs(files: &Files, context: &Context, patterns: &[String]) -> R
     )?;
     rewrite_buckets(&mut transaction, &Vec::from_iter(concerned.into_iter().flatten()), |_| false)?;
     transaction.next.dead = Dead::default();
-    Ok(Removed { lingering: may_hold_records(files, transaction.commit()?, false), ..report })
+    Ok(Removed {
+        lingering: may_hold_records(files, transaction.commit()?, !named_by_key.is_empty()),
+        ..report
+    })
+}
+
+/// Takes the paths of these inputs, which spell out their keys, out of every ledger file.
+fn erase_paths(transaction: &mut Transaction, inputs: &[u64]) {
+    for &input in inputs {
+        if transaction.ledger.get(input).is_some_and(|entry| entry.status == Status::Skipped) {
+            transaction.ledger.forget(input);
+        }
+        transaction.ledger.update(input, |entry| {
+            entry.erase_names();
+            entry.retire(if entry.status.is_live() { Status::Removed } else { entry.status });
+        });
+        transaction.rewrite_ledger();
+    }
 }
 
 /// A pattern matches a path as it is, or from the current folder, or if it has no `/`, by file name.
