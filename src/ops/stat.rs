@@ -6,7 +6,9 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::format::codec::Compression;
 use crate::format::commit::{Segment, Totals};
+use crate::format::document;
 use crate::format::names::Txn;
+use crate::format::seal::HEADER;
 use crate::record::Record;
 use crate::store::{Keys, Origin, Snapshot, lookup};
 
@@ -40,12 +42,14 @@ pub fn stat(snapshot: &Snapshot, context: &Context) -> Result<Stat> {
     let (data_bytes, index_bytes) =
         (segments().map(Segment::data_bytes).sum(), segments().map(Segment::index_bytes).sum());
     let twice: u64 = commit.lists.values().chain(&commit.ledger).map(|file| 2 * file.size).sum();
+    let headers = segments().filter(|segment| segment.start == HEADER as u64).count() * HEADER;
+    let commit_and_manifest = 2 * document::encode(commit).len();
     let stored: Totals = segments().map(|segment| segment.totals).sum();
     let weight = |totals: Totals| (totals.value_bytes + totals.records) as f64;
     let dead_share = 1.0 - weight(commit.totals) / weight(stored).max(1.0);
     Ok(Stat {
         totals: commit.totals,
-        store_bytes: data_bytes + index_bytes + twice,
+        store_bytes: data_bytes + index_bytes + twice + (headers + commit_and_manifest) as u64,
         buckets: layout.buckets,
         reducers: layout.reducers,
         format_version: commit.format_version,
