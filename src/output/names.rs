@@ -34,7 +34,7 @@ impl Namer {
         self.named = 0;
     }
 
-    /// The path of the key's next value. It has no NUL, and no component that is empty, `.` or `..`.
+    /// The path of the key's next value. It has no NUL, and after any leading `./`, no component that is empty, `.` or `..`.
     pub fn next(&mut self, head: Head<'_>) -> &[u8] {
         self.named += 1;
         let numbered = self.outline.values > 1 && !self.outline.labels_differ;
@@ -47,8 +47,11 @@ impl Namer {
             self.suffix.extend_from_slice(head.label);
         }
 
-        let (folders, stem) = if numbered { (head.key, &[][..]) } else { split_last(head.key) };
+        // The keys of a shard made by `tar c .` start with `./`, which leads nowhere.
+        let key = head.key.strip_prefix(b"./").filter(|rest| !rest.is_empty()).unwrap_or(head.key);
+        let (folders, stem) = if numbered { (key, &[][..]) } else { split_last(key) };
         self.path.clear();
+        self.path.extend_from_slice(&head.key[..head.key.len() - key.len()]);
         let mut rest = folders;
         while !rest.is_empty() {
             let (folder, after) = split_first(rest);
