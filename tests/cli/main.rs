@@ -1,7 +1,21 @@
 //! Tests of the real binary. They are one crate so that they are linked once.
 
+mod again;
+mod bad_inputs;
 mod common;
+mod concurrency;
+mod crashes;
 mod docs;
+mod erasure;
 mod formats;
+mod jobs;
+mod limits;
 mod mistakes;
+mod outputs;
+mod pack;
 mod python;
+mod reading;
+mod rotation;
+mod running;
+mod stores;
+mod upkeep;

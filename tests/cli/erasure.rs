@@ -1,0 +1,133 @@
+//! After `rm`, a key's bytes are in no file of the store.
+
+use crate::common::{STORE, Sandbox};
+use crate::stores::{gzip_with_wrong_checksum, lines};
+
+/// Both the key and its value have this in them.
+const SECRET: &str = "secret";
+const RECORD: &str = "secret-key\tsecret-value\n";
+
+fn files_with_secret(sandbox: &Sandbox) -> Vec<String> {
+    let holding = sandbox.image().into_iter().filter_map(|(path, bytes)| {
+        let name = path.display().to_string();
+        let bytes = if name.contains(".zst") { zstd::decode_all(&bytes[..]).unwrap() } else { bytes };
+        memchr::memmem::find(&bytes, SECRET.as_bytes()).map(|_| name)
+    });
+    holding.collect()
+}
+
+#[track_caller]
+fn erases(sandbox: &Sandbox, command: &str, status: i32) {
+    assert!(!files_with_secret(sandbox).is_empty(), "there is nothing to erase");
+    sandbox.run(command).exits(status);
+    assert_eq!(files_with_secret(sandbox), [""; 0]);
+    sandbox.run("verify").exits(0);
+}
+
+/// An uncompressed store of `lines(0..200)` and, from `a.tsv`, the secret.
+fn with_secret() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.tsv", RECORD);
+    sandbox.write("b.tsv", lines(0..200));
+    sandbox.run("pack a.tsv b.tsv --compress none --buckets 2").exits(0);
+    sandbox
+}
+
+#[test]
+fn a_key_or_an_input_is_erased() {
+    for command in ["rm secret-key", "rm secret-key --forever", "rm --input a.tsv"] {
+        let sandbox = with_secret();
+        erases(&sandbox, command, 0);
+        sandbox.holds(&lines(0..200));
+    }
+}
+
+#[test]
+fn records_of_a_replaced_input_are_erased() {
+    for (command, status) in [("rm secret-key", 1), ("rm --input a.tsv", 0), ("compact", 0)] {
+        let sandbox = with_secret();
+        sandbox.write("a.tsv", "other\tv\n");
+        sandbox.run("pack a.tsv --on-change replace").exits(0);
+        erases(&sandbox, command, status);
+    }
+}
+
+#[test]
+fn records_of_a_corrupt_input_are_erased() {
+    for (command, status) in [("rm secret-key", 1), ("rm --input bad.gz", 1)] {
+        let sandbox = Sandbox::with_store("k\tv\n");
+        sandbox.write("bad.gz", gzip_with_wrong_checksum(&(RECORD.to_owned() + &lines(0..60_000))));
+        sandbox.run("pack bad.gz -j 1 --memory 2M --compress none").exits(3);
+        erases(&sandbox, command, status);
+    }
+}
+
+#[test]
+fn what_a_killed_pack_left_is_erased() {
+    let sandbox = with_secret();
+    sandbox.run("rm secret-key").exits(0);
+    let writer = sandbox.start_writer(&(RECORD.to_owned() + &lines(0..100_000)));
+    crate::running::wait_until(|| !files_with_secret(&sandbox).is_empty());
+    writer.kill();
+    erases(&sandbox, "rm secret-key", 1);
+}
+
+#[test]
+fn a_path_that_is_the_key_is_erased_from_the_ledger() {
+    for command in ["rm secret.txt", "rm secret.txt --forever", "rm --input secret.txt"] {
+        let sandbox = Sandbox::new();
+        sandbox.write("in/other.txt", "other");
+        sandbox.write_at("in/secret.txt", "one", 1);
+        sandbox.run("pack in --from files --compress none").exits(0);
+        for (text, options, status) in [("two", "--on-change replace", 0), ("three", "", 3)] {
+            sandbox.write_at("in/secret.txt", text, text.len() as u64);
+            sandbox.run(&format!("pack in --from files {options}")).exits(status);
+        }
+        erases(&sandbox, command, 0);
+        sandbox.write_at("in/secret.txt", "two", 3);
+        sandbox.run("pack in --from files").exits(0);
+        assert_eq!(files_with_secret(&sandbox), [""; 0]);
+        sandbox.holds("other.txt\tother\n");
+    }
+}
+
+#[test]
+fn a_key_removed_forever_is_let_in_by_no_command() {
+    let sandbox = with_secret();
+    sandbox.run("rm secret-key secret-later --forever --ignore-missing").exits(0);
+    sandbox.run("compact --buckets 3").exits(0);
+    sandbox.write("c.tsv", format!("{RECORD}c\t1\nsecret-later\tv\n"));
+    sandbox.write("d.tsv", format!("{RECORD}d\t2\n"));
+    sandbox.write("loose/secret-key", "v");
+    sandbox.run("pack c.tsv").exits(0);
+    sandbox.run("pack loose --from files").exits(0);
+    sandbox.shell("blobpack -s other pack d.tsv; blobpack -s other pack loose --from files").exits(0);
+    sandbox.run("merge other").exits(0);
+    assert_eq!(files_with_secret(&sandbox), [""; 0]);
+    sandbox.holds(&(lines(0..200) + "c\t1\nd\t2\n"));
+
+    sandbox.run(&format!("-s backup merge {STORE}")).exits(0);
+    sandbox.shell("blobpack -s backup pack < a.tsv; blobpack -s backup get secret-key").exits(1);
+}
+
+#[test]
+fn files_that_a_reader_pins_are_named_until_it_ends() {
+    let sandbox = with_secret();
+    let reader = sandbox.start_reader();
+    for _ in 0..2 {
+        let report = sandbox.run("rm secret-key --json").exits(3).says("run this again");
+        let pinned = files_with_secret(&sandbox);
+        assert_eq!(pinned.len(), 1);
+        report.says(&pinned[0]);
+    }
+    reader.finish();
+    erases(&sandbox, "rm secret-key --ignore-missing", 0);
+}
+
+#[test]
+fn files_that_repair_set_aside_are_named() {
+    let sandbox = with_secret();
+    sandbox.damage_block_of("secret-key");
+    sandbox.run("repair").exits(3);
+    sandbox.run("rm secret-key").exits(3).says("damaged/reducer-000");
+}
