@@ -102,6 +102,32 @@ fn a_grown_file_replaces_its_start_wherever_it_has_gone() {
 }
 
 #[test]
+fn a_log_first_seen_after_its_rotation_may_grow_and_be_rotated_again() {
+    for (first, then) in [("in/app.log.1", "in/app.log.2"), ("in/app.1.log", "in/app.2.log")] {
+        let sandbox = Sandbox::new();
+        sandbox.write(first, lines(0..20));
+        sandbox.run("pack in").exits(0);
+        sandbox.rename(first, then);
+        sandbox.write(then, lines(0..30));
+        sandbox.run("pack in").exits(0);
+        sandbox.holds(&lines(0..30));
+    }
+}
+
+#[test]
+fn a_link_to_the_current_log_doubles_nothing() {
+    for link in ["a-current", "z-current"] {
+        let sandbox = Sandbox::new();
+        for day in 0..3 {
+            sandbox.write(format!("in/day-{day}"), lines(day * 20..day * 20 + 10));
+            sandbox.shell(&format!("ln -sf day-{day} in/{link}; blobpack pack in")).exits(0);
+            sandbox.holds(&lines(0..day * 20 + 10));
+            sandbox.write(format!("in/day-{day}"), lines(day * 20..day * 20 + 20));
+        }
+    }
+}
+
+#[test]
 fn a_line_that_was_half_written_is_completed() {
     let sandbox = Sandbox::with_store("a\t1\nb\tha");
     sandbox.write("first.tsv", "a\t1\nb\thalf\n");

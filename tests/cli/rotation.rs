@@ -36,11 +36,11 @@ struct Server {
 }
 
 impl Server {
-    fn log(&mut self, count: u64) {
+    fn log(&mut self, age: usize, count: u64) {
         if count > 0 {
-            self.logs[0].text += &lines(self.written..self.written + count);
+            self.logs[age].text += &lines(self.written..self.written + count);
             (self.written, self.clock) = (self.written + count, self.clock + 1);
-            self.logs[0].time = self.clock;
+            self.logs[age].time = self.clock;
         }
     }
 
@@ -76,14 +76,18 @@ impl Server {
 fn thirty_nights(scheme: Scheme, appends: bool) {
     let (sandbox, mut random) = (Sandbox::new(), fastrand::Rng::with_seed(scheme as u64));
     let mut server = Server { scheme, logs: vec![Log::default()], written: 0, clock: 0 };
-    server.log(3);
+    server.log(0, 3);
     for night in 1..=30 {
         // At times nothing is logged between a pack and the rotation, or between the rotation and the pack.
-        server.log(random.u64(0..3));
+        server.log(0, random.u64(0..3));
+        if server.logs.len() > 1 && scheme != Scheme::CopyTruncate {
+            // A writer may keep the renamed file open, which is why compression is delayed.
+            server.log(1, random.u64(0..2));
+        }
         if night % 7 != 1 {
             server.rotate(night);
         }
-        server.log(random.u64(0..4));
+        server.log(0, random.u64(0..4));
         if [9, 19, 20].contains(&night) {
             continue;
         }

@@ -17,3 +17,13 @@ pub fn earlier_paths(path: &str) -> impl Iterator<Item = String> {
         std::iter::once(stem.into()).chain(extensions.map(move |extension| [stem, extension].join(".")))
     })
 }
+
+/// `app.log.1` or `app.1.log` less its number, which the next rotation will change.
+pub fn unnumbered(path: &str) -> Option<String> {
+    let (folder, name) = split(path);
+    let mut parts: Vec<&str> = name.split('.').collect();
+    let is_number =
+        |part: &&str| (1..=2).contains(&part.len()) && part.bytes().all(|byte| byte.is_ascii_digit());
+    parts.remove(parts.iter().rposition(is_number).filter(|&at| at > 0)?);
+    Some(folder.to_owned() + &parts.join("."))
+}

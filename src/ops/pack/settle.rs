@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use foldhash::{HashMap, HashSet};
 
+use super::lineage::unnumbered;
 use super::outcome::{Outcome, Verdict};
 use super::report::Report;
 use crate::error::Result;
@@ -51,6 +52,10 @@ pub fn settle(
             if matches!(verdict, Verdict::Grown(_)) && old.totals.records > 0 {
                 transaction.ledger.update(old.number, |old| old.more_mut().outgrown = true);
             }
+        }
+        // A log may be seen first after its rotation, and still grow before the next.
+        if let Some(path) = entry.path().filter(|_| verdict.keeps_records()).and_then(unnumbered) {
+            remember(&mut entry, &path);
         }
         transaction.ledger.put(entry);
     }
