@@ -34,6 +34,23 @@ fn the_report_is_on_stderr_or_as_json_on_stdout() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_terminal_shows_progress_while_the_work_goes_on() {
+    let sandbox = Sandbox::new();
+    if sandbox.shell("command -v script").status != Some(0) {
+        return eprintln!("skipped: script(1) is not installed");
+    }
+    sandbox.write("empty.gz", "");
+    // The pipe stays open until the bar has been seen.
+    let script = r"mkfifo pipe; touch screen
+        TERM=xterm script -qfec 'stty cols 100; blobpack -j 1 pack empty.gz pipe' screen &
+        { yes $'k\tv' | head -c 1M || true
+          timeout 120 bash -c 'until grep -q packing.*/s,.1.input.skipped screen; do sleep 0.05; done'; } > pipe
+        wait $!";
+    assert!(sandbox.shell(script).exits(3).text().contains("packed 262,144 records"));
+}
+
+#[test]
 fn a_second_pack_appends_to_the_same_data_files() {
     let sandbox = Sandbox::with_store(&lines(0..500));
     let (data_files, before) = (sandbox.store_files("data"), sandbox.image());
