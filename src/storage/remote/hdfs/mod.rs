@@ -108,7 +108,7 @@ impl Storage for Hdfs {
         Ok(Box::new(Writer::new(self.file(name))))
     }
 
-    /// Finishing a file has synced it, and the name node journals every name.
+    /// A finished file is on all its replicas, and the name node journals every name.
     fn sync(&self, _names: &[String]) -> io::Result<()> {
         Ok(())
     }

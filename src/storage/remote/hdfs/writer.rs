@@ -10,8 +10,8 @@ use std::thread;
 use std::time::Duration;
 
 use bytes::Bytes;
+use hdfs_native::WriteOptions;
 use hdfs_native::file::FileWriter;
-use hdfs_native::{HdfsError, WriteOptions};
 
 use super::File;
 use super::client::call;
@@ -38,14 +38,8 @@ fn append(stream: &mut FileWriter, bytes: &[u8]) -> io::Result<()> {
     call(stream.write_bytes(Bytes::copy_from_slice(bytes))).map(drop)
 }
 
+/// There is no `hsync` first: the client never returns from one whose data node hangs up.
 fn close(mut stream: FileWriter) -> io::Result<()> {
-    call(async {
-        match stream.hsync().await {
-            // HDFS has no sync for these.
-            Err(HdfsError::OperationFailed(reason)) if reason.contains("erasure-coded") => Ok(()),
-            synced => synced,
-        }
-    })?;
     // If the client tells the name node of the last block before a data node does, it sleeps for half
     // a second and asks again. Hesitating at each step lets the data node be first.
     let mut closing = pin!(stream.close());

@@ -45,6 +45,7 @@ pub fn build(bucket: &str) -> Result<AmazonS3, String> {
     }
 
     // It fails only if a provider is there already.
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, which S3 does not require")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     builder
         // The client's own limit is on a whole transfer, however well that is going. `send` has ours.
