@@ -1,0 +1,128 @@
+"""The checks that Spark and MapReduce both have to pass."""
+
+import json
+import os
+import re
+import shlex
+import signal
+import threading
+
+from servers import wait_until
+from support import (
+    BINARY,
+    blobpack,
+    dump,
+    finish,
+    ledger,
+    mixed_inputs,
+    report,
+    start,
+    upload,
+    without_time,
+    write_folder,
+)
+
+LAYOUT = ["--buckets", "4", "--reducers", "2"]
+KILLED, STALLED = 0, 1
+RECEIPT = rb"jobs/([\w-]+)/map-(\d+)\.json"
+
+# Stands in for blobpack. The first attempts at two maps reach the store through the proxy.
+WRAPPER = """#!/bin/sh
+for task in {killed} {stalled}; do
+    case " $* " in *" job map "*" $task --attempt "*) mkdir {folder}/$task 2>/dev/null || continue
+        echo $$ >{folder}/$task/pid
+        for word; do
+            shift
+            case $word in --store=*) word=--store={store};; esac
+            set -- "$@" "$word"
+        done
+        exec env {settings} {binary} "$@"
+    esac
+done
+exec {binary} "$@"
+"""
+
+
+class Saboteur:
+    """Kills one map and stalls another, each with its files written and its receipt on the way.
+
+    The stalled one goes on once another attempt at its task has won. The engine has seen no
+    failure there, so that attempt can only be a speculative one.
+    """
+
+    def __init__(self, service, folder):
+        self.service, self.folder = service, folder
+        self.job = None
+        self.overtaken = threading.Event()
+        self.program = folder / "blobpack"
+        self.program.write_text(
+            WRAPPER.format(
+                killed=KILLED,
+                stalled=STALLED,
+                folder=shlex.quote(str(folder)),
+                store=shlex.quote(service.url("store", proxied=True)),
+                settings=shlex.join(f"{name}={value}" for name, value in service.proxy_settings.items()),
+                binary=shlex.quote(BINARY),
+            )
+        )
+        self.program.chmod(0o755)
+        service.names.meddle = self.meddle
+
+    def meddle(self, exchange):
+        receipts = re.findall(RECEIPT, exchange.request)
+        if not (receipts and self.service.is_create_if_absent(exchange.request)):
+            return
+        job, task = receipts[0]
+        self.job = job.decode()
+        if int(task) == KILLED:
+            os.kill(int((self.folder / f"{KILLED}/pid").read_text()), signal.SIGKILL)
+            exchange.reply = b""
+        else:
+            wait_until(lambda: self.maps()[STALLED]["winner"], "a speculative attempt")
+            self.overtaken.set()
+
+    def maps(self):
+        return report(self.service.url("store"), "job", "status", self.job)["maps"]
+
+
+def result_of(driver):
+    """spark-submit joins the driver's stderr to its stdout."""
+    [line] = [line for line in driver.stdout.splitlines() if line.startswith(b"{")]
+    return without_time(json.loads(line))
+
+
+def check_a_troubled_pack(driver, service, folder, env=None):
+    files = mixed_inputs()
+    local_inputs, inputs = write_folder(folder / "inputs", files), upload(service, "inputs", files)
+    expected = report(folder / "store", "pack", local_inputs, *LAYOUT, status=3)
+    store = service.url("store")
+
+    saboteur = Saboteur(service, folder)
+    command = [
+        *driver,
+        "--blobpack",
+        saboteur.program,
+        "-s",
+        store,
+        inputs,
+        *LAYOUT,
+        "--tasks",
+        "4",
+        "--json",
+    ]
+    done = finish(start(*command, env=env), 3)
+
+    assert result_of(done) == without_time(expected)
+    assert "part-1-cut.tsv.gz" in done.stderr + done.stdout.decode()
+    assert dump(store) == dump(folder / "store")
+    assert ledger(store, inputs) == ledger(folder / "store", local_inputs)
+    blobpack(store, "verify")
+
+    assert saboteur.overtaken.is_set()
+    killed, stalled = (saboteur.maps()[task]["attempts"] for task in (KILLED, STALLED))
+    for attempts in (killed, stalled):
+        states = [attempt["state"] for attempt in attempts]
+        assert states.count("won") == 1 < len(states)
+
+    again = result_of(finish(start(*command, env=env)))
+    assert (again["records"], again["inputs"]["packed"]) == (0, 0)

@@ -1,0 +1,52 @@
+"""contrib/spark on a standalone cluster of two workers."""
+
+import shlex
+
+import pytest
+from engines import LAYOUT, check_a_troubled_pack, result_of
+from servers import HOST, LIGHT_JVM, SPARK_MASTER, spark_program
+from support import BINARY, CONTRIB, blobpack, finish, sound_inputs, start, write_folder
+
+SETTINGS = {
+    "spark.driver.host": HOST,
+    "spark.driver.extraJavaOptions": LIGHT_JVM,
+    "spark.executor.extraJavaOptions": LIGHT_JVM,
+    "spark.log.level": "WARN",
+    "spark.ui.enabled": "false",
+    # The driver turns speculation on. These only make it come sooner.
+    "spark.speculation.quantile": "0.5",
+    "spark.speculation.multiplier": "1.5",
+}
+
+
+def driver(master):
+    settings = [f"--conf={name}={value}" for name, value in SETTINGS.items()]
+    return [spark_program("spark-submit"), "--master", master, *settings, CONTRIB / "spark/spark_pack.py"]
+
+
+@pytest.mark.usefixtures("spark")
+def test_corrupt_inputs_a_killed_task_and_a_stalled_one(service, tmp_path):
+    check_a_troubled_pack(driver(SPARK_MASTER), service, tmp_path)
+
+
+def test_a_failed_job_says_so_and_a_second_run_does_only_the_rest(tmp_path):
+    inputs = write_folder(tmp_path / "it's $here", sound_inputs("spark"))
+    store, calls, program = tmp_path / "the store", tmp_path / "calls", tmp_path / "blobpack"
+
+    def run(fault, status):
+        program.write_text(f'#!/bin/sh\necho "$*" >>{calls}\n{fault}\nexec {shlex.quote(BINARY)} "$@"\n')
+        program.chmod(0o755)
+        calls.write_text("")
+        command = [*driver("local[1]"), "--blobpack", program, "-s", store, inputs, *LAYOUT, "--json"]
+        return finish(start(*command), status)
+
+    failed = run(
+        'case $* in *"job reduce "*" 1 --attempt"*) echo "the disk is on fire" >&2; exit 2;; esac', 2
+    )
+    assert b"the disk is on fire" in failed.stdout.partition(b"error: ")[2]
+    assert b"run the command again" in failed.stdout
+
+    assert result_of(run("", 0))["records"] == 3000
+    [task] = [line for line in calls.read_text().splitlines() if "--attempt" in line]
+    assert "job reduce" in task
+    blobpack(store, "verify")
