@@ -24,8 +24,8 @@ def attempt(program: str, arguments: list[str], settings: dict[str, str], tasks:
         command = [SparkFiles.get(program), *arguments, str(task), "--attempt", name]
         done = subprocess.run(command, env={**os.environ, **settings}, capture_output=True, check=False)
         if done.returncode != 0:
-            said = done.stderr.decode(errors="replace").strip()
-            raise RuntimeError(f"blobpack ended with status {done.returncode}: {said}")
+            said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            raise RuntimeError(f"task {task} ended with status {done.returncode}: {said}")
 
 
 class Spark:
@@ -42,7 +42,10 @@ class Spark:
                 partial(attempt, Path(phase.binary).name, phase.arguments, phase.environment)
             )
         except Py4JJavaError as error:
-            cause = error.java_exception.toString().partition("\n")[0]
+            # What `attempt` raised lies at the end of a traceback. Any other cause comes first.
+            lines = error.java_exception.toString().splitlines()
+            said = (line.partition(": ")[2] for line in lines if line.startswith("RuntimeError: "))
+            cause = next(said, lines[0])
             raise Failure(f"Spark gave up on the {phase.name} tasks: {cause}") from None
 
     def start(self, binary: str) -> SparkContext:
