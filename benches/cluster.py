@@ -79,13 +79,15 @@ class ClusterBench(bench.Bench):
 
     def contenders(self, workload: Workload) -> list[Contender]:
         what = [workload.inputs, *workload.pack_options]
+        # By default so little input would make a single map.
+        in_tasks = [*what, "--tasks", self.cores]
         steps = STEPS.format(
-            plan=self.blobpack(self.store, "job", "plan", *what),
+            plan=self.blobpack(self.store, "job", "plan", *in_tasks),
             step=self.blobpack(self.store, "-j1", "job"),
             cores=self.cores,
         )
         driver = tools.BENCHES.parent / "contrib" / "spark" / "spark_pack.py"
-        on_spark = self.spark_submit(driver, "--blobpack", self.binary, "--store", self.store, *what)
+        on_spark = self.spark_submit(driver, "--blobpack", self.binary, "--store", self.store, *in_tasks)
         values = "base64" if "base64" in workload.pack_options else "text"
         plain = self.spark_submit(
             "--class=GroupByKey", self.plain_job, "pack", workload.inputs, self.store, 8, values
