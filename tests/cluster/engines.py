@@ -26,18 +26,21 @@ LAYOUT = ["--buckets", "4", "--reducers", "2"]
 KILLED, STALLED = 0, 1
 RECEIPT = rb"jobs/([\w-]+)/map-(\d+)\.json"
 
-# Stands in for blobpack. The first attempts at two maps reach the store through the proxy.
+# Stands in for blobpack. The first attempts at two maps reach the store through the proxy, and
+# later ones wait until the saboteur has struck, so that they cannot win too soon.
 WRAPPER = """#!/bin/sh
 for task in {killed} {stalled}; do
-    case " $* " in *" job map "*" $task --attempt "*) mkdir {folder}/$task 2>/dev/null || continue
+    case " $* " in *" job map "*" $task --attempt "*) ;; *) continue ;; esac
+    if mkdir {folder}/$task 2>/dev/null; then
         echo $$ >{folder}/$task/pid
         for word; do
             shift
-            case $word in --store=*) word=--store={store};; esac
+            case $word in --store=*) word=--store={store} ;; esac
             set -- "$@" "$word"
         done
         exec env {settings} {binary} "$@"
-    esac
+    fi
+    until [ -e {folder}/$task/struck ]; do sleep 0.1; done
 done
 exec {binary} "$@"
 """
@@ -72,9 +75,9 @@ class Saboteur:
         receipts = re.findall(RECEIPT, exchange.request)
         if not (receipts and self.service.is_create_if_absent(exchange.request)):
             return
-        job, task = receipts[0]
-        self.job = job.decode()
-        if int(task) == KILLED:
+        self.job, task = receipts[0][0].decode(), int(receipts[0][1])
+        (self.folder / f"{task}/struck").touch()
+        if task == KILLED:
             os.kill(int((self.folder / f"{KILLED}/pid").read_text()), signal.SIGKILL)
             exchange.reply = b""
         else:
@@ -118,7 +121,7 @@ def check_a_troubled_pack(driver, service, folder, env=None):
     assert ledger(store, inputs) == ledger(folder / "store", local_inputs)
     blobpack(store, "verify")
 
-    assert saboteur.overtaken.is_set()
+    assert saboteur.overtaken.wait(30)
     killed, stalled = (saboteur.maps()[task]["attempts"] for task in (KILLED, STALLED))
     for attempts in (killed, stalled):
         states = [attempt["state"] for attempt in attempts]

@@ -7,6 +7,7 @@ from urllib.request import Request, urlopen
 
 import boto3
 from botocore.config import Config
+
 from proxy import Proxy
 from servers import (
     ACCESS_KEY,

@@ -2,6 +2,7 @@
 
 import pytest
 import zstandard
+
 from servers import ACCESS_KEY, PROXY_HOST, S3_PORT, SECRET_KEY
 from support import blobpack, mixed_inputs, report, upload
 

@@ -5,6 +5,7 @@ import itertools
 import time
 
 import pytest
+
 from support import blobpack, dump, ledger, records, report, sound_inputs, upload, write_folder
 
 SLOW_DOWN = b"HTTP/1.1 503 Slow Down\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"

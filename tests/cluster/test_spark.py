@@ -3,6 +3,7 @@
 import shlex
 
 import pytest
+
 from engines import LAYOUT, check_a_troubled_pack, result_of
 from servers import HOST, LIGHT_JVM, SPARK_MASTER, spark_program
 from support import BINARY, CONTRIB, blobpack, finish, sound_inputs, start, write_folder

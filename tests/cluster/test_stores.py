@@ -4,6 +4,7 @@ import hashlib
 import random
 
 import pytest
+
 from support import (
     blobpack,
     dump,

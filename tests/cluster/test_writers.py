@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from botocore.exceptions import ClientError
+
 from services import BUCKET
 from support import BINARY, blobpack, dump, finish, start, write_folder
 
