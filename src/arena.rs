@@ -39,19 +39,27 @@ pub fn pages(length: usize) -> Result<MmapMut> {
 
 /// Asks the processor to start loading the first bytes of `bytes`.
 #[inline(always)]
-pub fn prefetch(bytes: &[u8]) {
+pub fn prefetch_line(bytes: &[u8]) {
     #[cfg(target_arch = "x86_64")]
-    for line in [0, 64, 128, 192] {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        // SAFETY: every x86-64 processor has SSE, and a prefetch of any address has no visible effect.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(bytes.as_ptr().wrapping_add(line).cast()) };
+    // SAFETY: every x86-64 processor has SSE, and a prefetch of any address has no visible effect.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(bytes.as_ptr().cast());
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = bytes;
 }
 
+/// The same for as many bytes as a short record has.
+#[inline(always)]
+pub fn prefetch(bytes: &[u8]) {
+    if let Some(front) = bytes.first_chunk::<256>() {
+        front.as_chunks::<64>().0.iter().for_each(|line| prefetch_line(line));
+    }
+}
+
 /// A record's fingerprint and offset in one number, so that sorting them sorts by hash, then arrival.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(transparent)]
 pub struct Word(u64);
 
 impl Word {
@@ -165,27 +173,37 @@ impl Arena {
 #[derive(Default)]
 pub struct Sorter {
     words: Vec<Word>,
-    counts: Vec<u32>,
+    spare: Vec<Word>,
 }
 
 impl Sorter {
-    /// Fingerprints are spread evenly, so one pass over their top bits leaves very little to compare.
-    fn sort(&mut self, words: &[u64]) -> &mut [Word] {
-        let bits = (words.len() / 2).clamp(2, 1 << 16).ilog2();
-        let slot = |word: u64| (word >> (64 - bits)) as usize;
-        self.counts.clear();
-        self.counts.resize((1 << bits) + 1, 0);
-        words.iter().for_each(|&word| self.counts[slot(word)] += 1);
-        running_total(&mut self.counts);
-        self.words.resize(words.len(), Word::default());
-        for &word in words.iter().rev() {
-            let start = &mut self.counts[slot(word)];
-            *start -= 1;
-            self.words[*start as usize] = Word(word);
+    /// A radix sort of the fingerprints, which unlike comparing them has no branches to mispredict.
+    /// It is stable, and the words come in order of arrival.
+    fn sort(&mut self, words: &[Word]) -> &mut [Word] {
+        const BITS: usize = 11;
+        if words.len() < 512 {
+            words.clone_into(&mut self.words);
+            self.words.sort_unstable();
+            return &mut self.words;
         }
-        for range in self.counts.windows(2) {
-            self.words[range[0] as usize..range[1] as usize].sort_unstable();
+        let digit =
+            |word: Word, pass: usize| word.fingerprint() as usize >> (pass * BITS) & ((1 << BITS) - 1);
+        let mut ends = [[0; 1 << BITS]; 3];
+        for &word in words {
+            (0..3).for_each(|pass| ends[pass][digit(word, pass)] += 1);
         }
+        let mut scatter = |pass: usize, from: &[Word], to: &mut Vec<Word>| {
+            to.resize(from.len(), Word::default());
+            running_total(&mut ends[pass]);
+            for &word in from.iter().rev() {
+                let end = &mut ends[pass][digit(word, pass)];
+                *end -= 1;
+                to[*end as usize] = word;
+            }
+        };
+        scatter(0, words, &mut self.words);
+        scatter(1, &self.words, &mut self.spare);
+        scatter(2, &self.spare, &mut self.words);
         &mut self.words
     }
 }

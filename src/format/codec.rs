@@ -98,9 +98,13 @@ impl Compressor {
         Self { compression, zstd, packed: Vec::new(), failures: 0 }
     }
 
+    pub fn has_given_up(&self) -> bool {
+        self.failures >= PATIENCE
+    }
+
     /// Compresses `bytes` in place if that is worth it, and returns the codec and the new length.
     pub fn shrink(&mut self, bytes: &mut [u8]) -> (Codec, usize) {
-        let resting = self.failures >= PATIENCE && !self.failures.is_multiple_of(RETRY_EVERY);
+        let resting = self.has_given_up() && !self.failures.is_multiple_of(RETRY_EVERY);
         let attempt = if resting { None } else { self.compress(bytes) };
         if let Some((codec, length)) = attempt
             && length < bytes.len() - bytes.len() / 32

@@ -90,11 +90,18 @@ pub fn take_body<'a>(key: &'a [u8], bytes: &mut &'a [u8]) -> Result<Stored<'a>, 
 pub struct Records<'a> {
     key: &'a [u8],
     rest: &'a [u8],
+    /// Whether the next record's key has been read.
+    has_key: bool,
 }
 
 impl<'a> Records<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
-        Self { key: &[], rest: bytes }
+        Self { key: &[], rest: bytes, has_key: false }
+    }
+
+    /// For what [`find`] has found.
+    pub fn after_key(key: &'a [u8], bytes: &'a [u8]) -> Self {
+        Self { key, rest: bytes, has_key: true }
     }
 
     #[inline(always)]
@@ -102,31 +109,38 @@ impl<'a> Records<'a> {
         if self.rest.is_empty() {
             return Ok(None);
         }
-        match take_key(&mut self.rest)? {
-            [] if self.key.is_empty() => return Err(Malformed("a block starts without a key")),
-            [] => {}
-            key => self.key = key,
+        if !std::mem::take(&mut self.has_key) {
+            match take_key(&mut self.rest)? {
+                [] if self.key.is_empty() => return Err(Malformed("a block starts without a key")),
+                [] => {}
+                key => self.key = key,
+            }
         }
         take_body(self.key, &mut self.rest).map(Some)
     }
 }
 
-/// Where the records of `key` lie in a block, looking from the record at `from` on.
-pub fn find(block: &[u8], from: usize, key: &[u8]) -> Result<Option<std::ops::Range<usize>>, Malformed> {
-    let mut rest = block.get(from..).ok_or(CUT)?;
-    let mut start = None;
+/// Where the records of `key` lie in a block, from just after the key; empty if there are none. It
+/// looks from the record at `from` on, and moves that to the first of them.
+pub fn find(block: &[u8], from: &mut usize, key: &[u8]) -> Result<std::ops::Range<usize>, Malformed> {
+    let mut rest = block.get(*from..).ok_or(CUT)?;
+    let offset = |rest: &[u8]| block.len() - rest.len();
     while !rest.is_empty() {
-        let at = block.len() - rest.len();
+        let at = offset(rest);
         let found = take_key(&mut rest)?;
-        match start {
-            Some(start) if !found.is_empty() => return Ok(Some(start..at)),
-            // Keys tend to differ at the end, and one byte is cheaper to compare than a call.
-            None if found.last() == key.last() && found == key => start = Some(at),
-            _ => {}
-        }
+        let start = offset(rest);
         take_body(found, &mut rest)?;
+        // Keys tend to differ at the end, and one byte is cheaper to compare than a call.
+        if !found.is_empty() && found.last() == key.last() && found == key {
+            while let [0, more @ ..] = rest {
+                rest = more;
+                take_body(found, &mut rest)?;
+            }
+            *from = at;
+            return Ok(start..offset(rest));
+        }
     }
-    Ok(start.map(|start| start..block.len()))
+    Ok(0..0)
 }
 
 #[inline(always)]

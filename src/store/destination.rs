@@ -56,7 +56,7 @@ impl Destination {
         }
         Ok(Self {
             layout,
-            blocking: Blocking::for_store(transaction.next.compression),
+            blocking: Blocking::for_loading(transaction.next.compression),
             commit: transaction.txn().commit,
             runs: saved.runs.into(),
             way: Way::Append(Appender::new(transaction, saved.tails)?),
@@ -77,7 +77,7 @@ impl Destination {
     pub fn nowhere(layout: Layout) -> Self {
         Self {
             layout,
-            blocking: Blocking::for_store(Compression::None),
+            blocking: Blocking::for_loading(Compression::None),
             commit: 0,
             runs: 0.into(),
             way: Way::Nowhere,

@@ -4,10 +4,13 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::files::SealedFile;
+use super::gather;
 use super::snapshot::Snapshot;
 use super::window::{self, Window};
+use crate::arena::prefetch_line;
 use crate::context::Context;
 use crate::error::Result;
+use crate::format::commit::Totals;
 use crate::format::index::BlockRef;
 use crate::parallel;
 use crate::route::Place;
@@ -38,6 +41,15 @@ impl Keys {
         self.bytes.len() + self.len() * 32 >= memory / 6
     }
 
+    pub(super) fn memory(&self) -> usize {
+        self.bytes.len() + size_of_val(&*self.ends)
+    }
+
+    #[inline]
+    pub(super) fn prefetch(&self, number: usize) {
+        prefetch_line(self.get(number));
+    }
+
     #[inline]
     pub fn get(&self, number: usize) -> &[u8] {
         &self.bytes[number.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[number]]
@@ -60,9 +72,43 @@ pub(super) struct Hits {
     pub all: Vec<Hit>,
     /// Where each key's hits start, and where the last one's end.
     starts: Vec<usize>,
+    /// For each file, the mean size of the records that one of its index entries leads to.
+    usual_sizes: Vec<usize>,
 }
 
 impl Hits {
+    pub fn memory(&self) -> usize {
+        size_of_val(&*self.all) + size_of_val(&*self.starts) + self.files.len() * 256
+    }
+
+    /// The first of `keys` that will probably fit in `room`, at least one, and the size guessed for them.
+    pub fn first_within(&self, keys: Range<usize>, room: usize) -> (Range<usize>, usize) {
+        let mut total = 0;
+        for key in keys.clone() {
+            let size = self.guess_size(key);
+            if total > 0 && total + size > room {
+                return (keys.start..key, total);
+            }
+            total += size;
+        }
+        (keys, total)
+    }
+
+    fn guess_size(&self, key: usize) -> usize {
+        let (mut end, mut in_a_row) = (0, 0);
+        let guess = |hit: &Hit| {
+            in_a_row = if std::mem::replace(&mut end, hit.block.end()) == hit.block.offset() {
+                in_a_row + 1
+            } else {
+                0
+            };
+            // A key that goes on through several blocks fills them, and they were compressed.
+            let filled = if in_a_row >= 2 { 3 * hit.block.length() } else { 0 };
+            gather::OVERHEAD + self.usual_sizes[hit.file as usize].max(filled)
+        };
+        1 + self.all[self.of(key..key + 1)].iter().map(guess).sum::<usize>()
+    }
+
     #[inline]
     pub fn of(&self, keys: Range<usize>) -> Range<usize> {
         self.starts[keys.start - self.keys.start]..self.starts[keys.end - self.keys.start]
@@ -124,14 +170,22 @@ fn search(
                     total.fetch_add(hits.len() - before, Relaxed);
                 }
             }
-            files.push(snapshot.data(bucket, &segments[0]));
+            let Totals { records, value_bytes } = segments.iter().map(|segment| segment.totals).sum();
+            let entries: u64 = segments.iter().map(|segment| segment.entries).sum();
+            files.push((
+                snapshot.data(bucket, &segments[0]),
+                ((value_bytes + 4 * records) / entries.max(1)) as usize,
+            ));
         }
         Ok((files, hits))
     })?;
     Ok((total.into_inner() <= most_hits).then(|| order_by_key(range, found)))
 }
 
-fn order_by_key(keys: Range<usize>, by_bucket: Vec<(Vec<SealedFile>, Vec<Hit>)>) -> Hits {
+/// A bucket's data files, each with its usual size of a hit, and the hits in them.
+type InBucket = (Vec<(SealedFile, usize)>, Vec<Hit>);
+
+fn order_by_key(keys: Range<usize>, by_bucket: Vec<InBucket>) -> Hits {
     // Counted two places up, so that filling moves each start down to where it belongs.
     let mut starts = vec![0; keys.len() + 2];
     by_bucket
@@ -148,5 +202,6 @@ fn order_by_key(keys: Range<usize>, by_bucket: Vec<(Vec<SealedFile>, Vec<Hit>)>)
         }
         files.extend(more_files);
     }
-    Hits { keys, files, all, starts }
+    let (files, usual_sizes) = files.into_iter().unzip();
+    Hits { keys, files, all, starts, usual_sizes }
 }

@@ -5,10 +5,12 @@
 //! through `rewrite`.
 
 mod append;
+mod block_reader;
 mod census;
 mod destination;
 mod feed;
 mod files;
+mod gather;
 mod head;
 mod index_reader;
 mod index_writer;

@@ -47,7 +47,7 @@ impl Rewriter {
         runs: Vec<Run>,
         mut keep: impl FnMut(&Record<'_>) -> bool,
     ) -> Result<Vec<(u32, Segment)>> {
-        let mut writer = RunWriter::new(Blocking::for_store(self.compression))?;
+        let mut writer = RunWriter::new(Blocking::for_lookups(self.compression))?;
         writer.start(RunId { commit: self.txn.commit, ..RunId::default() });
         let mut open: Option<NewSegment> = None;
         let mut written = Vec::new();

@@ -24,15 +24,25 @@ pub struct Blocking {
     pub block_size: usize,
 }
 
+/// A lookup decompresses a whole block, so these are the fastest to read.
+const SMALL_BLOCK: usize = 4 << 10;
+/// zstd builds its tables anew for each block, so these take a third less time and a seventh less room.
+const LARGE_BLOCK: usize = 32 << 10;
+
 impl Blocking {
-    /// Small blocks, since a lookup decompresses a whole one.
-    pub fn for_store(compression: Compression) -> Self {
-        Self { compression, block_size: 4096 }
+    /// For new records, whose runs are many, so that a batch of lookups reads most blocks anyway.
+    pub fn for_loading(compression: Compression) -> Self {
+        let block_size = if matches!(compression, Compression::Zstd(_)) { LARGE_BLOCK } else { SMALL_BLOCK };
+        Self { compression, block_size }
     }
 
-    /// Scratch data is read once and in order, so it gets large blocks and a cheap codec.
+    pub fn for_lookups(compression: Compression) -> Self {
+        Self { compression, block_size: SMALL_BLOCK }
+    }
+
+    /// Scratch data is read once and in order.
     pub fn for_scratch() -> Self {
-        Self { compression: Compression::Lz4, block_size: 32 << 10 }
+        Self { compression: Compression::Lz4, block_size: LARGE_BLOCK }
     }
 }
 
@@ -49,6 +59,7 @@ pub struct Piece<'a> {
 
 pub struct RunWriter {
     compressor: Compressor,
+    usual_block_size: usize,
     block_size: usize,
     run: RunId,
     buffer: MmapMut,
@@ -68,6 +79,7 @@ impl RunWriter {
     pub fn new(blocking: Blocking) -> Result<Self> {
         Ok(Self {
             compressor: Compressor::new(blocking.compression),
+            usual_block_size: blocking.block_size,
             block_size: blocking.block_size,
             run: RunId::default(),
             buffer: arena::pages(PIECE + 2 * LARGEST_BLOCK + ALIGNMENT)?,
@@ -132,6 +144,9 @@ impl RunWriter {
             self.starts.push(self.length);
             self.largest = self.largest.max(self.block.len());
             self.length += length;
+            // Where nothing shrinks, a large block only slows lookups.
+            self.block_size =
+                if self.compressor.has_given_up() { SMALL_BLOCK } else { self.usual_block_size };
             self.block = 0..0;
         }
         self.length
