@@ -73,7 +73,7 @@ impl Problems {
         let mut lost = Vec::new();
         for job in &snapshot.commit.jobs {
             let Some(result) = job.result else { continue };
-            let read = snapshot.files.document::<serde::de::IgnoredAny>(&names::job_result(job.id, result));
+            let read = super::job::check_result(&snapshot.files, job.id, result);
             lost.extend(self.note(read)?.is_none().then_some(job.id));
         }
         Ok(lost)

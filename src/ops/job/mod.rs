@@ -24,7 +24,7 @@ use std::fmt;
 pub use attempt::Ran;
 pub use end::{abort, commit};
 pub use plan::plan;
-pub use status::{JobStatus, State, TaskStatus, status};
+pub use status::{JobStatus, State, TaskStatus, check_result, status};
 pub use tasks::{map, reduce};
 
 use crate::error::{Error, Result};

@@ -9,7 +9,7 @@ use super::attempt::{Failure, Receipt};
 use super::plan::Plan;
 use super::{Task, find_job};
 use crate::context::Context;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::format::names::{self, Txn};
 use crate::ops::pack::Report;
 use crate::ops::pack::outcome::Remark;
@@ -69,8 +69,18 @@ pub(super) struct Ended {
 
 impl Ended {
     pub fn read(files: &Files, job: Txn, result: Txn) -> Result<Self> {
-        files.document(&names::job_result(job, result))
+        let name = names::job_result(job, result);
+        let ended: Self = files.document(&name)?;
+        if ended.status.job == job {
+            Ok(ended)
+        } else {
+            Err(Error::damaged(&name, "it is that of another job"))
+        }
     }
+}
+
+pub fn check_result(files: &Files, job: Txn, result: Txn) -> Result<()> {
+    Ended::read(files, job, result).map(drop)
 }
 
 impl JobStatus {
