@@ -29,7 +29,7 @@ pub struct Removed {
 }
 
 pub fn remove_keys(files: &Files, context: &Context, keys: &Keys, forever: bool) -> Result<Removed> {
-    let mut transaction = Transaction::begin(files, context, Purpose::Change)?;
+    let mut transaction = Transaction::begin(files, context, Purpose::Erase)?;
     let (base, mut report) = (&transaction.base, Removed::default());
     let (mut doomed, mut buckets) = (HashSet::default(), BTreeSet::new());
     lookup(base, keys, context, |window| {
@@ -75,7 +75,7 @@ pub fn remove_keys(files: &Files, context: &Context, keys: &Keys, forever: bool)
 }
 
 pub fn remove_inputs(files: &Files, context: &Context, patterns: &[String]) -> Result<Removed> {
-    let mut transaction = Transaction::begin(files, context, Purpose::Change)?;
+    let mut transaction = Transaction::begin(files, context, Purpose::Erase)?;
     let (mut report, mut inputs, mut named_by_key) = (Removed::default(), BTreeSet::new(), Vec::new());
     let mut may_be_dead = false;
     for pattern in patterns {

@@ -99,6 +99,22 @@ impl Sweep<'_> {
         Ok(lingering)
     }
 
+    /// Makes all deletions and cuts so far durable, those of earlier writers too, by syncing what is left.
+    pub fn sync(&self) -> Result<()> {
+        let (files, commit) = (&self.newest.files, &self.newest.commit);
+        if files.is_remote() {
+            return Ok(());
+        }
+        let named = self.named(self.newest)?;
+        let is_left = |name: &String| match Role::of(name) {
+            Some(Role::Job(id)) => commit.open_jobs().all(|open| open != id),
+            Some(Role::Index { .. }) => false,
+            Some(role) => named.contains_key(&role),
+            None => name == names::MANIFEST,
+        };
+        files.sync(&Vec::from_iter(files.list("")?.into_iter().map(|file| file.name).filter(is_left)))
+    }
+
     fn named(&self, snapshot: &Snapshot) -> Result<Named> {
         let mut named = Named::default();
         named.extend(snapshot.commit.ledger.iter().map(|file| (Role::Ledger(file.txn), 0)));

@@ -31,6 +31,8 @@ pub enum Purpose {
     /// May make the store.
     Add,
     Change,
+    /// Makes its clean-up durable too, so that no power cut brings erased bytes back.
+    Erase,
     /// Reads the ledger and cleans up by itself.
     Repair,
 }
@@ -47,6 +49,7 @@ pub struct Transaction {
     rewrite_ledger: bool,
     /// Once a commit has been tried, nothing may be cleaned up on the strength of its failure.
     tried: bool,
+    purpose: Purpose,
     opened: Opened,
 }
 
@@ -64,12 +67,13 @@ impl Transaction {
             unsynced: Vec::new(),
             rewrite_ledger: false,
             tried: purpose == Purpose::Repair,
+            purpose,
             opened,
         };
         if purpose != Purpose::Repair {
             transaction.ledger.read_files(&transaction.base)?;
         }
-        if matches!(purpose, Purpose::Add | Purpose::Change) {
+        if matches!(purpose, Purpose::Add | Purpose::Change | Purpose::Erase) {
             transaction.start_afresh()?;
         }
         Ok(transaction)
@@ -92,7 +96,16 @@ impl Transaction {
     /// Ends without a commit, and returns what [`Self::commit`] would.
     pub fn leave(mut self) -> Result<Vec<String>> {
         self.tried = true;
-        self.sweep(&self.base).run()
+        self.last_sweep(&self.base)
+    }
+
+    fn last_sweep(&self, newest: &Snapshot) -> Result<Vec<String>> {
+        let sweep = self.sweep(newest);
+        let lingering = sweep.run()?;
+        if self.purpose == Purpose::Erase {
+            sweep.sync()?;
+        }
+        Ok(lingering)
     }
 
     fn sweep<'a>(&'a self, newest: &'a Snapshot) -> Sweep<'a> {
@@ -231,7 +244,7 @@ impl Transaction {
             return Ok(vec![String::new()]);
         }
         let newest = Snapshot::of(self.files().clone(), self.next.clone());
-        Ok(self.sweep(&newest).run().unwrap_or_else(|error| {
+        Ok(self.last_sweep(&newest).unwrap_or_else(|error| {
             progress.warn(&format!("the commit is made, but old files were not cleared away: {error}"));
             vec![String::new()]
         }))
