@@ -14,12 +14,15 @@ use crate::parallel::{self, lock};
 use crate::record::Record;
 use crate::route::Layout;
 use crate::store::ledger::{Entry, Ledger, Status};
-use crate::store::{Census, Files, Purpose, Rewriter, Run, Transaction, damage, survey};
+use crate::store::{Census, Files, Purpose, Rewriter, Run, Snapshot, Transaction, damage, survey};
 
 const UNVERIFIED: &str = "recovered from data files alone, and so unverified";
 
 /// Makes a new store of all sound blocks of a ruined one, which stays as it is.
 pub fn recover(ruin: &Files, into: &Files, context: &Context) -> Result<Totals> {
+    if let Err(too_new @ Error::TooNew { .. }) = Snapshot::open(ruin.clone()) {
+        return Err(too_new);
+    }
     let shape = guess_shape(ruin, context)?;
     let mut transaction = Transaction::begin(into, context, Purpose::Add)?;
     if !transaction.is_new_store() {
