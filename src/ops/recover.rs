@@ -38,7 +38,7 @@ pub fn recover(ruin: &Files, into: &Files, context: &Context) -> Result<Totals> 
     let (ledger, rebuilder) = (&transaction.ledger, Rebuilder::new(&transaction, Census::default()));
     let buckets = Vec::from_iter(data_files(ruin, |bucket, _| bucket < shape.layout.buckets)?);
     let rebuilt = parallel::map(context.threads, &buckets, |(bucket, txns)| {
-        rebuilder.rebuild(*bucket, choose_runs(ruin, shape, *bucket, txns, None)?, |record| {
+        rebuilder.rebuild(*bucket, choose_runs(ruin, shape, *bucket, txns, None)?.0, |record| {
             let live = ledger.get(record.input).map_or(!ledger_is_whole, |entry| entry.status.is_live());
             live && !ledger.banned().holds(record.head.key)
         })
@@ -138,16 +138,16 @@ pub(super) fn data_files(
     Ok(found)
 }
 
-/// The runs of a bucket's files, in input order. Files that share an input are versions of each
-/// other, and only one is taken: the newest if the last commit is known, else the fullest, since
-/// the newest may be a rewrite that never ended.
+/// The runs of a bucket's files, in input order, and a count of their records. Files that share an
+/// input are versions of each other, and only one is taken: the newest if the last commit is known,
+/// else the fullest, since the newest may be a rewrite that never ended.
 pub(super) fn choose_runs(
     files: &Files,
     shape: Shape,
     bucket: u32,
     txns: &[Txn],
     last_commit: Option<u32>,
-) -> Result<Vec<Run>> {
+) -> Result<(Vec<Run>, Census)> {
     let mut candidates = Vec::new();
     for &txn in txns {
         let (file, mut census) =
@@ -166,7 +166,12 @@ pub(super) fn choose_runs(
         is_new
     });
     candidates.sort_by_key(|&(txn, ..)| txn);
-    Ok(candidates.into_iter().flat_map(|(.., runs)| runs).collect())
+    let (mut chosen, mut counted) = (Vec::new(), Census::default());
+    for (_, census, runs) in candidates {
+        chosen.extend(runs);
+        counted.add(census);
+    }
+    Ok((chosen, counted))
 }
 
 /// Writes buckets anew, and counts what goes into them.
@@ -191,6 +196,11 @@ impl Rebuilder {
             self.rewriter.rewrite(runs, |record| keep(record).then(|| census.count(record)).is_some())?;
         lock(&self.census).add(census);
         Ok((bucket, written.pop().map(|(_, segment)| segment)))
+    }
+
+    /// What has been counted so far.
+    pub fn census(&self) -> Census {
+        lock(&self.census).clone()
     }
 
     /// Puts the buckets in the transaction. A value that has lost a chunk is dead from then on.

@@ -11,9 +11,10 @@ use super::verify::check_buckets;
 use crate::context::Context;
 use crate::error::Result;
 use crate::format::commit::Segment;
-use crate::format::names::{self, Role, SET_ASIDE};
-use crate::format::seal::HEADER;
+use crate::format::names::{self, Role, SET_ASIDE, Txn};
+use crate::format::seal::{FileKind, HEADER};
 use crate::parallel;
+use crate::record::Record;
 use crate::store::ledger::{Entry, Status};
 use crate::store::{Census, Files, Purpose, Run, SealedFile, Snapshot, Transaction, damage, survey};
 
@@ -47,7 +48,7 @@ pub fn repair(files: &Files, context: &Context) -> Result<Repaired> {
     context.progress.stage("rebuilding", None);
     let (rebuilder, misplaced) =
         (Rebuilder::new(&transaction, sound.census), misplaced_files(base, &damaged)?);
-    let live = |record: &crate::record::Record<'_>| !base.commit.dead.holds(record);
+    let live = |record: &Record<'_>| !base.commit.dead.holds(record);
     let mut rebuilt = parallel::map(context.threads, &damaged, |&bucket| {
         rebuilder.rebuild(bucket, sound_runs(base, bucket, base.segments(bucket)?, &misplaced)?, live)
     })?;
@@ -55,15 +56,9 @@ pub fn repair(files: &Files, context: &Context) -> Result<Repaired> {
     let strays = recover::data_files(files, |bucket, txn| {
         unlisted.contains(&base.layout().reducer(bucket)) && base.commit.may_name(txn)
     })?;
+    rebuilt.extend(rebuild_unlisted(&transaction, &rebuilder, &strays)?);
     for (&bucket, txns) in &strays {
-        let runs = recover::choose_runs(files, base.commit.shape, bucket, txns, Some(base.commit.number))?;
-        // Without the list, only the ledger tells what was committed.
-        let committed = |input| transaction.ledger.get(input).is_some_and(|entry| entry.status.is_live());
-        rebuilt.push(rebuilder.rebuild(bucket, runs, |record| live(record) && committed(record.input))?);
-        to_set_aside.extend(
-            txns.iter()
-                .map(|&txn| base.commit.shape.file(crate::format::seal::FileKind::Data, bucket, txn).0),
-        );
+        to_set_aside.extend(txns.iter().map(|&txn| base.commit.shape.file(FileKind::Data, bucket, txn).0));
     }
     let census = rebuilder.finish(&mut transaction, rebuilt)?;
 
@@ -100,6 +95,31 @@ fn read_lists(transaction: &mut Transaction, problems: &mut Problems) -> Result<
         }
     }
     Ok(unlisted)
+}
+
+/// Rebuilds buckets from whichever of their data files are there. With no list, only the ledger tells
+/// what was committed: an input with more records than it says has met a superseded file, and none
+/// of its records here can be trusted.
+fn rebuild_unlisted(
+    transaction: &Transaction,
+    rebuilder: &Rebuilder,
+    data_files: &BTreeMap<u32, Vec<Txn>>,
+) -> Result<Vec<(u32, Option<Segment>)>> {
+    let (Snapshot { files, commit, .. }, ledger) = (&transaction.base, &transaction.ledger);
+    let (mut chosen, mut found) = (Vec::new(), rebuilder.census());
+    for (&bucket, txns) in data_files {
+        let (runs, census) = recover::choose_runs(files, commit.shape, bucket, txns, Some(commit.number))?;
+        chosen.push((bucket, runs));
+        found.add(census);
+    }
+    let is_trusted = |record: &Record<'_>| {
+        let fits =
+            |entry: &Entry| entry.status.is_live() && found.of(entry.number).records <= entry.totals.records;
+        ledger.get(record.input).is_some_and(fits)
+            && !commit.dead.holds(record)
+            && !ledger.banned().holds(record.head.key)
+    };
+    chosen.into_iter().map(|(bucket, runs)| rebuilder.rebuild(bucket, runs, is_trusted)).collect()
 }
 
 type ByHeader = BTreeMap<[u8; HEADER], String>;

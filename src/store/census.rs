@@ -8,7 +8,7 @@ use crate::format::commit::Totals;
 use crate::format::dead::Dead;
 use crate::record::Record;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Census {
     inputs: HashMap<u64, Totals>,
     /// Chunked values of which not all has been seen, by input and serial.
