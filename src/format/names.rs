@@ -130,15 +130,17 @@ impl Role {
     /// `None` for a file that clean-up must leave alone.
     pub fn of(name: &str) -> Option<Self> {
         let (folder, file) = name.split_once('/').unwrap_or(("", name));
-        let file = file.strip_suffix(".spare").unwrap_or(file);
         match (folder, file.split_once('/')) {
             ("work", Some((txn, _))) => txn.parse().ok().map(Self::Work),
             ("jobs", Some((job, _))) => job.parse().ok().map(Self::Job),
             (_, Some(_)) => None,
             ("" | "commits" | "work", None) if is_aside(file) => Some(Self::Aside),
-            ("commits", None) => file.strip_suffix(".json")?.parse().ok().map(Self::Commit),
-            ("ledger", None) => file.strip_suffix(".jsonl.zst")?.parse().ok().map(Self::Ledger),
-            (_, None) => Self::in_reducer(folder.strip_prefix("reducer-")?.parse().ok()?, file),
+            ("commits", None) => padded(file.strip_suffix(".json")?, 6).map(Self::Commit),
+            ("ledger", None) => match file.split_once('.')? {
+                (txn, "jsonl.zst" | "jsonl.zst.spare") => txn.parse().ok().map(Self::Ledger),
+                _ => None,
+            },
+            (_, None) => Self::in_reducer(padded(folder.strip_prefix("reducer-")?, 3)?, file),
         }
     }
 
@@ -146,14 +148,20 @@ impl Role {
         let (stem, rest) = file.split_once('.')?;
         let (txn, extension) = rest.split_once('.')?;
         let txn = txn.parse().ok()?;
-        let bucket = || stem.strip_prefix("bucket-")?.parse().ok();
+        let bucket = || padded(stem.strip_prefix("bucket-")?, 6);
         match extension {
-            "json" if stem == "buckets" => Some(Self::List { reducer, txn }),
+            "json" | "json.spare" if stem == "buckets" => Some(Self::List { reducer, txn }),
             "data" => Some(Self::Data { bucket: bucket()?, txn }),
             "idx" => Some(Self::Index { bucket: bucket()?, txn }),
             _ => None,
         }
     }
+}
+
+/// A number, if it is spelled just as names spell it.
+fn padded(text: &str, width: usize) -> Option<u32> {
+    let is_padded = text.len() == width || (text.len() > width && !text.starts_with('0'));
+    text.parse().ok().filter(|_| is_padded && !text.starts_with('+'))
 }
 
 fn is_aside(file: &str) -> bool {
