@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::codec::Compression;
 use super::dead::Dead;
-use super::index::{EXTENT, pages_length};
+use super::index::{EXTENT, LARGEST_FILE, pages_length};
 use super::names::{self, Txn};
+use super::records::INPUT_NUMBERS;
 use super::seal::{CHECKSUM, FileKind, HEADER, Seal};
-use super::{FORMAT_VERSION, Malformed, document};
+use super::{FORMAT_VERSION, Malformed, OUT_OF_RANGE, document};
 use crate::record::Record;
 use crate::route::Layout;
 
@@ -89,8 +90,8 @@ impl Totals {
 
 impl AddAssign for Totals {
     fn add_assign(&mut self, other: Self) {
-        self.records += other.records;
-        self.value_bytes += other.value_bytes;
+        self.records = self.records.saturating_add(other.records);
+        self.value_bytes = self.value_bytes.saturating_add(other.value_bytes);
     }
 }
 
@@ -127,6 +128,10 @@ pub struct Segment {
 }
 
 impl Segment {
+    fn is_valid(&self) -> bool {
+        [HEADER as u64, self.start, self.end, LARGEST_FILE].is_sorted() && self.index_bytes() <= LARGEST_FILE
+    }
+
     /// Whether a bucket of these segments has each key's values together.
     pub fn is_one_run(segments: &[Self]) -> bool {
         matches!(segments, [only] if only.extents == 1)
@@ -186,12 +191,25 @@ impl Commit {
             return Err(Unreadable::TooNew(format!("the feature {feature:?}")));
         }
         let commit: Self = document::from_json(bytes).map_err(Unreadable::Malformed)?;
-        commit
-            .shape
-            .layout
-            .check()
-            .map_err(|_| Unreadable::Malformed(Malformed("its layout is not valid")))?;
-        Ok(commit)
+        if commit.is_valid() { Ok(commit) } else { Err(Unreadable::Malformed(OUT_OF_RANGE)) }
+    }
+
+    fn is_valid(&self) -> bool {
+        let layout = self.shape.layout;
+        layout.check().is_ok()
+            && self.next_input <= INPUT_NUMBERS
+            && self.dead.is_valid()
+            && self.lists.keys().all(|&reducer| reducer < layout.reducers)
+            && self.lists.values().chain(&self.ledger).all(|file| file.size <= LARGEST_FILE)
+    }
+
+    pub fn decode_list(&self, reducer: u32, bytes: &[u8]) -> Result<List, Malformed> {
+        let (list, layout): (List, _) = (document::from_json(bytes)?, self.shape.layout);
+        let is_valid = |(&bucket, segments): (&u32, &Vec<Segment>)| {
+            let is_own = bucket < layout.buckets && layout.reducer(bucket) == reducer;
+            is_own && !segments.is_empty() && segments.iter().all(Segment::is_valid)
+        };
+        if list.iter().all(is_valid) { Ok(list) } else { Err(OUT_OF_RANGE) }
     }
 
     pub fn job(&self, id: Txn) -> Option<Job> {

@@ -20,6 +20,10 @@ impl Dead {
         self.inputs.is_empty() && self.values.is_empty()
     }
 
+    pub fn is_valid(&self) -> bool {
+        self.inputs.iter().flat_map(|&(start, end)| [start, end]).is_sorted_by(|one, next| one < next)
+    }
+
     #[inline]
     pub fn holds(&self, record: &Record<'_>) -> bool {
         self.holds_input(record.input)

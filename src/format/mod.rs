@@ -21,3 +21,4 @@ pub const FORMAT_VERSION: u32 = 1;
 pub struct Malformed(pub &'static str);
 
 pub const BAD_CHECKSUM: Malformed = Malformed("the checksum does not match");
+pub const OUT_OF_RANGE: Malformed = Malformed("a number in it is out of range");

@@ -15,6 +15,9 @@ const TEXT: u64 = 1;
 const LABELLED: u64 = 2;
 const CHUNKED: u64 = 4;
 
+/// Input numbers are below this, since they share a varint with the flags.
+pub const INPUT_NUMBERS: u64 = 1 << 61;
+
 /// The most that a record takes besides its key, label and value.
 pub const OVERHEAD: usize = 7 * varint::MAX_LENGTH;
 pub const LARGEST_RECORD: usize = OVERHEAD + MAX_KEY + MAX_LABEL + CHUNK;

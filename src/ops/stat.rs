@@ -45,7 +45,7 @@ pub fn stat(snapshot: &Snapshot, context: &Context) -> Result<Stat> {
     let headers = segments().filter(|segment| segment.start == HEADER as u64).count() * HEADER;
     let commit_and_manifest = 2 * document::encode(commit).len();
     let stored: Totals = segments().map(|segment| segment.totals).sum();
-    let weight = |totals: Totals| (totals.value_bytes + totals.records) as f64;
+    let weight = |totals: Totals| totals.value_bytes as f64 + totals.records as f64;
     let dead_share = 1.0 - weight(commit.totals) / weight(stored).max(1.0);
     Ok(Stat {
         totals: commit.totals,

@@ -28,7 +28,7 @@ pub fn newest(files: &Files) -> Result<Option<Head>> {
     if let Ok(Some(commit)) = damage(read_commit(files, MANIFEST))?
         && let Ok(Some(original)) = damage(read_commit(files, &names::commit(commit.number)))?
         && original == commit
-        && files.read_if_present(&names::commit(commit.number + 1))?.is_none()
+        && files.read_if_present(&names::commit(commit.number.saturating_add(1)))?.is_none()
     {
         return Ok(Some(Head { commit, in_manifest: true }));
     }

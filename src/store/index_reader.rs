@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::files::{OpenFile, SealedFile};
 use crate::error::Result;
+use crate::format::OUT_OF_RANGE;
 use crate::format::codec::room;
 use crate::format::commit::Segment;
 use crate::format::index::{self, BlockRef, EXTENT, Entry, Extent, PAGE, PAGE_ENTRIES};
@@ -54,23 +55,28 @@ impl Pages {
 
 pub struct Index {
     pub pages: Pages,
-    extents: u32,
+    segment: Segment,
 }
 
 impl Index {
     pub fn new(file: SealedFile, segment: &Segment) -> Self {
-        Self {
-            pages: Pages { file, offset: HEADER as u64, entries: segment.entries },
-            extents: segment.extents,
-        }
+        Self { pages: Pages { file, offset: HEADER as u64, entries: segment.entries }, segment: *segment }
     }
 
     pub fn extents(&self) -> Result<Vec<Extent>> {
         let (file, offset) = (&self.pages.file, self.pages.offset_of(self.pages.count()));
-        let mut bytes = vec![0; CHECKSUM + self.extents as usize * EXTENT];
+        let length = CHECKSUM + self.segment.extents as usize * EXTENT;
+        // Much memory is taken only for a table that is really there.
+        if length > 1 << 20 {
+            file.open()?.read(offset + length as u64 - 1, &mut [0])?;
+        }
+        let mut bytes = vec![0; length];
         file.open()?.read(offset, &mut bytes)?;
         let table = file.seal.open(offset, &bytes).map_err(file.damaged_at(offset))?;
-        Ok(table.as_chunks().0.iter().map(Extent::decode).collect())
+        let extents: Vec<Extent> = table.as_chunks().0.iter().map(Extent::decode).collect();
+        let is_inside =
+            |extent: &Extent| self.segment.start <= extent.offset && extent.end() <= self.segment.end;
+        if extents.iter().all(is_inside) { Ok(extents) } else { Err(file.damaged_at(offset)(OUT_OF_RANGE)) }
     }
 
     /// For `lookups` fingerprints that will be asked in ascending order.

@@ -9,8 +9,8 @@ use super::index_reader::Index;
 use super::merge::Run;
 use crate::error::{Error, Result};
 use crate::format::commit::{Commit, List, Segment};
+use crate::format::names;
 use crate::format::seal::FileKind;
-use crate::format::{document, names};
 use crate::parallel;
 use crate::route::Layout;
 use crate::storage::Lock;
@@ -66,7 +66,8 @@ impl Snapshot {
         let list = match self.commit.lists.get(&reducer) {
             Some(&file) => {
                 let name = names::list(reducer, file.txn);
-                document::from_json(&self.files.read_either(&name, file)?)
+                self.commit
+                    .decode_list(reducer, &self.files.read_either(&name, file)?)
                     .map_err(|fault| Error::damaged(&name, fault))?
             }
             None => List::new(),

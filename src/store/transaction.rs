@@ -57,7 +57,7 @@ impl Transaction {
     pub fn begin(files: &Files, context: &Context, purpose: Purpose) -> Result<Self> {
         let (opened, commit) =
             opening::open(files, context, matches!(purpose, Purpose::Pack | Purpose::Add))?;
-        let number = commit.number.max(opened.highest_number) + 1;
+        let number = commit.number.max(opened.highest_number).saturating_add(1);
         let mut transaction = Self {
             context: context.clone(),
             next: Commit { number, txn: Txn::new(number), ..commit.clone() },

@@ -14,7 +14,8 @@ use serde::{Deserialize, Serialize};
 use super::snapshot::Snapshot;
 use crate::error::{Error, Result};
 use crate::format::commit::Totals;
-use crate::format::names;
+use crate::format::records::INPUT_NUMBERS;
+use crate::format::{OUT_OF_RANGE, names};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -74,6 +75,9 @@ impl Ledger {
             let mut line = String::new();
             while lines.read_line(&mut line)? > 0 {
                 match serde_json::from_str(&line)? {
+                    Line::Input(entry) if entry.number >= INPUT_NUMBERS => {
+                        return Err(io::Error::other(OUT_OF_RANGE));
+                    }
                     Line::Input(entry) => self.place(entry.into_owned()),
                     Line::Forget(number) => self.displace(number),
                     Line::Ban(key) => drop(self.banned.0.insert(key)),
