@@ -7,7 +7,7 @@ use crate::text::printable;
 /// The result of anything that touches a store.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why an operation failed. The store is as it was before.
+/// Why an operation failed. Except after [`Error::Unsure`], the store is as it was before.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -32,6 +32,10 @@ pub enum Error {
     /// Another writer committed first.
     #[error("another writer committed to {0} first, so nothing was changed; run the command again")]
     Overtaken(String),
+
+    /// The storage failed at the very commit, which may or may not have been made.
+    #[error("cannot tell whether the commit was made ({0}); run the command again, which adds nothing twice")]
+    Unsure(String),
 
     /// The store needs a later release.
     #[error("{store} uses {needs}, which this blobpack does not know; upgrade blobpack")]

@@ -266,9 +266,7 @@ impl Transaction {
                 self.tried = was_tried || files.is_remote();
                 Err(files.failed("write", &name)(cause))
             }
-            Err(error) => Err(Error::Refused(format!(
-                "cannot tell whether the commit was made ({cause}; then {error}); run the command again, which adds nothing twice"
-            ))),
+            Err(error) => Err(Error::Unsure(format!("{cause}; then {error}"))),
         }
     }
 
