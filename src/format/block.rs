@@ -91,6 +91,16 @@ impl Header {
         Ok(Self { codec, run, length: bytes.len() - rest.len() + stored, stored, plain })
     }
 
+    /// A copy of the store that has gone its own way may have another sound block at the same offset.
+    #[inline]
+    pub fn of_length(self, length: usize) -> Result<Self, Malformed> {
+        if self.length == length {
+            Ok(self)
+        } else {
+            Err(Malformed("a block is not the one that was indexed"))
+        }
+    }
+
     /// The records of an opened block, given the same `bytes` and `plain` as [`open`].
     #[inline]
     pub fn records<'a>(&self, bytes: &'a [u8], plain: &'a [u8]) -> &'a [u8] {

@@ -56,6 +56,7 @@ impl<'a> BlockReader<'a> {
         }
         let bytes = &self.buffer[(block.offset() - self.buffered.start) as usize..][..block.length()];
         let opened = block::open(bytes, &file.seal, block.offset(), &mut self.decompressor, &mut self.plain);
+        let opened = opened.and_then(|header| header.of_length(block.length()));
         let header = opened.map_err(file.damaged_at(block.offset()))?;
         Ok((header.records(bytes, &self.plain), header.codec))
     }
