@@ -11,6 +11,8 @@ pub mod index;
 pub mod names;
 pub mod records;
 pub mod seal;
+#[cfg(test)]
+mod tests;
 mod varint;
 
 pub const FORMAT_VERSION: u32 = 1;

@@ -1,14 +1,17 @@
 //! A storage in memory that fails on demand, and that forgets in a power cut whatever was not synced.
 
 mod disk;
+mod handle;
 
-use std::io::{self, Cursor, ErrorKind, Read, Write};
+use std::collections::BTreeMap;
+use std::io::{self, Cursor, ErrorKind, Read};
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
 use fastrand::Rng;
 
 use self::disk::{Change, Disk};
+use self::handle::Handle;
 use super::{FileSystem, IfPresent, Listed, Lock, NewFile, ReadAt, Storage, aside};
 use crate::parallel::lock;
 
@@ -45,7 +48,7 @@ struct State {
     planned: Option<(Fault, usize)>,
     struck: Option<Fault>,
     /// Each lock is held for as long as its count is above one.
-    locks: std::collections::BTreeMap<String, Arc<()>>,
+    locks: BTreeMap<String, Arc<()>>,
 }
 
 impl State {
@@ -117,16 +120,23 @@ impl Faulty {
             Some(Fault::Deny) => drop(work(state)),
             Some(_) => {}
         }
-        Err(io::Error::other("a planned fault"))
+        Err(planned_fault())
     }
 
     fn change(&self, work: impl FnOnce(&mut Disk)) -> io::Result<()> {
-        self.call(Call::OtherChange, |state| Ok(&mut state.disk).map(work))
+        self.call(Call::OtherChange, |state| {
+            work(&mut state.disk);
+            Ok(())
+        })
     }
 
     fn bytes(&self, name: &str) -> io::Result<Arc<Vec<u8>>> {
         self.call(Call::Read, |state| state.disk.bytes(name))
     }
+}
+
+fn planned_fault() -> io::Error {
+    io::Error::other("a planned fault")
 }
 
 fn listed(disk: &Disk, name: &str) -> io::Result<Listed> {
@@ -158,7 +168,7 @@ impl Storage for Faulty {
         if self.kind == Kind::Local {
             self.bytes(name)?;
         }
-        Ok(Box::new(Handle { storage: self.clone(), name: name.into(), written: Vec::new() }))
+        Ok(Box::new(Handle::new(self, name)))
     }
 
     fn stream(&self, name: &str) -> io::Result<Box<dyn Read + Send>> {
@@ -169,7 +179,7 @@ impl Storage for Faulty {
         if self.kind == Kind::Local {
             self.change(|disk| disk.change(name, Change::Resize(0)))?;
         }
-        Ok(Box::new(Handle { storage: self.clone(), name: name.into(), written: Vec::new() }))
+        Ok(Box::new(Handle::new(self, name)))
     }
 
     fn sync(&self, names: &[String]) -> io::Result<()> {
@@ -190,7 +200,10 @@ impl Storage for Faulty {
         let place = |put: &dyn Fn(&mut Disk)| {
             self.call(Call::OtherChange, |State { disk, .. }| match (if_present, disk.bytes(name)) {
                 (IfPresent::Fail, Ok(_)) => Err(ErrorKind::AlreadyExists.into()),
-                _ => Ok(disk).map(put),
+                _ => {
+                    put(disk);
+                    Ok(())
+                }
             })
         };
         if self.kind == Kind::Remote {
@@ -225,15 +238,15 @@ impl FileSystem for Faulty {
     }
 
     fn write_at(&self, name: &str, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        let write = |state: &mut State, bytes: &[u8]| {
-            state.disk.change(name, Change::Write(offset as usize, bytes.to_vec()));
+        let state = &mut *lock(&self.state);
+        let fault = state.strikes(Call::Write);
+        let written = match fault {
+            None | Some(Fault::Deny) => bytes,
+            Some(Fault::Tear) => &bytes[..bytes.len() / 2],
+            Some(Fault::Refuse | Fault::Halt) => return Err(planned_fault()),
         };
-        self.call(Call::Write, |state| Ok(state).map(|state| write(state, bytes))).inspect_err(|_| {
-            let state = &mut *lock(&self.state);
-            if state.struck == Some(Fault::Tear) {
-                write(state, &bytes[..bytes.len() / 2]);
-            }
-        })
+        state.disk.change(name, Change::Write(offset as usize, written.to_vec()));
+        fault.map_or(Ok(()), |_| Err(planned_fault()))
     }
 
     fn truncate(&self, name: &str, length: u64) -> io::Result<()> {
@@ -259,40 +272,5 @@ impl FileSystem for Faulty {
             }
             Ok(unpinned)
         })
-    }
-}
-
-struct Handle {
-    storage: Faulty,
-    name: String,
-    written: Vec<u8>,
-}
-
-impl ReadAt for Handle {
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-        let bytes = self.storage.bytes(&self.name)?;
-        bytes.get(offset as usize..).unwrap_or_default().read_exact(buffer)
-    }
-}
-
-impl Write for Handle {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.storage.kind == Kind::Local {
-            self.storage.write_at(&self.name, self.written.len() as u64, bytes)?;
-        }
-        self.written.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-impl NewFile for Handle {
-    fn finish(self: Box<Self>) -> io::Result<()> {
-        match self.storage.kind {
-            Kind::Local => Ok(()),
-            Kind::Remote => self.storage.change(|disk| disk.put(&self.name, &self.written)),
-        }
     }
 }

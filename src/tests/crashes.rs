@@ -86,25 +86,30 @@ impl Trial {
                 let (_case, store) =
                     (Case(format!("{:?}, {fault:?} after {passes}", start.kind)), start.fork());
                 store.plan(fault, passes);
-                trial.listener.warned_of_commit.store(false, Relaxed);
                 let result = trial.command.run(&store, &trial.context);
+                if !store.has_struck() {
+                    break;
+                }
+                trial.check_report(&store, result);
                 match fault {
-                    _ if !store.has_struck() => break,
                     Fault::Halt => trial.check_crash(&store, passes as u64),
-                    _ => trial.check_failure(&store, result),
+                    _ => trial.check_rerun(&store),
                 }
             }
         }
         trial.listener.resumptions.load(Relaxed)
     }
 
-    fn check_failure(&self, store: &Faulty, result: Result<()>) {
-        let expected = if result.is_ok() { &self.new } else { &self.old };
-        assert_eq!(look(store), *expected, "after {result:?}");
-        if result.is_ok() && store.kind == Local && !self.listener.warned_of_commit.load(Relaxed) {
+    /// What the command has reported is so, unless it said that it cannot tell.
+    fn check_report(&self, store: &Faulty, result: Result<()>) {
+        if !matches!(result, Err(Error::Unsure(_))) {
+            let expected = if result.is_ok() { &self.new } else { &self.old };
+            assert_eq!(look(&store.fork()), *expected, "after {result:?}");
+        }
+        let warned = self.listener.warned_of_commit.swap(false, Relaxed);
+        if result.is_ok() && store.kind == Local && !warned {
             assert_eq!(look(&store.after_power_cut(None)), self.new, "a success was not durable");
         }
-        self.check_rerun(store);
     }
 
     fn check_crash(&self, store: &Faulty, seed: u64) {

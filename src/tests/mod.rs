@@ -2,9 +2,15 @@
 
 mod commands;
 mod crashes;
+mod damage;
+mod forgeries;
+mod generations;
 mod inputs;
 mod model;
+pub mod mutate;
 mod observe;
+mod ruins;
+mod sequences;
 
 use std::sync::Arc;
 use std::time::Duration;

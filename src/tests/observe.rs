@@ -49,9 +49,13 @@ pub fn dump(store: &Faulty, context: &Context) -> Result<Contents> {
     dump_snapshot(&Snapshot::open(store.files())?, context)
 }
 
-pub fn dump_snapshot(snapshot: &Snapshot, context: &Context) -> Result<Contents> {
+pub fn print_all(snapshot: &Snapshot, context: &Context) -> Result<Vec<u8>> {
     let mut out = Vec::new();
-    ops::dump::dump(snapshot, context, &Selection::default(), &Printer::new(&jsonl)?, &mut out)?;
+    ops::dump::dump(snapshot, context, &Selection::default(), &Printer::new(&jsonl)?, &mut out).map(|()| out)
+}
+
+pub fn dump_snapshot(snapshot: &Snapshot, context: &Context) -> Result<Contents> {
+    let out = print_all(snapshot, context)?;
     let lines: Vec<Line> = String::from_utf8_lossy(&out).lines().map(Line::from).collect();
     let contents = by_key(&lines);
     let stretches = lines.chunk_by(|one, next| key_of(one) == key_of(next)).count();
