@@ -118,5 +118,5 @@ class Hdfs:
 
     @staticmethod
     def is_read(request):
-        """Version 28 of the data transfer protocol, and its operation READ_BLOCK."""
-        return b"\x00\x1c\x51" in request[:16]
+        """The piece of a request that names a block pool. That of a write would pass too."""
+        return b"BP-" in request
