@@ -37,7 +37,7 @@ pub fn pages(length: usize) -> Result<MmapMut> {
     Ok(map)
 }
 
-/// Asks the processor to start loading the first bytes of `bytes`.
+/// Asks the processor to start loading the cache line in which `bytes` starts.
 #[inline(always)]
 pub fn prefetch_line(bytes: &[u8]) {
     #[cfg(target_arch = "x86_64")]
@@ -49,12 +49,11 @@ pub fn prefetch_line(bytes: &[u8]) {
     let _ = bytes;
 }
 
-/// The same for as many bytes as a short record has.
+/// The same for about the first `length` bytes. Past a few lines, the processor sees for itself what comes next.
 #[inline(always)]
-pub fn prefetch(bytes: &[u8]) {
-    if let Some(front) = bytes.first_chunk::<256>() {
-        front.as_chunks::<64>().0.iter().for_each(|line| prefetch_line(line));
-    }
+pub fn prefetch(bytes: &[u8], length: usize) {
+    let last = length.min(256);
+    (0..last).step_by(64).chain([last]).filter_map(|at| bytes.get(at..)).for_each(prefetch_line);
 }
 
 /// A record's fingerprint and offset in one number, so that sorting them sorts by hash, then arrival.
@@ -84,12 +83,13 @@ pub struct Arena {
     level: Level,
     /// Once grouped, where each bucket's words start, and where the last one's end.
     starts: Vec<u32>,
+    mean_length: usize,
 }
 
 impl Arena {
     pub fn new(size: usize) -> Result<Self> {
         let size = size.clamp(2 * LARGEST_RECORD, u32::MAX as usize) / WORD * WORD;
-        Ok(Self { memory: pages(size)?, level: Level::default(), starts: Vec::new() })
+        Ok(Self { memory: pages(size)?, level: Level::default(), starts: Vec::new(), mean_length: 0 })
     }
 
     pub fn level(&self) -> Level {
@@ -134,6 +134,7 @@ impl Arena {
         let words: &mut [u64] =
             bytemuck::cast_slice_mut(&mut front[bytes.next_multiple_of(WORD)..][..records * WORD]);
 
+        self.mean_length = bytes / records.max(1);
         self.starts.clear();
         self.starts.resize(buckets as usize + 1, 0);
         slots.iter().for_each(|&[bucket, ..]| self.starts[bucket as usize] += 1);
@@ -154,7 +155,7 @@ impl Arena {
 
     #[inline(always)]
     pub fn prefetch(&self, word: Word) {
-        prefetch(&self.memory[word.offset()..]);
+        prefetch(&self.memory[word.offset()..], self.mean_length);
     }
 
     pub fn key(&self, word: Word) -> &[u8] {

@@ -122,6 +122,7 @@ pub struct Segment {
     pub end: u64,
     pub index: Txn,
     pub entries: u64,
+    pub blocks: u32,
     pub extents: u32,
     /// Dead records count too.
     pub totals: Totals,
@@ -141,12 +142,9 @@ impl Segment {
         self.end.saturating_sub(self.start)
     }
 
-    pub fn extents_offset(&self) -> u64 {
-        pages_length(self.entries).saturating_add(HEADER as u64)
-    }
-
     pub fn index_bytes(&self) -> u64 {
-        self.extents_offset().saturating_add(CHECKSUM as u64 + u64::from(self.extents) * EXTENT as u64)
+        let extents = CHECKSUM as u64 + u64::from(self.extents) * EXTENT as u64;
+        pages_length(self.entries).saturating_add(HEADER as u64 + pages_length(self.blocks.into()) + extents)
     }
 }
 

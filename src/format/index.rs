@@ -1,22 +1,25 @@
 //! The sidecar index: which blocks hold which keys, and where the runs lie.
 //!
 //! ```text
-//! header | page ... | checksum u32, extent ...
-//! page:   checksum u32 | up to 341 entries
-//! entry:  fingerprint u32 | offset << 20 | length, as u64
+//! header | pages of entries | pages of blocks | checksum u32, extent ...
+//! page:   checksum u32 | up to 511 words of 64 bits
+//! entry:  fingerprint << 32 | block number
+//! block:  offset << 20 | length
 //! extent: commit u32 | task u32 | sequence u32 | largest block u32 | offset u64 | length u64
 //! ```
 //!
-//! Entries are sorted by fingerprint and then in input order.
+//! Blocks are numbered in input order and entries are sorted, so a key's entries are in input order too.
 
 use serde::{Deserialize, Serialize};
 
 use super::block::{LARGEST_BLOCK, RunId};
 use super::seal::{CHECKSUM, Seal};
 
-pub const ENTRY: usize = 12;
-pub const PAGE: usize = 4096;
-pub const PAGE_ENTRIES: usize = (PAGE - CHECKSUM) / ENTRY;
+/// An entry or a block as it is stored.
+pub type Word = [u8; 8];
+
+pub const PAGE_WORDS: usize = 511;
+pub const PAGE: usize = CHECKSUM + PAGE_WORDS * size_of::<Word>();
 pub const EXTENT: usize = 32;
 
 const LENGTH_BITS: u32 = 20;
@@ -48,46 +51,60 @@ impl BlockRef {
 }
 
 /// Says that a block holds a key with this fingerprint.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C)]
-pub struct Entry {
-    fingerprint: [u8; 4],
-    block: [u8; 8],
-}
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Entry(u64);
 
 impl Entry {
-    #[inline]
-    pub fn new(fingerprint: u32, block: BlockRef) -> Self {
-        Self { fingerprint: fingerprint.to_le_bytes(), block: block.0.to_le_bytes() }
+    pub fn new(fingerprint: u32, block: u32) -> Self {
+        Self(u64::from(fingerprint) << 32 | u64::from(block))
     }
 
-    #[inline]
-    pub fn fingerprint(&self) -> u32 {
-        u32::from_le_bytes(self.fingerprint)
+    pub fn fingerprint(self) -> u32 {
+        (self.0 >> 32) as u32
     }
 
-    #[inline]
-    pub fn block(&self) -> BlockRef {
-        BlockRef(u64::from_le_bytes(self.block))
+    pub fn block(self) -> u32 {
+        self.0 as u32
+    }
+
+    /// The same entry where so many other blocks come first.
+    pub fn counted_from(self, first_block: u32) -> Self {
+        Self::new(self.fingerprint(), self.block().wrapping_add(first_block))
     }
 }
 
-/// The length of the pages that hold so many entries.
-pub fn pages_length(entries: u64) -> u64 {
-    let checksums = entries.div_ceil(PAGE_ENTRIES as u64) * CHECKSUM as u64;
-    entries.saturating_mul(ENTRY as u64).saturating_add(checksums)
+macro_rules! stored_as_word {
+    ($($type:ty),*) => {$(
+        impl From<Word> for $type {
+            fn from(word: Word) -> Self {
+                Self(u64::from_le_bytes(word))
+            }
+        }
+
+        impl From<$type> for Word {
+            fn from(value: $type) -> Self {
+                value.0.to_le_bytes()
+            }
+        }
+    )*};
+}
+
+stored_as_word!(Entry, BlockRef);
+
+/// The length of the pages that hold so many words.
+pub fn pages_length(words: u64) -> u64 {
+    let checksums = words.div_ceil(PAGE_WORDS as u64) * CHECKSUM as u64;
+    words.saturating_mul(size_of::<Word>() as u64).saturating_add(checksums)
 }
 
 /// Adds pages to `out`, for writing at `offset`.
-pub fn encode_pages(entries: &[Entry], seal: &Seal, offset: u64, out: &mut Vec<u8>) {
-    for (page, offset) in entries.chunks(PAGE_ENTRIES).zip((offset..).step_by(PAGE)) {
-        seal.wrap(offset, bytemuck::cast_slice(page), out);
+pub fn encode_pages(words: &[impl Copy + Into<Word>], seal: &Seal, offset: u64, out: &mut Vec<u8>) {
+    let mut body = Vec::<Word>::new();
+    for (page, offset) in words.chunks(PAGE_WORDS).zip((offset..).step_by(PAGE)) {
+        body.clear();
+        body.extend(page.iter().map(|&word| word.into()));
+        seal.wrap(offset, body.as_flattened(), out);
     }
-}
-
-/// The entries in the body of a page.
-pub fn entries(body: &[u8]) -> &[Entry] {
-    bytemuck::try_cast_slice(body).unwrap_or_default()
 }
 
 /// Blocks of one run that lie end to end. A run is one or more of these.

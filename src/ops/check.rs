@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::format::commit::{FileRef, Segment, Totals};
-use crate::format::index::{BlockRef, Entry, Extent};
+use crate::format::index::{BlockRef, Entry, Extent, Word};
 use crate::format::names::{self, MANIFEST};
 use crate::format::records::Records;
 use crate::route::Layout;
@@ -102,7 +102,7 @@ pub fn check_bucket(
         let problems = &mut checked.problems;
         let (data, index) = (snapshot.data(bucket, segment), snapshot.index(bucket, segment));
         problems.note(check_size(&data, |size| size >= segment.end).and_then(|()| data.check_header()))?;
-        let file = &index.pages.file;
+        let file = index.file();
         if problems
             .note(check_size(file, |size| size == segment.index_bytes()).and_then(|()| file.check_header()))?
             .is_some()
@@ -147,22 +147,26 @@ fn check_size(file: &SealedFile, right: impl Fn(u64) -> bool) -> Result<()> {
 }
 
 /// Adding these up compares two sets of entries, whatever their order.
-fn entry_hash(entry: &Entry) -> u64 {
-    twox_hash::XxHash3_64::oneshot(bytemuck::bytes_of(entry))
+fn entry_hash(fingerprint: u32, block: BlockRef) -> u64 {
+    twox_hash::XxHash3_64::oneshot([Word::from(Entry::new(fingerprint, 0)), block.into()].as_flattened())
 }
 
 fn sum_entries(index: &Index) -> Result<u64> {
-    const PAGES: u64 = 256;
-    let (mut buffer, mut entries, mut sum) = (Vec::new(), Vec::new(), 0u64);
-    for page in (0..index.pages.count()).step_by(PAGES as usize) {
-        let carried = entries.drain(..entries.len().saturating_sub(1)).len().min(1);
-        index.pages.read(page..page + PAGES, &mut buffer, &mut entries)?;
-        if !entries.is_sorted_by_key(Entry::fingerprint) {
-            return Err(Error::damaged(&index.pages.file.name, "its entries are out of order"));
+    let mut blocks = Vec::new();
+    index.blocks.read_all(|words| blocks.extend(words.iter().map(|&word| BlockRef::from(word))))?;
+    let (mut sum, mut last, mut in_order) = (Some(0u64), None, true);
+    index.entries.read_all(|words| {
+        for entry in words.iter().map(|&word| Entry::from(word)) {
+            in_order &= last.replace(entry) < Some(entry);
+            let hash =
+                blocks.get(entry.block() as usize).map(|&block| entry_hash(entry.fingerprint(), block));
+            sum = sum.zip(hash).map(|(sum, hash)| sum.wrapping_add(hash));
         }
-        sum = entries[carried..].iter().map(entry_hash).fold(sum, u64::wrapping_add);
+    })?;
+    if !in_order {
+        return Err(Error::damaged(&index.file().name, "its entries are out of order"));
     }
-    Ok(sum)
+    sum.ok_or_else(|| index.no_such_block())
 }
 
 /// The parts of `whole` that no extent covers.
@@ -208,7 +212,7 @@ impl Watch for Indexer<'_> {
                 key = stored.record.head.key;
                 let fingerprint = self.layout.place(key).fingerprint;
                 if last.replace(fingerprint) != Some(fingerprint) {
-                    self.sum = self.sum.wrapping_add(entry_hash(&Entry::new(fingerprint, block)));
+                    self.sum = self.sum.wrapping_add(entry_hash(fingerprint, block));
                 }
             }
         }
@@ -247,7 +251,7 @@ fn check_records(
         },
     )?;
     let (data, index) =
-        (snapshot.data(bucket, &segments[0]), snapshot.index(bucket, &segments[0]).pages.file);
+        (snapshot.data(bucket, &segments[0]), snapshot.index(bucket, &segments[0]).entries.file);
     if !in_order {
         Err(Error::damaged(&data.name, "the bucket's records are out of order"))
     } else if indexer.sum != indexed || totals != segments.iter().map(|segment| segment.totals).sum() {

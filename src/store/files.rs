@@ -125,6 +125,14 @@ impl Files {
         file.finish()
     }
 
+    pub fn local(&self) -> Result<&dyn FileSystem> {
+        self.file_system().ok_or_else(|| Error::Refused("only a local store can be appended to".into()))
+    }
+
+    pub fn write_at(&self, name: &str, offset: u64, bytes: &[u8]) -> Result<()> {
+        self.local()?.write_at(name, offset, bytes).map_err(self.failed("write", name))
+    }
+
     pub fn sync(&self, names: &[String]) -> Result<()> {
         self.0.sync(names).map_err(self.failed("sync", ""))
     }

@@ -34,6 +34,7 @@ pub struct Gathered<'a> {
     copies: &'a [u8],
     /// For each hit, where its copy starts; 0 if there is none.
     offsets: Vec<AtomicU64>,
+    mean_length: usize,
     /// The bytes of all copies.
     pub used: usize,
     /// How many hits there was no room for.
@@ -50,7 +51,7 @@ impl Gathered<'_> {
     /// Hits are asked for in order, so this also starts loading one that comes later.
     #[inline]
     pub fn get(&self, hit: usize) -> Option<Found<'_>> {
-        self.at(hit + 8).inspect(|later| prefetch(later));
+        self.at(hit + 8).inspect(|later| prefetch(later, self.mean_length));
         let (prefix, rest) = self.at(hit)?.split_at(PREFIX);
         let [length, place] = bytemuck::pod_read_unaligned::<[u32; 2]>(prefix).map(|number| number as usize);
         Some(Found { bytes: &rest[..length], offset_in_block: place >> 2, codec: Codec::ALL[place & 3] })
@@ -121,7 +122,7 @@ impl Gatherer<'_> {
             |(reader, slab), &(file, wants)| damage(self.copy(file, wants, reader, slab, &room)).map(drop),
         )?;
         let (used, left_out) = (room.used.into_inner(), room.left_out.into_inner());
-        Ok(Gathered { copies: memory, offsets, used, left_out })
+        Ok(Gathered { copies: memory, offsets, mean_length: used / hits.len().max(1), used, left_out })
     }
 
     /// The hits that are worth gathering, by file and then by block.

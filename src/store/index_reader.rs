@@ -1,70 +1,31 @@
-//! Reading an index: by fingerprint, or from end to end.
-
-use std::ops::Range;
+//! Finding a fingerprint's blocks in an index.
 
 use super::files::{OpenFile, SealedFile};
-use crate::error::Result;
+use super::pages::{PageCache, Pages};
+use crate::error::{Error, Result};
 use crate::format::OUT_OF_RANGE;
-use crate::format::codec::room;
 use crate::format::commit::Segment;
-use crate::format::index::{self, BlockRef, EXTENT, Entry, Extent, PAGE, PAGE_ENTRIES};
+use crate::format::index::{BlockRef, EXTENT, Entry, Extent, PAGE_WORDS, Word};
 use crate::format::seal::{CHECKSUM, HEADER};
 
-/// Pages of entries, in an index or a spill file.
-pub struct Pages {
-    pub file: SealedFile,
-    pub offset: u64,
-    pub entries: u64,
-}
-
-impl Pages {
-    pub fn count(&self) -> u64 {
-        self.entries.div_ceil(PAGE_ENTRIES as u64)
-    }
-
-    fn offset_of(&self, page: u64) -> u64 {
-        self.offset + (page * PAGE as u64).min(index::pages_length(self.entries))
-    }
-
-    fn read_raw<'a>(
-        &self,
-        file: &OpenFile<'_>,
-        pages: Range<u64>,
-        buffer: &'a mut Vec<u8>,
-    ) -> Result<&'a [u8]> {
-        let (start, end) = (self.offset_of(pages.start), self.offset_of(pages.end));
-        let bytes = room(buffer, (end - start) as usize);
-        file.read(start, bytes)?;
-        Ok(bytes)
-    }
-
-    fn check<'a>(&self, page: u64, bytes: &'a [u8]) -> Result<&'a [Entry]> {
-        let offset = self.offset_of(page);
-        self.file.seal.open(offset, bytes).map(index::entries).map_err(self.file.damaged_at(offset))
-    }
-
-    /// Adds the entries of some pages to `entries`.
-    pub fn read(&self, pages: Range<u64>, buffer: &mut Vec<u8>, entries: &mut Vec<Entry>) -> Result<()> {
-        let bytes = self.read_raw(&self.file.open()?, pages.clone(), buffer)?;
-        for (page, bytes) in pages.zip(bytes.chunks(PAGE)) {
-            entries.extend(self.check(page, bytes)?);
-        }
-        Ok(())
-    }
-}
-
 pub struct Index {
-    pub pages: Pages,
+    pub entries: Pages,
+    pub blocks: Pages,
     segment: Segment,
 }
 
 impl Index {
     pub fn new(file: SealedFile, segment: &Segment) -> Self {
-        Self { pages: Pages { file, offset: HEADER as u64, entries: segment.entries }, segment: *segment }
+        let entries = Pages { file, offset: HEADER as u64, words: segment.entries };
+        Self { blocks: entries.followed_by(segment.blocks.into()), entries, segment: *segment }
+    }
+
+    pub fn file(&self) -> &SealedFile {
+        &self.entries.file
     }
 
     pub fn extents(&self) -> Result<Vec<Extent>> {
-        let (file, offset) = (&self.pages.file, self.pages.offset_of(self.pages.count()));
+        let (file, offset) = (self.file(), self.blocks.end());
         let length = CHECKSUM + self.segment.extents as usize * EXTENT;
         // Much memory is taken only for a table that is really there.
         if length > 1 << 20 {
@@ -79,37 +40,36 @@ impl Index {
         if extents.iter().all(is_inside) { Ok(extents) } else { Err(file.damaged_at(offset)(OUT_OF_RANGE)) }
     }
 
+    pub fn no_such_block(&self) -> Error {
+        Error::damaged(&self.file().name, "an entry names a block that the index does not have")
+    }
+
     /// For `lookups` fingerprints that will be asked in ascending order.
     pub fn search(&self, lookups: usize) -> Result<Search<'_>> {
         // One large read beats several small ones where reads are slow or most pages are needed.
-        let wide = self.pages.file.is_remote() || lookups as u64 * 2 > self.pages.count();
+        let span = |wide: bool| if wide || self.file().is_remote() { 16 } else { 1 };
         Ok(Search {
-            pages: &self.pages,
-            file: self.pages.file.open()?,
-            span: if wide { 16 } else { 1 },
-            cache: Default::default(),
+            index: self,
+            file: self.file().open()?,
+            entries: PageCache::new(
+                &self.entries,
+                span(lookups as u64 * 2 > self.entries.count() && lookups > 1),
+                64,
+            ),
+            // A key's blocks lie in many runs, so these are not asked in order.
+            blocks: PageCache::new(&self.blocks, span(false), 512),
             floor: (0, 0),
         })
     }
 }
 
 pub struct Search<'a> {
-    pages: &'a Pages,
+    index: &'a Index,
     file: OpenFile<'a>,
-    /// How many pages are read at once.
-    span: u64,
-    cache: [Span; 4],
-    /// A page before which no later fingerprint lies, and a fingerprint in it.
+    entries: PageCache<'a>,
+    blocks: PageCache<'a>,
+    /// A page before which no later fingerprint lies, and the last fingerprint asked.
     floor: (u64, u64),
-}
-
-#[derive(Default)]
-struct Span {
-    number: Option<u64>,
-    bytes: Vec<u8>,
-    length: usize,
-    /// A bit for each page, so that each is checked on first use and damage to its neighbours does no harm.
-    checked: u32,
 }
 
 impl Search<'_> {
@@ -117,12 +77,17 @@ impl Search<'_> {
     pub fn find(&mut self, fingerprint: u32, mut found: impl FnMut(BlockRef)) -> Result<()> {
         let first = self.first_page(fingerprint)?;
         self.floor = (first, fingerprint.into());
-        for page in first..self.pages.count() {
-            let entries = self.page(page)?;
-            let rest = &entries[entries.partition_point(|entry| entry.fingerprint() < fingerprint)..];
-            let matching = rest.iter().take_while(|entry| entry.fingerprint() == fingerprint);
-            if matching.map(|entry| found(entry.block())).count() < rest.len() {
-                break;
+        for page in first..self.index.entries.count() {
+            let words = self.entries.get(&self.file, page)?;
+            let below = words.partition_point(|&word| Entry::from(word).fingerprint() < fingerprint);
+            for entry in words[below..].iter().map(|&word| Entry::from(word)) {
+                if entry.fingerprint() != fingerprint {
+                    return Ok(());
+                } else if u64::from(entry.block()) >= self.index.blocks.words {
+                    return Err(self.index.no_such_block());
+                }
+                let block = entry.block() as usize;
+                found(self.blocks.get(&self.file, (block / PAGE_WORDS) as u64)?[block % PAGE_WORDS].into());
             }
         }
         Ok(())
@@ -133,20 +98,16 @@ impl Search<'_> {
     fn first_page(&mut self, fingerprint: u32) -> Result<u64> {
         let wanted = u64::from(fingerprint);
         let (mut low, mut low_value) = self.floor;
-        let (mut high, mut high_value) = (self.pages.count(), 1 << 32);
+        let (mut high, mut high_value) = (self.index.entries.count(), 1 << 32);
         let mut probes = 0;
         while low < high {
-            let guess = match probes {
-                0..4 => {
-                    u128::from(wanted - low_value) * u128::from(high - low)
-                        / u128::from(high_value - low_value)
-                }
-                _ => u128::from(high - low) / 2,
-            };
-            let page = low + guess as u64;
-            let entries = self.page(page)?;
-            let value = |entry: Option<&Entry>| entry.map_or(0, |entry| u64::from(entry.fingerprint()));
-            let (first, last) = (value(entries.first()), value(entries.last()));
+            let share =
+                if probes < 4 { (wanted - low_value) as f64 / (high_value - low_value) as f64 } else { 0.5 };
+            let page = (low + (share * (high - low) as f64) as u64).min(high - 1);
+            let words = self.entries.get(&self.file, page)?;
+            let value =
+                |word: Option<&Word>| word.map_or(0, |&word| u64::from(Entry::from(word).fingerprint()));
+            let (first, last) = (value(words.first()), value(words.last()));
             if last < wanted {
                 (low, low_value) = (page + 1, last);
             } else if first >= wanted {
@@ -157,24 +118,5 @@ impl Search<'_> {
             probes += 1;
         }
         Ok(low)
-    }
-
-    fn page(&mut self, page: u64) -> Result<&[Entry]> {
-        let (number, within) = (page / self.span, (page % self.span) as usize);
-        let span = &mut self.cache[number as usize % 4];
-        if span.number != Some(number) {
-            span.number = None;
-            span.length = self
-                .pages
-                .read_raw(&self.file, number * self.span..(number + 1) * self.span, &mut span.bytes)?
-                .len();
-            (span.number, span.checked) = (Some(number), 0);
-        }
-        let bytes = &span.bytes[within * PAGE..span.length.min((within + 1) * PAGE)];
-        if span.checked & 1 << within == 0 {
-            self.pages.check(page, bytes)?;
-            span.checked |= 1 << within;
-        }
-        Ok(index::entries(&bytes[CHECKSUM..]))
     }
 }

@@ -1,25 +1,25 @@
 //! Writing an index, from one sorted stream of entries or from many.
 
 use super::files::{Files, Writing};
-use super::index_reader::Pages;
-use crate::error::Result;
-use crate::format::index::{self, Entry, Extent, PAGE, PAGE_ENTRIES};
+use super::pages::Pages;
+use crate::error::{Error, Result};
+use crate::format::index::{self, BlockRef, Entry, Extent, PAGE, PAGE_WORDS};
 use crate::format::seal::Seal;
 
 /// How many entries are encoded and written at once.
-const BATCH: usize = 64 * PAGE_ENTRIES;
+const BATCH: usize = 64 * PAGE_WORDS;
 
-/// Entries sorted by fingerprint.
+/// Sorted entries, and the blocks that they number from 0.
 pub enum Source {
-    Held(Vec<Entry>),
-    Written(Pages),
+    Held(Vec<Entry>, Vec<BlockRef>),
+    Written(Pages, Pages),
 }
 
 impl Source {
     pub fn entries(&self) -> u64 {
         match self {
-            Self::Held(entries) => entries.len() as u64,
-            Self::Written(pages) => pages.entries,
+            Self::Held(entries, _) => entries.len() as u64,
+            Self::Written(entries, _) => entries.words,
         }
     }
 }
@@ -29,28 +29,39 @@ pub struct IndexWriter {
     seal: Seal,
     pending: Vec<Entry>,
     bytes: Vec<u8>,
-    count: u64,
+    entries: u64,
+    blocks: Vec<BlockRef>,
 }
 
 impl IndexWriter {
     pub fn create(files: &Files, (name, seal): (String, Seal)) -> Result<Self> {
-        Ok(Self {
-            file: files.create(&name)?,
-            seal,
-            pending: Vec::new(),
-            bytes: seal.header().to_vec(),
-            count: 0,
-        })
+        let (file, bytes) = (files.create(&name)?, seal.header().to_vec());
+        Ok(Self { file, seal, pending: Vec::new(), bytes, entries: 0, blocks: Vec::new() })
     }
 
-    pub fn push(&mut self, mut entries: &[Entry]) -> Result<()> {
-        while let Some(filling) = entries.split_off(..BATCH - self.pending.len()) {
-            self.pending.extend(filling);
-            self.encode_pending();
-            self.file.write(&self.bytes)?;
-            self.bytes.clear();
+    /// Adds entries that come after all so far, and the blocks that they number from 0.
+    pub fn push(&mut self, entries: &[Entry], blocks: &[BlockRef]) -> Result<()> {
+        self.push_entries(entries, self.block_count()?)?;
+        self.blocks.extend(blocks);
+        Ok(())
+    }
+
+    fn block_count(&self) -> Result<u32> {
+        let too_many = |_| Error::Refused("a bucket would pass 4 billion blocks; use more --buckets".into());
+        self.blocks.len().try_into().map_err(too_many)
+    }
+
+    fn push_entries(&mut self, mut entries: &[Entry], first_block: u32) -> Result<()> {
+        while let Some(next) =
+            entries.split_off(..entries.len().min(BATCH - self.pending.len())).filter(|next| !next.is_empty())
+        {
+            self.pending.extend(next.iter().map(|entry| entry.counted_from(first_block)));
+            if self.pending.len() == BATCH {
+                self.encode_pending();
+                self.file.write(&self.bytes)?;
+                self.bytes.clear();
+            }
         }
-        self.pending.extend(entries);
         Ok(())
     }
 
@@ -60,46 +71,60 @@ impl IndexWriter {
 
     fn encode_pending(&mut self) {
         index::encode_pages(&self.pending, &self.seal, self.offset(), &mut self.bytes);
-        self.count += self.pending.len() as u64;
+        self.entries += self.pending.len() as u64;
         self.pending.clear();
     }
 
-    /// Pushes the entries of all sources; where fingerprints are equal, those of the earlier source first.
+    /// Adds all of `sources`, which are in input order.
     pub fn merge(&mut self, sources: Vec<Source>, memory: usize) -> Result<()> {
         let pages_each = (memory / PAGE / sources.len().max(1)).clamp(1, 256) as u64;
-        let mut streams: Vec<Stream> = sources.into_iter().map(Stream::new).collect();
-        let (mut buffer, mut round) = (Vec::new(), Vec::<Entry>::new());
+        let mut streams =
+            sources.into_iter().map(|source| self.take_blocks(source)).collect::<Result<Vec<_>>>()?;
+        let (mut buffer, mut round) = (Vec::new(), Vec::new());
         loop {
             streams.iter_mut().try_for_each(|stream| stream.top_up(pages_each, &mut buffer))?;
             // Nothing that is still unread can come before this.
-            let bound =
-                streams.iter().enumerate().filter_map(|(at, stream)| Some((stream.unread_from()?, at))).min();
+            let bound = streams.iter().filter_map(Stream::last_read).min();
             round.clear();
-            for (at, stream) in streams.iter_mut().enumerate() {
-                let ready = &stream.entries[stream.taken..];
-                let count = ready
-                    .partition_point(|entry| bound.is_none_or(|bound| (entry.fingerprint(), at) <= bound));
-                round.extend(&ready[..count]);
-                stream.taken += count;
-            }
+            streams.iter_mut().for_each(|stream| round.extend_from_slice(stream.take_up_to(bound)));
             // A stable sort finds the sorted stretches and merges them.
-            round.sort_by_key(Entry::fingerprint);
-            self.push(&round)?;
+            round.sort();
+            self.push_entries(&round, 0)?;
             if bound.is_none() {
                 return Ok(());
             }
         }
     }
 
-    /// Returns the number of entries.
-    pub fn finish(mut self, extents: &[Extent]) -> Result<u64> {
+    /// Numbers a source's blocks after those so far, which makes entries sort in input order.
+    fn take_blocks(&mut self, source: Source) -> Result<Stream> {
+        let first_block = self.block_count()?;
+        let (entries, unread) = match source {
+            Source::Held(mut entries, blocks) => {
+                self.blocks.extend(blocks);
+                entries.iter_mut().for_each(|entry| *entry = entry.counted_from(first_block));
+                (entries, None)
+            }
+            Source::Written(entries, blocks) => {
+                blocks
+                    .read_all(|words| self.blocks.extend(words.iter().map(|&word| BlockRef::from(word))))?;
+                (Vec::new(), Some((entries, 0)))
+            }
+        };
+        Ok(Stream { entries, taken: 0, unread, first_block })
+    }
+
+    /// Returns the numbers of entries and of blocks.
+    pub fn finish(mut self, extents: &[Extent]) -> Result<(u64, u32)> {
+        let blocks = self.block_count()?;
         self.encode_pending();
+        index::encode_pages(&self.blocks, &self.seal, self.offset(), &mut self.bytes);
         let mut table = Vec::new();
         extents.iter().for_each(|extent| extent.encode(&mut table));
         self.seal.wrap(self.offset(), &table, &mut self.bytes);
         self.file.write(&self.bytes)?;
         self.file.finish()?;
-        Ok(self.count)
+        Ok((self.entries, blocks))
     }
 }
 
@@ -108,21 +133,21 @@ struct Stream {
     taken: usize,
     /// The pages, and the first of them that is not read yet.
     unread: Option<(Pages, u64)>,
+    first_block: u32,
 }
 
 impl Stream {
-    fn new(source: Source) -> Self {
-        match source {
-            Source::Held(entries) => Self { entries, taken: 0, unread: None },
-            Source::Written(pages) => Self { entries: Vec::new(), taken: 0, unread: Some((pages, 0)) },
-        }
-    }
-
     fn top_up(&mut self, count: u64, buffer: &mut Vec<u8>) -> Result<()> {
         let Some((pages, next)) = &mut self.unread else { return Ok(()) };
-        if self.entries.len() - self.taken < count as usize * PAGE_ENTRIES / 2 {
+        if self.entries.len() - self.taken < count as usize * PAGE_WORDS / 2 {
             self.entries.drain(..std::mem::take(&mut self.taken));
-            pages.read(*next..*next + count, buffer, &mut self.entries)?;
+            pages.read(*next..*next + count, buffer, |words| {
+                self.entries
+                    .extend(words.iter().map(|&word| Entry::from(word).counted_from(self.first_block)));
+            })?;
+            if !self.entries.is_sorted() {
+                return Err(Error::damaged(&pages.file.name, "its entries are out of order"));
+            }
             *next += count;
             if *next >= pages.count() {
                 self.unread = None;
@@ -131,8 +156,15 @@ impl Stream {
         Ok(())
     }
 
-    /// The least fingerprint that the unread entries may have, if there are any.
-    fn unread_from(&self) -> Option<u32> {
-        self.unread.as_ref().and(self.entries.last()).map(Entry::fingerprint)
+    /// `None` once there is nothing more to read.
+    fn last_read(&self) -> Option<Entry> {
+        self.unread.as_ref().and(self.entries.last().copied())
+    }
+
+    fn take_up_to(&mut self, bound: Option<Entry>) -> &[Entry] {
+        let ready = &self.entries[self.taken..];
+        let count = ready.partition_point(|&entry| bound.is_none_or(|bound| entry <= bound));
+        self.taken += count;
+        &ready[..count]
     }
 }

@@ -18,7 +18,7 @@ use crate::parallel::{self, lock, wait};
 use crate::route::Layout;
 
 /// How many records ahead of the one being copied are fetched from memory.
-const LOOK_AHEAD: usize = 12;
+const LOOK_AHEAD: usize = 16;
 
 /// Runs `read` on each of `threads` threads, and writes all that they feed to `destination`.
 /// The arenas take `memory` between them.

@@ -93,7 +93,7 @@ impl NewSegment {
             piece.extent.join(&mut self.extents);
             self.totals += piece.totals;
             self.data.write(piece.bytes)?;
-            self.index.push(piece.entries)
+            self.index.push(piece.entries, piece.blocks)
         })
     }
 
@@ -101,7 +101,7 @@ impl NewSegment {
         self.write(writer)?;
         let end = self.data.length;
         self.data.finish()?;
-        let entries = self.index.finish(&self.extents)?;
+        let (entries, blocks) = self.index.finish(&self.extents)?;
         let extents = self.extents.len() as u32;
         Ok((
             self.bucket,
@@ -111,6 +111,7 @@ impl NewSegment {
                 end,
                 index: txn,
                 entries,
+                blocks,
                 extents,
                 totals: self.totals,
             },

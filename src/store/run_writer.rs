@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::format::block::{self, LARGEST_BLOCK, RunId};
 use crate::format::codec::{Compression, Compressor};
 use crate::format::commit::Totals;
-use crate::format::index::{BlockRef, ENTRY, Entry, Extent, LARGEST_FILE};
+use crate::format::index::{BlockRef, Entry, Extent, LARGEST_FILE};
 use crate::format::records::{self, Stored};
 use crate::format::seal::Seal;
 use crate::storage::ALIGNMENT;
@@ -54,6 +54,7 @@ pub struct Piece<'a> {
     pub extent: Extent,
     /// Sorted by fingerprint within each bucket.
     pub entries: &'a [Entry],
+    pub blocks: &'a [BlockRef],
     pub totals: Totals,
 }
 
@@ -69,7 +70,7 @@ pub struct RunWriter {
     /// Where its last key lies.
     key: Range<usize>,
     fingerprints: Vec<u32>,
-    starts: Vec<usize>,
+    blocks: Vec<BlockRef>,
     entries: Vec<Entry>,
     largest: usize,
     totals: Totals,
@@ -87,7 +88,7 @@ impl RunWriter {
             block: 0..0,
             key: 0..0,
             fingerprints: Vec::new(),
-            starts: Vec::new(),
+            blocks: Vec::new(),
             entries: Vec::new(),
             largest: 0,
             totals: Totals::default(),
@@ -98,7 +99,7 @@ impl RunWriter {
     pub fn start(&mut self, run: RunId) {
         (self.run, self.length, self.block, self.largest, self.totals) = (run, 0, 0..0, 0, Totals::default());
         self.fingerprints.clear();
-        self.starts.clear();
+        self.blocks.clear();
         self.entries.clear();
     }
 
@@ -109,7 +110,7 @@ impl RunWriter {
     /// No more may be pushed until the piece has been taken.
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.length + self.entries.len() * ENTRY >= PIECE
+        self.length + size_of_val(&*self.entries) >= PIECE
     }
 
     #[inline(always)]
@@ -138,10 +139,10 @@ impl RunWriter {
         if !self.block.is_empty() {
             let length =
                 block::finish(&mut self.buffer[self.length..self.block.end], self.run, &mut self.compressor);
-            let block = BlockRef::new(self.length as u64, length);
+            let block = self.blocks.len() as u32;
             self.entries
                 .extend(self.fingerprints.drain(..).map(|fingerprint| Entry::new(fingerprint, block)));
-            self.starts.push(self.length);
+            self.blocks.push(BlockRef::new(self.length as u64, length));
             self.largest = self.largest.max(self.block.len());
             self.length += length;
             // Where nothing shrinks, a large block only slows lookups.
@@ -165,12 +166,10 @@ impl RunWriter {
                 "a data file would pass 16 TiB; spread the store with `blobpack compact --buckets N`".into(),
             ));
         }
-        for &start in &self.starts {
-            block::bind(&mut self.buffer[start..], seal, offset + start as u64);
-        }
-        for entry in &mut self.entries {
-            let block = entry.block();
-            *entry = Entry::new(entry.fingerprint(), BlockRef::new(offset + block.offset(), block.length()));
+        for block in &mut self.blocks {
+            let start = block.offset();
+            block::bind(&mut self.buffer[start as usize..], seal, offset + start);
+            *block = BlockRef::new(offset + start, block.length());
         }
         let padded = &mut self.buffer[..length.next_multiple_of(ALIGNMENT)];
         padded[length..].fill(0);
@@ -180,6 +179,7 @@ impl RunWriter {
             padded,
             extent,
             entries: &self.entries,
+            blocks: &self.blocks,
             totals: self.totals,
         });
         self.start(self.run);

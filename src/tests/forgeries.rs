@@ -103,7 +103,7 @@ impl Forger {
 
     fn index(&mut self) {
         let (bucket, segment) = self.any_segment();
-        let (file, extents) = (self.snapshot.index(bucket, &segment).pages.file, segment.extents_offset());
+        let (file, extents) = (self.snapshot.index(bucket, &segment).entries.file, segment.extents_offset());
         match self.rng.bool() {
             true => self.reseal(&file, HEADER as u64, extents.min((HEADER + PAGE) as u64)),
             false => self.reseal(&file, extents, segment.index_bytes()),

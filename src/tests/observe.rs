@@ -120,7 +120,7 @@ pub fn assert_tidy(store: &Faulty) {
     needed.extend(lists.chain(ledgers).flat_map(|name| [names::spare(&name), name]));
     needed.extend(commit.jobs.iter().filter_map(|job| Some(names::job_result(job.id, job.result?))));
     for (bucket, segments) in snapshot.buckets(1, |_| true).unwrap() {
-        needed.extend(segments.iter().map(|segment| snapshot.index(bucket, segment).pages.file.name));
+        needed.extend(segments.iter().map(|segment| snapshot.index(bucket, segment).entries.file.name));
         for last in segments.chunk_by(|one, next| one.data == next.data).filter_map(<[_]>::last) {
             let data = snapshot.data(bucket, last);
             assert_eq!(data.size().unwrap(), last.end, "{} has a tail", data.name);

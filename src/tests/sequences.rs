@@ -210,7 +210,7 @@ impl World {
         if let Some(&(bucket, segments)) = self.rng.choice(&buckets) {
             let segment = self.rng.choice(segments).unwrap();
             let names =
-                [snapshot.data(bucket, segment).name, snapshot.index(bucket, segment).pages.file.name];
+                [snapshot.data(bucket, segment).name, snapshot.index(bucket, segment).entries.file.name];
             let name = &names[usize::from(self.rng.u8(..3) == 0)];
             self.store.tamper(name, |bytes| match (self.rng.usize(..bytes.len()), self.rng.u8(..3)) {
                 (at, 0) => bytes.truncate(at),
