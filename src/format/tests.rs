@@ -153,16 +153,17 @@ fn a_mutated_block_with_a_valid_checksum_is_refused_or_has_the_length_it_claims(
 #[test]
 fn index_pages_and_extents_come_back() {
     for_seeds(30, |rng| {
-        let mut entry =
-            |_| Entry::new(rng.u32(..), BlockRef::new(rng.u64(..LARGEST_FILE), rng.usize(..1 << 20)));
-        let entries: Vec<Entry> = (0..700).map(&mut entry).collect();
-        let (entries, mut bytes) = (&entries[..rng.usize(..700)], Vec::new());
+        let entries: Vec<Entry> = (0..1100).map(|_| Entry::new(rng.u32(..), rng.u32(..))).collect();
+        let (entries, mut bytes) = (&entries[..rng.usize(..1100)], Vec::new());
         index::encode_pages(entries, &seal(0), 40, &mut bytes);
         assert_eq!(bytes.len() as u64, index::pages_length(entries.len() as u64));
         let pages = bytes.chunks(PAGE).zip((40..).step_by(PAGE));
-        assert!(
-            pages.flat_map(|(page, offset)| index::entries(seal(0).open(offset, page).unwrap())).eq(entries)
-        );
+        let words = pages.flat_map(|(page, offset)| seal(0).open(offset, page).unwrap().as_chunks().0);
+        assert!(words.map(|&word| Entry::from(word)).eq(entries.iter().copied()));
+
+        let (offset, length) = (rng.u64(..LARGEST_FILE), rng.usize(..1 << 20));
+        let block = BlockRef::from(index::Word::from(BlockRef::new(offset, length)));
+        assert_eq!((block.offset(), block.length()), (offset, length));
 
         let (bytes, mut again) = (std::array::from_fn(|_| rng.u8(..)), Vec::new());
         Extent::decode(&bytes).encode(&mut again);

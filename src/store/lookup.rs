@@ -10,8 +10,9 @@ use super::window::{self, Window};
 use crate::arena::prefetch_line;
 use crate::context::Context;
 use crate::error::Result;
-use crate::format::commit::Totals;
+use crate::format::commit::{Segment, Totals};
 use crate::format::index::BlockRef;
+use crate::format::records::LARGEST_RECORD;
 use crate::parallel;
 use crate::route::Place;
 
@@ -170,16 +171,18 @@ fn search(
                     total.fetch_add(hits.len() - before, Relaxed);
                 }
             }
-            let Totals { records, value_bytes } = segments.iter().map(|segment| segment.totals).sum();
-            let entries: u64 = segments.iter().map(|segment| segment.entries).sum();
-            files.push((
-                snapshot.data(bucket, &segments[0]),
-                ((value_bytes + 4 * records) / entries.max(1)) as usize,
-            ));
+            files.push((snapshot.data(bucket, &segments[0]), usual_size(segments)));
         }
         Ok((files, hits))
     })?;
     Ok((total.into_inner() <= most_hits).then(|| order_by_key(range, found)))
+}
+
+fn usual_size(segments: &[Segment]) -> usize {
+    let Totals { records, value_bytes } = segments.iter().map(|segment| segment.totals).sum();
+    let entries: u64 = segments.iter().map(|segment| segment.entries).sum();
+    // A record takes a few bytes besides its value.
+    (((value_bytes as f64 + 4.0 * records as f64) / entries as f64) as usize).min(LARGEST_RECORD)
 }
 
 /// A bucket's data files, each with its usual size of a hit, and the hits in them.

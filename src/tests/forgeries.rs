@@ -15,7 +15,7 @@ use crate::format::commit::{Commit, FileRef, Segment};
 use crate::format::document;
 use crate::format::index::PAGE;
 use crate::format::names::{self, MANIFEST};
-use crate::format::seal::{CHECKSUM, HEADER};
+use crate::format::seal::CHECKSUM;
 use crate::ops::stat::{locate, stat};
 use crate::storage::faulty::{Faulty, Kind};
 use crate::store::{SealedFile, Snapshot};
@@ -103,10 +103,11 @@ impl Forger {
 
     fn index(&mut self) {
         let (bucket, segment) = self.any_segment();
-        let (file, extents) = (self.snapshot.index(bucket, &segment).entries.file, segment.extents_offset());
-        match self.rng.bool() {
-            true => self.reseal(&file, HEADER as u64, extents.min((HEADER + PAGE) as u64)),
-            false => self.reseal(&file, extents, segment.index_bytes()),
+        let index = self.snapshot.index(bucket, &segment);
+        let pages = if self.rng.bool() { &index.entries } else { &index.blocks };
+        match self.rng.u8(..3) {
+            0 => self.reseal(index.file(), index.blocks.end(), segment.index_bytes()),
+            _ => self.reseal(index.file(), pages.offset, pages.end().min(pages.offset + PAGE as u64)),
         }
     }
 
