@@ -102,7 +102,7 @@ fn an_old_manifest_does_not_turn_the_store_back() {
 }
 
 #[test]
-fn a_data_file_from_a_copy_that_went_its_own_way_does_not_make_a_key_absent() {
+fn a_copy_that_went_its_own_way_can_be_merged_but_its_data_file_is_damage() {
     let (store, folder, rng) = (Faulty::new(Local), Folder::new(), &mut Rng::with_seed(0));
     let pack = |store: &Faulty, name, lines: &[Line]| {
         let options = packing(&[folder.write(name, lines)], layout(1, 1, Compression::None));
@@ -113,6 +113,11 @@ fn a_data_file_from_a_copy_that_went_its_own_way_does_not_make_a_key_absent() {
     pack(&store, "ours", &ours);
     pack(&copy, "theirs", &[line(rng, "theirs", 0)]);
     pack(&copy, "more", &[line(rng, "more", 400)]);
+    let (joined, mut both) = (store.fork(), observe::dump(&copy, &context()).unwrap());
+    Command::Merge(vec![copy.clone()]).run(&joined, &context()).unwrap();
+    both.extend(by_key(&ours));
+    assert_holds(&joined, &context(), &both);
+
     let data = store.names().into_iter().find(|name| name.ends_with(".data")).unwrap();
     store.tamper(&data, |bytes| *bytes = copy.contents(&data));
     let got = observe::check_get(&store, &context(), &["ours".into()], &by_key(&ours));
