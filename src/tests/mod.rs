@@ -9,6 +9,7 @@ mod inputs;
 mod model;
 pub mod mutate;
 mod observe;
+mod overflows;
 mod ruins;
 mod sequences;
 
