@@ -79,7 +79,9 @@ pub(super) struct Hits {
 
 impl Hits {
     pub fn memory(&self) -> usize {
-        size_of_val(&*self.all) + size_of_val(&*self.starts) + self.files.len() * 256
+        // With its name, and its bucket's entry in the snapshot's lists.
+        const PER_FILE: usize = 448;
+        size_of_val(&*self.all) + size_of_val(&*self.starts) + self.files.len() * PER_FILE
     }
 
     /// The first of `keys` that will probably fit in `room`, at least one, and the size guessed for them.
@@ -156,7 +158,7 @@ fn search(
     let total = AtomicUsize::new(0);
     let found = parallel::map(threads, &groups, |group| -> Result<_> {
         let bucket = group[0].0.bucket;
-        let (mut files, mut hits) = (Vec::new(), Vec::new());
+        let (mut files, mut hits) = (Vec::with_capacity(1), Vec::new());
         for segments in snapshot.segments(bucket)?.chunk_by(|one, next| one.data == next.data) {
             for segment in segments {
                 let index = snapshot.index(bucket, segment);

@@ -63,7 +63,7 @@ impl Snapshot {
         if let Some(list) = slot.get() {
             return Ok(list);
         }
-        let list = match self.commit.lists.get(&reducer) {
+        let mut list: List = match self.commit.lists.get(&reducer) {
             Some(&file) => {
                 let name = names::list(reducer, file.txn);
                 self.commit
@@ -72,6 +72,8 @@ impl Snapshot {
             }
             None => List::new(),
         };
+        // Parsing leaves room for four segments in each bucket, and most have one.
+        list.values_mut().for_each(Vec::shrink_to_fit);
         Ok(slot.get_or_init(|| list))
     }
 
