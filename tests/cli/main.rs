@@ -11,6 +11,7 @@ mod formats;
 mod jobs;
 mod limits;
 mod mistakes;
+mod old_stores;
 mod outputs;
 mod pack;
 mod python;

@@ -1,0 +1,136 @@
+"""Reads a store as docs/format.md describes it, and so keeps that page true. It is plain, not fast."""
+
+import fcntl
+import io
+import json
+import struct
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import lz4.block
+import xxhash
+import zstandard
+
+PAGE_WORDS = 511
+
+
+class Damaged(Exception):
+    pass
+
+
+class Record(NamedTuple):
+    key: bytes
+    label: bytes
+    is_text: bool
+    value: bytes
+
+
+def require(condition: bool, what: object) -> None:
+    if not condition:
+        raise Damaged(what)
+
+
+def varint(stream: io.BytesIO) -> int:
+    (byte,) = stream.read(1)
+    return byte if byte < 0x80 else byte & 0x7F | varint(stream) << 7
+
+
+class SealedFile:
+    def __init__(self, path: Path, header: bytes) -> None:
+        self.path, self.header = path, header
+
+    def piece(self, offset: int, length: int) -> bytes:
+        with self.path.open("rb") as file:
+            file.seek(offset)
+            checksum, body = file.read(4), file.read(length - 4)
+        expected = zlib.crc32(body + self.header + struct.pack("<Q", offset))
+        require(checksum == struct.pack("<I", expected), self.path)
+        return body
+
+    def words(self, offset: int, count: int) -> tuple[list[int], int]:
+        """The words of the pages at `offset`, and where those end."""
+        words: list[int] = []
+        while size := min(count - len(words), PAGE_WORDS):
+            words += struct.unpack(f"<{size}Q", self.piece(offset, 4 + 8 * size))
+            offset += 4 + 8 * size
+        return words, offset
+
+    def block(self, place: int) -> bytes:
+        body = io.BytesIO(self.piece(place >> 20, place & 0xFFFFF))
+        codec, stored, plain = (int.from_bytes(body.read(size), "little") for size in (1, 3, 3))
+        _run = [varint(body) for _ in range(3)]
+        if codec == 0xB1:
+            return zstandard.decompress(body.read(stored), max_output_size=plain)
+        if codec == 0xB2:
+            return lz4.block.decompress(body.read(stored), uncompressed_size=plain)
+        require(codec == 0xB0, self.path)
+        return body.read(stored)
+
+
+class Store:
+    """Fails where blobpack would turn to a spare copy, or start again after a writer."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.pin = max(folder.glob("commits/*.json"), key=lambda path: int(path.stem)).open("rb")
+        fcntl.flock(self.pin, fcntl.LOCK_SH)
+        text = self.pin.read()
+        require(text[-21:] == b',"crc32":"%08x"}\n' % zlib.crc32(text[:-21]), self.pin.name)
+        self.commit = json.loads(text)
+        if self.commit["format_version"] > 1 or self.commit["requires"]:
+            raise NotImplementedError("the store is of a later format")
+
+    def close(self) -> None:
+        self.pin.close()
+
+    def get(self, key: bytes) -> list[Record]:
+        hashed = xxhash.xxh3_64_intdigest(key)
+        return list(self._records(self._blocks(hashed % self.commit["buckets"], hashed >> 32), key))
+
+    def scan(self) -> Iterator[Record]:
+        for bucket in range(self.commit["buckets"]):
+            yield from self._records(self._blocks(bucket))
+
+    def _blocks(self, bucket: int, fingerprint: int | None = None) -> Iterator[bytes]:
+        reducer = bucket % self.commit["reducers"]
+        if not (listed := self.commit["lists"].get(str(reducer))):
+            return
+        folder = self.folder / f"reducer-{reducer:03}"
+        text = (folder / f"buckets.{listed['txn']}.json").read_bytes()
+        require((len(text), zlib.crc32(text)) == (listed["size"], listed["crc32"]), folder)
+
+        def sealed(magic: bytes, txn: str, extension: str) -> SealedFile:
+            number, random = txn.split("-")
+            fields = 1, bucket, self.commit["buckets"], int(number), int(random, 16), self.commit["store_id"]
+            header = magic + struct.pack("<4I2Q", *fields)
+            return SealedFile(folder / f"bucket-{bucket:06}.{txn}.{extension}", header)
+
+        for segment in json.loads(text).get(str(bucket), []):
+            index = sealed(b"BLOBPIDX", segment["index"], "idx")
+            entries, offset = index.words(40, segment["entries"])
+            places, _ = index.words(offset, segment["blocks"])
+            if fingerprint is not None:
+                places = [places[entry & 0xFFFFFFFF] for entry in entries if entry >> 32 == fingerprint]
+            yield from map(sealed(b"BLOBPDAT", segment["data"], "data").block, places)
+
+    def _records(self, blocks: Iterable[bytes], only: bytes | None = None) -> Iterator[Record]:
+        dead, begun = self.commit["dead"], {}
+        for block in blocks:
+            stream, key = io.BytesIO(block), b""
+            while stream.tell() < len(block):
+                key = stream.read(varint(stream)) or key
+                source, flags = divmod(varint(stream), 8)
+                label = stream.read(varint(stream)) if flags & 2 else b""
+                serial, _offset, size = [varint(stream) for _ in range(3)] if flags & 4 else (None, 0, 0)
+                value = stream.read(varint(stream))
+                is_dead = any(first <= source < end for first, end in dead["inputs"])
+                if is_dead or [source, serial] in dead["values"] or only not in (None, key):
+                    continue
+                value = begun.pop(key, b"") + value
+                if len(value) < size:
+                    begun[key] = value
+                else:
+                    yield Record(key, label, bool(flags & 1), value)
+        require(not begun, "a chunk is missing")
