@@ -10,6 +10,7 @@ mod model;
 pub mod mutate;
 mod observe;
 mod overflows;
+mod resuming;
 mod ruins;
 mod sequences;
 

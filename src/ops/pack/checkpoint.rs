@@ -56,7 +56,7 @@ pub fn resume(
         return Ok(None);
     }
     // It may be readable by now.
-    done.outcomes.retain(|outcome| outcome.entry.more().reason != Some(crate::input::Reason::Unreadable));
+    done.outcomes.retain(|outcome| !outcome.is_unreadable());
     // Inputs that were under way have left records behind. They are read again under new numbers.
     let mut numbers: Vec<u64> = done.outcomes.iter().map(|outcome| outcome.entry.number).collect();
     numbers.sort_unstable();

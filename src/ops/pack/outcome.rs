@@ -44,6 +44,12 @@ pub struct Outcome {
     pub remarks: Vec<Remark>,
 }
 
+impl Outcome {
+    pub fn is_unreadable(&self) -> bool {
+        self.entry.more().reason == Some(Reason::Unreadable)
+    }
+}
+
 /// What a task has done.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Done {

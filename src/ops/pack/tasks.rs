@@ -83,7 +83,8 @@ pub fn read_inputs(
             while let Some(at) = board.next_input(task) {
                 let position = work.first_position + at as u32;
                 feed.check()?;
-                if done.outcomes.is_empty() {
+                // A resumed pack must be able to put an input's runs between those of its neighbours.
+                if done.outcomes.last().is_none_or(Outcome::is_unreadable) {
                     feed.begin_task(position)?;
                 }
                 let outcome =
