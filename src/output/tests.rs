@@ -283,7 +283,8 @@ proptest! {
 
     #[test]
     fn every_name_stays_in_the_folder(key in "([./\0a]|b{130}){1,9}", label in "[./\0a]{0,3}", values in 1..3u64) {
-        for component in name_of(key.as_bytes(), label.as_bytes(), values).split(|&byte| byte == b'/') {
+        let name = name_of(key.as_bytes(), label.as_bytes(), values);
+        for component in name.strip_prefix(b"./").unwrap_or(&name).split(|&byte| byte == b'/') {
             prop_assert!(!matches!(component, b"" | b"." | b".."));
             prop_assert!(component.len() <= 255 && !component.contains(&0));
         }
