@@ -26,7 +26,6 @@
 #![warn(missing_docs)]
 
 mod api;
-mod arena;
 mod cli;
 mod context;
 mod error;

@@ -181,14 +181,18 @@ impl Commit {
             format_version: u32,
             requires: Vec<String>,
         }
-        let needs: Needs = document::decode(bytes).map_err(Unreadable::Malformed)?;
+        let commit: Result<Self, _> = document::decode(bytes);
+        let needs = match &commit {
+            Ok(commit) => Needs { format_version: commit.format_version, requires: commit.requires.clone() },
+            Err(_) => document::decode(bytes).map_err(Unreadable::Malformed)?,
+        };
         if needs.format_version > FORMAT_VERSION {
             return Err(Unreadable::TooNew(format!("format version {}", needs.format_version)));
         }
         if let Some(feature) = needs.requires.first() {
             return Err(Unreadable::TooNew(format!("the feature {feature:?}")));
         }
-        let commit: Self = document::from_json(bytes).map_err(Unreadable::Malformed)?;
+        let commit = commit.map_err(Unreadable::Malformed)?;
         if commit.is_valid() { Ok(commit) } else { Err(Unreadable::Malformed(OUT_OF_RANGE)) }
     }
 
@@ -216,7 +220,12 @@ impl Commit {
 
     /// Whether a file with this in its name can be one of this commit's.
     pub fn may_name(&self, txn: Txn) -> bool {
-        txn.commit <= self.number && self.open_jobs().all(|job| job.commit != txn.commit)
+        txn.commit <= self.number && !self.has_open_job_for(txn)
+    }
+
+    /// Whether a file with this in its name is one of a job that has yet to end.
+    pub fn has_open_job_for(&self, txn: Txn) -> bool {
+        self.open_jobs().any(|job| job.commit == txn.commit)
     }
 
     pub fn open_jobs(&self) -> impl Iterator<Item = Txn> {

@@ -144,6 +144,10 @@ impl Role {
         }
     }
 
+    pub fn commit_number(name: &str) -> Option<u32> {
+        if let Self::Commit(number) = Self::of(name)? { Some(number) } else { None }
+    }
+
     fn in_reducer(reducer: u32, file: &str) -> Option<Self> {
         let (stem, rest) = file.split_once('.')?;
         let (txn, extension) = rest.split_once('.')?;

@@ -25,9 +25,9 @@ pub fn read_commit(files: &Files, name: &str) -> Result<Option<Commit>> {
 
 /// For readers: three small reads, however many commits there are, unless something is amiss.
 pub fn newest(files: &Files) -> Result<Option<Head>> {
-    if let Ok(Some(commit)) = damage(read_commit(files, MANIFEST))?
-        && let Ok(Some(original)) = damage(read_commit(files, &names::commit(commit.number)))?
-        && original == commit
+    if let Some(bytes) = files.read_if_present(MANIFEST)?
+        && let Ok(commit) = Commit::decode(&bytes)
+        && files.read_if_present(&names::commit(commit.number))? == Some(bytes)
         && files.read_if_present(&names::commit(commit.number.saturating_add(1)))?.is_none()
     {
         return Ok(Some(Head { commit, in_manifest: true }));
@@ -47,19 +47,16 @@ pub fn newest_listed(files: &Files) -> Result<Option<Head>> {
         if matches!(listed, Ok(None)) && highest_number(files)? != number {
             continue; // A writer has just replaced it.
         }
-        let (commit, in_manifest) = match (listed, damage(read_commit(files, MANIFEST))?) {
-            (Ok(Some(listed)), Ok(Some(copy))) if listed != copy && !prefer_copy(files, &listed, &copy)? => {
-                (listed, false)
+        let from_manifest = |commit| Ok(Some(Head { commit, in_manifest: true }));
+        return match (listed, damage(read_commit(files, MANIFEST))?) {
+            (Ok(Some(listed)), Ok(Some(copy))) if listed == copy || prefer_copy(files, &listed, &copy)? => {
+                from_manifest(copy)
             }
-            (_, Ok(Some(copy))) if Some(copy.number) >= number || number.is_none() => (copy, true),
-            (Ok(Some(listed)), Ok(Some(copy))) if listed.shape.store_id != copy.shape.store_id => {
-                (copy, true)
-            }
-            (Ok(Some(listed)), _) => (listed, false),
-            (Err(damage), _) | (_, Err(damage)) => return Err(damage),
-            (Ok(None), Ok(_)) => return Ok(None),
+            (Ok(Some(commit)), _) => Ok(Some(Head { commit, in_manifest: false })),
+            (_, Ok(Some(copy))) if Some(copy.number) >= number => from_manifest(copy),
+            (Err(damage), _) | (_, Err(damage)) => Err(damage),
+            (Ok(None), Ok(_)) => Ok(None),
         };
-        return Ok(Some(Head { commit, in_manifest }));
     }
 }
 
@@ -71,13 +68,7 @@ pub fn confirm(files: &Files, commit: &Commit) -> Result<()> {
 }
 
 pub fn highest_number(files: &Files) -> Result<Option<u32>> {
-    let listed = files.list("commits")?;
-    Ok(listed
-        .iter()
-        .filter_map(
-            |file| if let Some(Role::Commit(number)) = Role::of(&file.name) { Some(number) } else { None },
-        )
-        .max())
+    Ok(files.list("commits")?.iter().filter_map(|file| Role::commit_number(&file.name)).max())
 }
 
 /// Of two sound files that disagree, the later is right, unless it has strayed in from another store.

@@ -1,48 +1,29 @@
 //! Reading and changing a store.
 //!
-//! A [`Snapshot`] is one generation. It is read by key through `lookup`, or whole through `merge`.
-//! A [`Transaction`] makes the next one. Unsorted records get there through `load`, and sorted ones
-//! through `rewrite`.
+//! A [`Snapshot`] is one generation, and a [`Transaction`] makes the next.
 
-mod append;
-mod block_reader;
 mod census;
-mod destination;
-mod feed;
 mod files;
-mod gather;
 mod head;
-mod index_reader;
-mod index_writer;
 pub mod ledger;
-mod load;
-mod lookup;
-mod merge;
-mod opening;
-mod pages;
-mod rewrite;
-mod run_writer;
-mod scanner;
-mod shuffle;
+mod memory;
+mod read;
 mod snapshot;
-mod spill;
-mod survey;
-mod sweep;
 mod transaction;
-mod window;
+mod write;
 
 pub use census::Census;
-pub use destination::{Destination, Saved};
-pub use feed::{Feed, Mark};
 pub use files::{Files, SealedFile, damage};
 pub use head::read_commit;
-pub use index_reader::Index;
-pub use load::load;
-pub use lookup::{Keys, lookup};
-pub use merge::{Meter, Run, Watch, merge};
-pub use rewrite::Rewriter;
-pub use shuffle::{Shuffle, Shuffler};
+pub use read::index_reader::Index;
+pub use read::lookup::{Keys, lookup};
+pub use read::merge::{Meter, Run, Watch, merge};
+pub use read::survey::survey;
+pub use read::window::{Origin, ValueReader};
 pub use snapshot::Snapshot;
-pub use survey::survey;
 pub use transaction::{Purpose, Transaction};
-pub use window::{Origin, ValueReader};
+pub use write::destination::{Destination, Saved};
+pub use write::feed::{Feed, Mark};
+pub use write::load::load;
+pub use write::rewrite::Rewriter;
+pub use write::shuffle::{Shuffle, Shuffler};

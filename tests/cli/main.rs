@@ -9,6 +9,7 @@ mod docs;
 mod erasure;
 mod formats;
 mod jobs;
+mod layers;
 mod limits;
 mod mistakes;
 mod old_stores;

@@ -6,8 +6,6 @@ use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::files::SealedFile;
-use super::run_writer::{Blocking, Piece, RunWriter};
 use super::scanner::Scanner;
 use crate::context::Progress;
 use crate::error::{Error, Result};
@@ -19,6 +17,8 @@ use crate::format::names::Txn;
 use crate::format::records::{self, Stored};
 use crate::format::seal::Seal;
 use crate::route::{Layout, Place};
+use crate::store::files::SealedFile;
+use crate::store::write::run_writer::{Blocking, Piece, RunWriter};
 
 const LEAST_READ: usize = 16 << 10;
 const LEAST_REMOTE_READ: usize = 1 << 20;

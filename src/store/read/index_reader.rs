@@ -1,12 +1,12 @@
 //! Finding a fingerprint's blocks in an index.
 
-use super::files::{OpenFile, SealedFile};
 use super::pages::{PageCache, Pages};
 use crate::error::{Error, Result};
 use crate::format::OUT_OF_RANGE;
 use crate::format::commit::Segment;
 use crate::format::index::{BlockRef, EXTENT, Entry, Extent, PAGE_WORDS, Word};
 use crate::format::seal::{CHECKSUM, HEADER};
+use crate::store::files::{OpenFile, SealedFile};
 
 pub struct Index {
     pub entries: Pages,

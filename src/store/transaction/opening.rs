@@ -1,13 +1,13 @@
 //! Opening a store for writing, and making a new one.
 
-use super::files::Files;
-use super::head::{self, Head};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::format::commit::Commit;
 use crate::format::names::{LOCK, MANIFEST, Role};
 use crate::route::Layout;
 use crate::storage::Lock;
+use crate::store::files::Files;
+use crate::store::head::{self, Head};
 
 pub struct Opened {
     /// Of any file in `commits/`, sound or not. No commit may take this number or a lower one.

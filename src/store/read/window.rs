@@ -9,14 +9,14 @@ use std::ops::Range;
 use super::block_reader::BlockReader;
 use super::gather::{self, Found, Gathered, Gatherer};
 use super::lookup::{Hits, Keys};
-use super::snapshot::Snapshot;
-use crate::arena;
 use crate::context::Context;
 use crate::error::Result;
 use crate::format::codec::Codec;
 use crate::format::dead::Dead;
 use crate::format::records::{self, Records};
 use crate::record::Record;
+use crate::store::memory;
+use crate::store::snapshot::Snapshot;
 
 /// Where a value lies.
 pub struct Origin<'a> {
@@ -52,13 +52,13 @@ pub(super) fn read(
         is_remote: files.is_remote(),
     };
     let budget = context.memory.saturating_sub(batch.memory() + hits.memory()).max(gather::SLAB);
-    let mut memory = arena::pages(budget)?;
+    let mut copies = memory::pages(budget)?;
     // How the memory that keys really take compares with the guess.
     let (mut start, mut scale) = (hits.keys.start, 1.0);
     while start < hits.keys.end {
         let (keys, guess) = hits.first_within(start..hits.keys.end, (budget as f64 / scale) as usize);
         let own = &hits.all[hits.of(keys.clone())];
-        let gathered = gatherer.gather(own, &mut memory)?;
+        let gathered = gatherer.gather(own, &mut copies)?;
         let share = (own.len() - gathered.left_out).max(1) as f64 / own.len().max(1) as f64;
         let needed = gathered.used as f64 / share + (own.len() * gather::OVERHEAD) as f64;
         // Each hit that is left out costs a block of its own, so with many a smaller window is faster.

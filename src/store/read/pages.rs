@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use super::files::{OpenFile, SealedFile};
 use crate::error::Result;
 use crate::format::codec::room;
 use crate::format::index::{self, PAGE, PAGE_WORDS, Word};
 use crate::format::seal::CHECKSUM;
+use crate::store::files::{OpenFile, SealedFile};
 
 #[derive(Clone)]
 pub struct Pages {

@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use super::append::{Appender, Tails};
 use super::run_writer::{Blocking, RunWriter};
 use super::shuffle::{Shuffle, Shuffler};
-use super::transaction::Transaction;
 use crate::error::Result;
 use crate::format::block::RunId;
 use crate::format::codec::Compression;
@@ -15,6 +14,7 @@ use crate::format::dead::Dead;
 use crate::format::names::{self, Txn};
 use crate::parallel;
 use crate::route::Layout;
+use crate::store::transaction::Transaction;
 
 /// With more buckets, an arena's share of each is too small to be worth a write of its own.
 const MOST_APPENDED_BUCKETS: u32 = 1024;

@@ -1,13 +1,10 @@
 //! Cleaning up: deleting the files, and cutting off the tails, that no reader or writer can still need.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
 
 use foldhash::HashMap;
 
-use super::files::damage;
-use super::head;
-use super::snapshot::Snapshot;
 use crate::context::Context;
 use crate::error::Result;
 use crate::format::commit::Commit;
@@ -15,6 +12,9 @@ use crate::format::names::{self, CHECKPOINT, Role, Txn};
 use crate::format::seal::FileKind;
 use crate::parallel;
 use crate::storage::Listed;
+use crate::store::files::damage;
+use crate::store::head;
+use crate::store::snapshot::Snapshot;
 
 pub struct Sweep<'a> {
     pub newest: &'a Snapshot,
@@ -32,63 +32,50 @@ impl Sweep<'_> {
     pub fn run(&self) -> Result<Vec<String>> {
         let (files, commit) = (&self.newest.files, &self.newest.commit);
         let listed = files.list("")?;
-        let number = |file: &Listed| {
-            if let Some(Role::Commit(number)) = Role::of(&file.name) { Some(number) } else { None }
-        };
         if files.is_remote() && head::highest_number(files)? > Some(commit.number) {
             return Ok(Vec::new()); // The writer that came after this one cleans up.
         }
         let named = self.named(self.newest)?;
-        let commits = listed.iter().filter_map(|file| Some((number(file)?, file))).collect();
-        let oldest = self.oldest_in_use(commits)?;
-        let named_by_oldest =
-            oldest.as_ref().map(|oldest| self.named(oldest)).transpose()?.unwrap_or_default();
+        let oldest = self.oldest_in_use(&listed)?;
+        let oldest =
+            oldest.map(|oldest| self.named(&oldest).map(|named| (oldest.commit, named))).transpose()?;
         // A checkpoint holds until some commit is made.
         let resumable =
             commit.number == self.before.number && listed.iter().any(|file| file.name == CHECKPOINT);
+        let could_commit = |txn: Txn| txn.commit > commit.number && (resumable || files.is_remote());
 
-        let may_be_committed = |txn: Txn| {
-            let ahead = txn.commit > commit.number && (resumable || files.is_remote());
-            ahead || commit.open_jobs().any(|job| job.commit == txn.commit)
-        };
-        // Whatever the generations between the oldest and the newest name was made since the oldest.
-        let may_be_read = |role: Role, txn: Txn| {
-            let just_ended =
-                |job: Txn| job.commit == txn.commit && commit.open_jobs().all(|open| open != job);
-            let never_named = txn.commit >= commit.number || self.before.open_jobs().any(just_ended);
-            oldest.as_ref().is_some_and(|Snapshot { commit: oldest, .. }| {
-                let since =
-                    txn.commit > oldest.number || oldest.open_jobs().any(|job| job.commit == txn.commit);
-                named_by_oldest.contains_key(&role) || (since && !never_named)
-            })
-        };
         let (mut garbage, mut lingering) = (Vec::new(), Vec::new());
         for file in &listed {
             let stays = match Role::of(&file.name) {
                 None if file.name == CHECKPOINT => resumable,
                 None if file.name.starts_with(names::SET_ASIDE) => true,
                 None | Some(Role::Commit(_)) => continue,
-                Some(role) if let Some(&length) = named.get(&role) => {
+                Some(role) if named.contains_key(&role) => {
                     if !resumable {
-                        self.cut_tail(role, file, length)?;
+                        self.cut_tail(role, file, named[&role])?;
                     }
                     continue;
                 }
                 Some(Role::Job(id)) => match commit.job(id).map(|job| job.result) {
                     Some(Some(result)) if file.name == names::job_result(id, result) => continue,
                     Some(result) => result.is_none(),
-                    None => id.commit > commit.number && files.is_remote(),
+                    None => could_commit(id),
                 },
-                Some(Role::Work(txn)) => {
-                    txn.commit > commit.number && (resumable || (files.is_remote() && txn != self.own))
-                }
+                Some(Role::Work(txn)) => could_commit(txn) && (resumable || txn != self.own),
                 Some(Role::Aside) => files.is_remote() && !self.is_past_grace(file),
                 Some(
                     role @ (Role::Ledger(txn)
                     | Role::List { txn, .. }
                     | Role::Data { txn, .. }
                     | Role::Index { txn, .. }),
-                ) => may_be_committed(txn) || may_be_read(role, txn),
+                ) => {
+                    let may_be_read = |(oldest, named): &(Commit, Named)| {
+                        named.contains_key(&role) || self.came_between(oldest, txn)
+                    };
+                    could_commit(txn)
+                        || commit.has_open_job_for(txn)
+                        || oldest.as_ref().is_some_and(may_be_read)
+                }
             };
             if stays { lingering.push(file.name.clone()) } else { garbage.push(file.name.as_str()) }
         }
@@ -97,6 +84,13 @@ impl Sweep<'_> {
             garbage.iter().flat_map(|name| name.match_indices('/').map(|(at, _)| &name[..at])).collect();
         folders.iter().rev().for_each(|folder| files.0.prune(folder));
         Ok(lingering)
+    }
+
+    /// Whether a commit after `oldest` and before the newest may name this file. Telling that from the
+    /// name spares reading the lists of all those commits.
+    fn came_between(&self, oldest: &Commit, txn: Txn) -> bool {
+        let made_since = txn.commit > oldest.number || oldest.has_open_job_for(txn);
+        made_since && self.before.may_name(txn) && txn.commit < self.newest.commit.number
     }
 
     /// Makes all deletions and cuts so far durable, those of earlier writers too, by syncing what is left.
@@ -133,7 +127,9 @@ impl Sweep<'_> {
     /// The oldest superseded generation that a reader may be using. Local readers pin their commit,
     /// and unpinned ones are deleted here. Remote readers have the grace period, and remote commits
     /// stay, because nothing else keeps a slow writer from taking their numbers.
-    fn oldest_in_use(&self, commits: std::collections::BTreeMap<u32, &Listed>) -> Result<Option<Snapshot>> {
+    fn oldest_in_use(&self, listed: &[Listed]) -> Result<Option<Snapshot>> {
+        let commits: BTreeMap<u32, &Listed> =
+            listed.iter().filter_map(|file| Some((Role::commit_number(&file.name)?, file))).collect();
         let (files, newest) = (&self.newest.files, &self.newest.commit);
         let mut oldest = newest.number;
         if let Some(local) = files.file_system() {

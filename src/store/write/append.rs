@@ -5,11 +5,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use serde::{Deserialize, Serialize};
 
-use super::files::{Files, SealedFile};
 use super::index_writer::{IndexWriter, Source};
 use super::run_writer::RunWriter;
 use super::spill::Spill;
-use super::transaction::{Transaction, first_to_fold};
 use crate::error::{Error, Result};
 use crate::format::commit::{Segment, Shape, Totals};
 use crate::format::index::{BlockRef, Entry, Extent};
@@ -17,6 +15,9 @@ use crate::format::names::Txn;
 use crate::format::seal::{FileKind, HEADER};
 use crate::parallel::{self, lock};
 use crate::storage::{ALIGNMENT, LEAST_DIRECT_WRITE};
+use crate::store::files::{Files, SealedFile};
+use crate::store::transaction::Transaction;
+use crate::store::transaction::fold::first_to_fold;
 
 /// An index with fewer entries is always folded into the next.
 const SMALL_INDEX: u64 = 2048;

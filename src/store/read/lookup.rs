@@ -3,11 +3,8 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::files::SealedFile;
 use super::gather;
-use super::snapshot::Snapshot;
 use super::window::{self, Window};
-use crate::arena::prefetch_line;
 use crate::context::Context;
 use crate::error::Result;
 use crate::format::commit::{Segment, Totals};
@@ -15,6 +12,9 @@ use crate::format::index::BlockRef;
 use crate::format::records::LARGEST_RECORD;
 use crate::parallel;
 use crate::route::Place;
+use crate::store::files::SealedFile;
+use crate::store::memory::prefetch_line;
+use crate::store::snapshot::Snapshot;
 
 /// A batch of keys, in the order asked.
 #[derive(Default)]

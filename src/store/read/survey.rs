@@ -3,13 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::files::{SealedFile, damage};
 use super::scanner::Scanner;
 use crate::error::Result;
 use crate::format::codec::Decompressor;
 use crate::format::index::Extent;
 use crate::format::records::Records;
 use crate::record::Record;
+use crate::store::files::{SealedFile, damage};
 
 /// Returns the extents of the sound blocks within `range`, in input order, and visits their records.
 /// Past damage, it tries each offset until a block's checksum holds.

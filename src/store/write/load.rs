@@ -8,10 +8,10 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 
+use super::arena::{Arena, Sorter, Word};
 use super::destination::Destination;
 use super::feed::Feed;
 use super::run_writer::RunWriter;
-use crate::arena::{Arena, Sorter, Word};
 use crate::error::{Error, Result};
 use crate::format::block::RunId;
 use crate::parallel::{self, lock, wait};

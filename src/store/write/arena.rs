@@ -7,54 +7,19 @@
 //! | records →        (words, once grouped)        ← slots |
 //! ```
 
-use std::io;
-
 use memmap2::MmapMut;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::format::Malformed;
 use crate::format::records::{self, LARGEST_RECORD, OVERHEAD, Stored};
 use crate::record::Record;
 use crate::route::Place;
+use crate::store::memory::{pages, prefetch};
 
 /// A record's bucket, fingerprint and offset.
 type Slot = [u32; 3];
 const SLOT: usize = size_of::<Slot>();
 const WORD: usize = size_of::<u64>();
-
-/// Zeroed, page-aligned memory that costs nothing until it is touched.
-pub fn pages(length: usize) -> Result<MmapMut> {
-    let failed = |cause: io::Error| {
-        Error::Refused(format!("cannot get {length} bytes of memory: {cause}; lower --memory"))
-    };
-    let map = MmapMut::map_anon(length).map_err(failed)?;
-    // Without huge pages, page faults and TLB misses cost as much as the copying. The first part
-    // goes without, so that a small job does not pay for clearing one.
-    #[cfg(target_os = "linux")]
-    if let Some(rest) = length.checked_sub(4 << 20) {
-        let _ = map.advise_range(memmap2::Advice::HugePage, 2 << 20, rest);
-    }
-    Ok(map)
-}
-
-/// Asks the processor to start loading the cache line in which `bytes` starts.
-#[inline(always)]
-pub fn prefetch_line(bytes: &[u8]) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 processor has SSE, and a prefetch of any address has no visible effect.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(bytes.as_ptr().cast());
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = bytes;
-}
-
-/// The same for about the first `length` bytes. Past a few lines, the processor sees for itself what comes next.
-#[inline(always)]
-pub fn prefetch(bytes: &[u8], length: usize) {
-    let last = length.min(256);
-    (0..last).step_by(64).chain([last]).filter_map(|at| bytes.get(at..)).for_each(prefetch_line);
-}
 
 /// A record's fingerprint and offset in one number, so that sorting them sorts by hash, then arrival.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, bytemuck::Pod, bytemuck::Zeroable)]

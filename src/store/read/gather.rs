@@ -4,15 +4,15 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use super::block_reader::{BlockReader, within_reach};
-use super::files::{SealedFile, damage};
 use super::lookup::{Hit, Hits, Keys};
-use crate::arena::prefetch;
 use crate::error::Result;
 use crate::format::codec::Codec;
 use crate::format::index::BlockRef;
 use crate::format::records::{self, LARGEST_RECORD};
 use crate::parallel::{self, lock};
 use crate::route::Layout;
+use crate::store::files::{SealedFile, damage};
+use crate::store::memory::prefetch;
 
 /// Threads take memory for copies in pieces of this size.
 pub const SLAB: usize = 2 * LARGEST_RECORD;

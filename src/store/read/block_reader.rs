@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use super::files::{OpenFile, SealedFile};
 use crate::error::Result;
 use crate::format::block;
 use crate::format::codec::{Codec, Decompressor, room};
 use crate::format::index::BlockRef;
+use crate::store::files::{OpenFile, SealedFile};
 
 /// Those at the front of `blocks` that are worth taking in one read.
 pub fn within_reach(

@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use super::files::{Files, Writing};
 use super::index_writer::IndexWriter;
-use super::merge::{Meter, Run, merge};
 use super::run_writer::{Blocking, RunWriter};
 use crate::context::{Context, Progress};
 use crate::error::Result;
@@ -15,6 +13,8 @@ use crate::format::index::Extent;
 use crate::format::names::Txn;
 use crate::format::seal::{FileKind, HEADER, Seal};
 use crate::record::Record;
+use crate::store::files::{Files, Writing};
+use crate::store::read::merge::{Meter, Run, merge};
 
 pub struct Rewriter {
     files: Files,

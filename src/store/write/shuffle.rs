@@ -4,14 +4,14 @@ use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
-use super::files::{Files, Writing};
-use super::merge::Run;
 use super::run_writer::RunWriter;
 use crate::error::{Error, Result};
 use crate::format::index::Extent;
 use crate::format::names::Txn;
 use crate::format::seal::Seal;
 use crate::parallel::lock;
+use crate::store::files::{Files, Writing};
+use crate::store::read::merge::Run;
 
 /// A shuffle file and its index.
 #[derive(Clone, Serialize, Deserialize)]

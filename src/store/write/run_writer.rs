@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use memmap2::MmapMut;
 
-use crate::arena;
 use crate::error::{Error, Result};
 use crate::format::block::{self, LARGEST_BLOCK, RunId};
 use crate::format::codec::{Compression, Compressor};
@@ -13,6 +12,7 @@ use crate::format::index::{BlockRef, Entry, Extent, LARGEST_FILE};
 use crate::format::records::{self, Stored};
 use crate::format::seal::Seal;
 use crate::storage::ALIGNMENT;
+use crate::store::memory;
 
 /// A piece is written when it and its entries reach this size.
 const PIECE: usize = 2 << 20;
@@ -83,7 +83,7 @@ impl RunWriter {
             usual_block_size: blocking.block_size,
             block_size: blocking.block_size,
             run: RunId::default(),
-            buffer: arena::pages(PIECE + 2 * LARGEST_BLOCK + ALIGNMENT)?,
+            buffer: memory::pages(PIECE + 2 * LARGEST_BLOCK + ALIGNMENT)?,
             length: 0,
             block: 0..0,
             key: 0..0,

@@ -9,14 +9,14 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::files::{Files, SealedFile};
 use super::index_writer::Source;
-use super::pages::Pages;
 use crate::error::Result;
 use crate::format::BAD_CHECKSUM;
 use crate::format::index::{self, BlockRef, EXTENT, Entry, Extent, pages_length};
 use crate::format::names::{self, Txn};
 use crate::format::seal::{CHECKSUM, Seal};
+use crate::store::files::{Files, SealedFile};
+use crate::store::read::pages::Pages;
 
 const TRAILER: usize = CHECKSUM + EXTENT + 24;
 

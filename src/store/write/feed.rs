@@ -1,7 +1,7 @@
-//! One thread's way of handing records to [`load`](super::load).
+//! One thread's way of handing records to [`load`](super::load::load).
 
+use super::arena::{Arena, Level};
 use super::load::{Hands, Pool};
-use crate::arena::{Arena, Level};
 use crate::error::Result;
 use crate::record::Record;
 use crate::route::Layout;

@@ -1,10 +1,10 @@
 //! Writing an index, from one sorted stream of entries or from many.
 
-use super::files::{Files, Writing};
-use super::pages::Pages;
 use crate::error::{Error, Result};
 use crate::format::index::{self, BlockRef, Entry, Extent, PAGE, PAGE_WORDS};
 use crate::format::seal::Seal;
+use crate::store::files::{Files, Writing};
+use crate::store::read::pages::Pages;
 
 /// How many entries are encoded and written at once.
 const BATCH: usize = 64 * PAGE_WORDS;

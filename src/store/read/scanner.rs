@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::files::SealedFile;
 use crate::error::Result;
 use crate::format::Malformed;
 use crate::format::block::{self, Header, LARGEST_HEADER};
 use crate::format::codec::{Decompressor, room};
+use crate::store::files::SealedFile;
 
 pub struct Scanner {
     pub file: Arc<SealedFile>,

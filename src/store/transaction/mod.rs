@@ -1,0 +1,194 @@
+//! One writer's changes, from taking the lock to the commit. Dropped before that, it leaves no trace.
+
+mod commit;
+pub mod fold;
+mod opening;
+mod sweep;
+
+use std::collections::BTreeMap;
+
+use self::opening::Opened;
+use self::sweep::Sweep;
+use crate::context::Context;
+use crate::error::Result;
+use crate::format::commit::{Commit, List, Segment};
+use crate::format::dead::Dead;
+use crate::format::names::{CHECKPOINT, Txn};
+use crate::format::seal::FileKind;
+use crate::route::Layout;
+use crate::store::files::Files;
+use crate::store::ledger::{Ledger, Status};
+use crate::store::snapshot::Snapshot;
+use crate::store::write::rewrite::Rewriter;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// May make the store, and may carry on from a checkpoint.
+    Pack,
+    /// May make the store.
+    Add,
+    Change,
+    /// Makes its clean-up durable too, so that no power cut brings erased bytes back.
+    Erase,
+    /// Reads the ledger and cleans up by itself.
+    Repair,
+}
+
+pub struct Transaction {
+    pub context: Context,
+    pub base: Snapshot,
+    /// The commit as it stands so far. Its lists, ledger files and totals are set at the end.
+    pub next: Commit,
+    pub ledger: Ledger,
+    /// The lists that have changed.
+    lists: BTreeMap<u32, List>,
+    unsynced: Vec<String>,
+    rewrite_ledger: bool,
+    /// Once a commit has been tried, nothing may be cleaned up on the strength of its failure.
+    tried: bool,
+    purpose: Purpose,
+    opened: Opened,
+}
+
+impl Transaction {
+    pub fn begin(files: &Files, context: &Context, purpose: Purpose) -> Result<Self> {
+        let (opened, commit) =
+            opening::open(files, context, matches!(purpose, Purpose::Pack | Purpose::Add))?;
+        let number = commit.number.max(opened.highest_number).saturating_add(1);
+        let mut transaction = Self {
+            context: context.clone(),
+            next: Commit { number, txn: Txn::new(number), ..commit.clone() },
+            base: Snapshot::of(files.clone(), commit),
+            ledger: Ledger::for_commit(number),
+            lists: BTreeMap::new(),
+            unsynced: Vec::new(),
+            rewrite_ledger: false,
+            tried: purpose == Purpose::Repair,
+            purpose,
+            opened,
+        };
+        if purpose != Purpose::Repair {
+            transaction.ledger.read_files(&transaction.base)?;
+        }
+        if matches!(purpose, Purpose::Add | Purpose::Change | Purpose::Erase) {
+            transaction.start_afresh()?;
+        }
+        Ok(transaction)
+    }
+
+    /// Gives up the checkpoint, if there is one, and clears away what unfinished writers have left.
+    pub fn start_afresh(&self) -> Result<()> {
+        if self.files().read_if_present(CHECKPOINT)?.is_some() {
+            // A deletion is not durable, and after a power cut it would describe bytes that have changed.
+            self.files().replace(CHECKPOINT, b"")?;
+            self.files().delete(CHECKPOINT)?;
+        }
+        if !self.files().is_remote() {
+            // What this cannot clear does no harm, and the sweep after the commit reports it.
+            let _ = self.sweep(&self.base).run();
+        }
+        Ok(())
+    }
+
+    /// Ends without a commit, and returns what [`Self::commit`] would.
+    pub fn leave(mut self) -> Result<Vec<String>> {
+        self.tried = true;
+        self.last_sweep(&self.base)
+    }
+
+    fn last_sweep(&self, newest: &Snapshot) -> Result<Vec<String>> {
+        let sweep = self.sweep(newest);
+        let lingering = sweep.run()?;
+        if self.purpose == Purpose::Erase {
+            sweep.sync()?;
+        }
+        Ok(lingering)
+    }
+
+    fn sweep<'a>(&'a self, newest: &'a Snapshot) -> Sweep<'a> {
+        Sweep { newest, context: &self.context, own: self.txn(), before: &self.base.commit }
+    }
+
+    pub fn files(&self) -> &Files {
+        &self.base.files
+    }
+
+    pub fn txn(&self) -> Txn {
+        self.next.txn
+    }
+
+    pub fn is_new_store(&self) -> bool {
+        self.base.commit.number == 0
+    }
+
+    /// Sets aside so many input numbers, and returns the first.
+    pub fn reserve_inputs(&mut self, count: u64) -> u64 {
+        self.next.next_input += count;
+        self.next.next_input - count
+    }
+
+    /// Takes an input's records out of the store.
+    pub fn retire(&mut self, input: u64, status: Status) {
+        if self.ledger.get(input).is_some_and(|entry| entry.totals.records > 0) {
+            self.next.dead.add_input(input);
+        }
+        self.ledger.update(input, |entry| entry.retire(status));
+    }
+
+    /// Makes the commit replace all ledger files, so that nothing stays of lines that were changed.
+    pub fn rewrite_ledger(&mut self) {
+        self.rewrite_ledger = true;
+    }
+
+    /// Empties all buckets, and gives the store this layout.
+    pub fn start_over(&mut self, layout: Layout) {
+        self.next.shape.layout = layout;
+        self.next.lists.clear();
+        self.next.dead = Dead::default();
+        self.lists.clear();
+    }
+
+    /// A writer of new segments, for each of the context's threads to use at once.
+    pub fn rewriter(&self) -> Rewriter {
+        Rewriter::new(self.files(), &self.next, Txn::new(self.next.number), &self.context)
+    }
+
+    pub fn segments(&self, bucket: u32) -> Result<&[Segment]> {
+        let reducer = self.next.shape.layout.reducer(bucket);
+        let list = match self.lists.get(&reducer) {
+            Some(list) => list,
+            None if self.next.lists.contains_key(&reducer) => self.base.list(reducer)?,
+            None => return Ok(&[]),
+        };
+        Ok(list.get(&bucket).map_or(&[], Vec::as_slice))
+    }
+
+    /// A reducer's list, which the commit will write anew.
+    pub fn list_mut(&mut self, reducer: u32) -> Result<&mut List> {
+        if self.next.lists.contains_key(&reducer) {
+            self.lists.insert(reducer, self.base.list(reducer)?.clone());
+            self.next.lists.remove(&reducer);
+        }
+        Ok(self.lists.entry(reducer).or_default())
+    }
+
+    /// Keeps the first `kept` of a bucket's segments, and follows them with a newly written one.
+    pub fn set_segments(&mut self, bucket: u32, kept: usize, new: Option<Segment>) -> Result<()> {
+        let shape = self.next.shape;
+        let files = new.iter().flat_map(|new| [(FileKind::Data, new.data), (FileKind::Index, new.index)]);
+        self.unsynced.extend(files.map(|(kind, txn)| shape.file(kind, bucket, txn).0));
+        let segments = self.list_mut(shape.layout.reducer(bucket))?.entry(bucket).or_default();
+        segments.truncate(kept);
+        segments.reserve_exact(1);
+        segments.extend(new);
+        Ok(())
+    }
+}
+
+impl Drop for Transaction {
+    fn drop(&mut self) {
+        if !self.tried && self.sweep(&self.base).run().is_ok() && self.is_new_store() {
+            self.opened.unmake(&self.base.files);
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! Writing records: unsorted ones through `load` to a `destination`, and sorted ones through `rewrite`.
+
+pub mod append;
+pub mod arena;
+pub mod destination;
+pub mod feed;
+pub mod index_writer;
+pub mod load;
+pub mod rewrite;
+pub mod run_writer;
+pub mod shuffle;
+pub mod spill;
