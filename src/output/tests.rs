@@ -4,7 +4,6 @@ use std::path::Path;
 use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use proptest::prelude::*;
 
 use super::OutputFormat::*;
 use super::names::Namer;
@@ -274,19 +273,27 @@ fn a_file_left_partial_is_removed() {
     assert!(!root.path().join("big").exists());
 }
 
-proptest! {
-    #[test]
-    fn base64_carries_across_chunks(value in prop::collection::vec(any::<u8>(), 0..900), chunk_size in 1..400usize) {
-        let out = write(&encoded(Encoding::Base64), &[blob("k", "", &value)], chunk_size).unwrap();
-        prop_assert_eq!(out, format!("k\t{}\n", BASE64_STANDARD.encode(&value)).into_bytes());
+#[test]
+fn base64_carries_across_chunks() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for _ in 0..300 {
+        let value: Vec<u8> = (0..rng.usize(..900)).map(|_| rng.u8(..)).collect();
+        let out = write(&encoded(Encoding::Base64), &[blob("k", "", &value)], rng.usize(1..400)).unwrap();
+        assert_eq!(out, format!("k\t{}\n", BASE64_STANDARD.encode(&value)).into_bytes());
     }
+}
 
-    #[test]
-    fn every_name_stays_in_the_folder(key in "([./\0a]|b{130}){1,9}", label in "[./\0a]{0,3}", values in 1..3u64) {
-        let name = name_of(key.as_bytes(), label.as_bytes(), values);
+#[test]
+fn every_name_stays_in_the_folder() {
+    let (mut rng, long) = (fastrand::Rng::with_seed(1), "b".repeat(130));
+    let pieces = [".", "/", "\0", "a", &long];
+    for _ in 0..20_000 {
+        let key: String = (0..rng.usize(1..10)).map(|_| pieces[rng.usize(..5)]).collect();
+        let label: String = (0..rng.usize(..4)).map(|_| pieces[rng.usize(..4)]).collect();
+        let name = name_of(key.as_bytes(), label.as_bytes(), rng.u64(1..3));
         for component in name.strip_prefix(b"./").unwrap_or(&name).split(|&byte| byte == b'/') {
-            prop_assert!(!matches!(component, b"" | b"." | b".."));
-            prop_assert!(component.len() <= 255 && !component.contains(&0));
+            assert!(!matches!(component, b"" | b"." | b".."), "{key:?} {label:?}");
+            assert!(component.len() <= 255 && !component.contains(&0), "{key:?} {label:?}");
         }
     }
 }

@@ -59,14 +59,14 @@ impl Keys {
 
 /// A block that may hold a key.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Hit {
+pub struct Hit {
     pub block: BlockRef,
     /// Its place in [`Hits::files`].
     pub file: u32,
     pub key: u32,
 }
 
-pub(super) struct Hits {
+pub struct Hits {
     pub keys: Range<usize>,
     pub files: Vec<SealedFile>,
     /// By key, and then in input order.
