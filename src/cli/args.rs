@@ -6,7 +6,6 @@ use std::num::NonZeroUsize;
 use clap::{Args, Parser, Subcommand};
 
 use super::{get, inputs, job, list, pack, stat, upkeep, verify};
-use crate::ops::pack::LayoutOptions;
 use crate::text::{parse_positive, parse_size};
 
 pub const STORE_VARIABLE: &str = "BLOBPACK_STORE";
@@ -65,7 +64,10 @@ pub struct Global {
     pub quiet: bool,
 }
 
+// Building the options of all commands would be much of the time of a single `get`. Since they
+// are built late, a doc comment on a struct of options would take the place of its command's help.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Add the records of files, folders or stdin to the store
     ///
@@ -131,15 +133,11 @@ Examples:
     /// Bring each key's values together, drop dead bytes, or change the layout
     ///
     /// It needs free space for a second copy of the store, and for a third if the layout changes.
-    #[command(
-        mut_arg("buckets", |arg| arg.help("Data files in all [default: as the store has]")),
-        mut_arg("reducers", |arg| arg.help("Folders for them [default: as the store has, or one for 8 buckets if those change]")),
-        mut_arg("compress", |arg| arg.help("zstd, zstd:LEVEL, lz4 or none [default: as the store has]")),
-        after_help = "\
+    #[command(after_help = "\
 Examples:
   blobpack compact
   blobpack compact --buckets 1024 --compress zstd:9")]
-    Compact(LayoutOptions),
+    Compact(upkeep::CompactArguments),
 
     /// Take out keys or inputs, and erase their bytes
     #[command(after_help = "\

@@ -106,7 +106,7 @@ impl Session {
             Command::Stat(arguments) => stat::run(self, &arguments),
             Command::Inputs(arguments) => inputs::run(self, &arguments),
             Command::Verify(arguments) => verify::run(self, &arguments),
-            Command::Compact(layout) => upkeep::compact(self, &layout),
+            Command::Compact(arguments) => upkeep::compact(self, &arguments.layout),
             Command::Rm(arguments) => upkeep::rm(self, &arguments),
             Command::Merge(arguments) => upkeep::merge(self, &arguments),
             Command::Repair(arguments) => upkeep::repair(self, &arguments),

@@ -15,6 +15,17 @@ use crate::text::{counted, printable, shortened};
 use crate::{Error, ops};
 
 #[derive(clap::Args)]
+#[command(
+    mut_arg("buckets", |arg| arg.help("Data files in all [default: as the store has]")),
+    mut_arg("reducers", |arg| arg.help("Folders for them [default: as the store has, or one for 8 buckets if those change]")),
+    mut_arg("compress", |arg| arg.help("zstd, zstd:LEVEL, lz4 or none [default: as the store has]")),
+)]
+pub struct CompactArguments {
+    #[command(flatten)]
+    pub layout: LayoutOptions,
+}
+
+#[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("wanted").required(true).multiple(true))]
 pub struct RmArguments {
     #[command(flatten)]

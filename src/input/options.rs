@@ -7,7 +7,7 @@ use crate::text::{parse_size, quoted};
 
 pub(super) const DEFAULT_MAX_RECORD_SIZE: u64 = 256 << 20;
 
-/// How inputs are read.
+// How inputs are read.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
 #[serde(default)]
 #[command(next_help_heading = "Reading inputs")]

@@ -15,7 +15,7 @@ use crate::record::Record;
 use crate::store::{Keys, Snapshot, ValueReader, lookup};
 use crate::text::parse_positive;
 
-/// Which of a key's values are wanted.
+// Which of a key's values are wanted.
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Pick {
     /// Only each key's Nth value, from 1

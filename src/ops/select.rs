@@ -29,7 +29,7 @@ impl FromStr for Shard {
     }
 }
 
-/// Which keys `dump` and `ls` take.
+// Which keys `dump` and `ls` take.
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Selection {
     /// Only this bucket, from 0

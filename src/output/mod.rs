@@ -41,7 +41,7 @@ pub enum OutputFormat {
     Files,
 }
 
-/// How `get` and `dump` print.
+// How `get` and `dump` print.
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct OutputOptions {
     /// How to write the records [default: values for get, tsv for dump]

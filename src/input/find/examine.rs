@@ -1,14 +1,16 @@
 //! Finds out what a path is.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{self, Path, PathBuf};
-use std::{fs, io, panic, thread};
+use std::{fs, io};
 
 use crate::error::{Error, Result};
 use crate::input::source::spell;
 use crate::input::{Input, Source, Stamp, remote};
+use crate::parallel;
 use crate::storage::{Listed, is_remote};
 
 /// An input, with what is needed to tell whether it was named before.
@@ -21,12 +23,13 @@ pub struct Entry {
 impl Entry {
     /// `real` is absolute, and its folders are not links.
     pub fn file(
-        real: PathBuf,
+        mut real: PathBuf,
         shown: &Path,
         key: Option<&[u8]>,
         stamp: Option<Stamp>,
         is_link: bool,
     ) -> Self {
+        real.shrink_to_fit();
         let target = is_link.then(|| fs::canonicalize(&real).ok()).flatten();
         let (path, shown, key) = (Some(spell(&real)), spell(shown), key.map(Vec::from));
         Self { input: Input { source: Source::File(real), path, shown, key, stamp }, target }
@@ -118,19 +121,11 @@ pub fn in_parallel<T: Sync, S: Default, U: Send>(
     threads: usize,
     map: impl Fn(&mut S, &T) -> U + Sync,
 ) -> Vec<U> {
-    const WORTH_A_THREAD: usize = 64;
-    let map_all = &|share: &[T]| {
-        let mut state = S::default();
-        share.iter().map(|item| map(&mut state, item)).collect::<Vec<_>>()
-    };
-    let mut shares = items.chunks(items.len().div_ceil(threads.max(1)).max(WORTH_A_THREAD));
-    let first = shares.next().unwrap_or_default();
-    thread::scope(|scope| {
-        let others: Vec<_> = shares.map(|share| scope.spawn(move || map_all(share))).collect();
-        let mut results = map_all(first);
-        for other in others {
-            results.extend(other.join().unwrap_or_else(|payload| panic::resume_unwind(payload)));
-        }
-        results
-    })
+    let shares: Vec<&[T]> = items.chunks(256).collect();
+    let Ok(mapped) = parallel::map_with(threads, &shares, S::default, |state, share| {
+        Ok::<Vec<U>, Infallible>(share.iter().map(|item| map(state, item)).collect())
+    });
+    let mut all = Vec::with_capacity(items.len());
+    mapped.into_iter().for_each(|share| all.extend(share));
+    all
 }

@@ -4,19 +4,20 @@ mod examine;
 mod order;
 mod walk;
 
-use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io::{self, IsTerminal, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use foldhash::{HashSet, HashSetExt};
+
 use self::examine::{Entry, Named, examine, in_parallel};
 use self::walk::Walk;
 use super::{Format, Input, ReadOptions, Source};
 use crate::error::{Error, Result};
 
-/// Which files a pack takes.
+// Which files a pack takes.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Finding inputs")]
 pub struct FindOptions {

@@ -12,6 +12,7 @@ mod report;
 pub(super) mod settle;
 pub(super) mod tasks;
 
+use std::hash::{Hash, Hasher};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -138,17 +139,11 @@ pub(super) fn drop_unchanged(
 }
 
 fn fingerprint(transaction: &Transaction, options: &PackOptions, inputs: &[Input]) -> Hash128 {
-    let paths: Vec<_> = inputs.iter().map(|input| (&input.path, &input.key)).collect();
     let (base, next) = (&transaction.base.commit, &transaction.next);
-    Hash128::of(&document::to_json(&(
-        base.txn,
-        next.number,
-        next.shape,
-        next.compression,
-        &options.read,
-        &options.rules,
-        paths,
-    )))
+    let mut paths = twox_hash::XxHash3_64::new();
+    inputs.iter().for_each(|input| (&input.path, &input.key).hash(&mut paths));
+    let command = (base.txn, next.number, next.shape, next.compression, &options.read, &options.rules);
+    Hash128::of(&document::to_json(&(command, paths.finish())))
 }
 
 /// Takes up the checkpoint if it fits, and otherwise starts afresh.

@@ -16,8 +16,10 @@ use crate::input::{Input, Reader};
 use crate::parallel::lock;
 use crate::store::{Destination, load};
 
-/// About what is held in memory for each input, in the list of inputs and in its outcome.
-const MEMORY_PER_INPUT: usize = 700;
+/// About what is held in memory for an input, in the list of inputs and in its outcome.
+fn memory_for(input: &Input) -> usize {
+    600 + 4 * input.path.as_ref().map_or(0, String::len)
+}
 
 /// Hears of the work as it is done.
 pub trait Tracker: Sync {
@@ -73,9 +75,8 @@ pub fn read_inputs(
         is_sized.then(|| work.todo.iter().map(|range| total_size(&work.inputs[range.clone()])).sum()),
     );
     let board = Board { tasks: Mutex::new(work.todo.into_iter().map(|range| (range, false)).collect()) };
-    let arenas = (context.memory / 4 * 3)
-        .saturating_sub(work.inputs.len() * MEMORY_PER_INPUT / 2)
-        .max(context.memory / 2);
+    let listed: usize = work.inputs.iter().map(memory_for).sum();
+    let arenas = (context.memory / 4 * 3).saturating_sub(listed).max(context.memory / 4);
     load(destination, context.threads, arenas, |feed| {
         let mut reader = Reader::new(examiner.read)?;
         while let Some(task) = board.claim() {

@@ -92,7 +92,7 @@ impl Appender {
         };
         let appender = Self {
             spill: Spill::new(&files, txn, spill_length),
-            room: (transaction.context.memory / 4).into(),
+            room: (transaction.context.memory / 8).into(),
             tails: tails.into_iter().map(Mutex::new).collect(),
             files,
             shape,

@@ -1,5 +1,6 @@
 //! CSV (RFC 4180), and the ways in which spreadsheets stray from it.
 
+mod quotes;
 mod rows;
 
 use self::rows::{Rows, cells, unquoted};

@@ -5,6 +5,7 @@ use std::io;
 
 use memchr::memchr;
 
+use super::quotes::{closing_quote, undouble};
 use crate::input::Fault;
 use crate::input::format::lines::{Extent, Lines, without_line_end};
 use crate::input::records::{Records, TOO_LONG};
@@ -114,11 +115,12 @@ impl<'s, 'a> Rows<'s, 'a> {
 #[inline]
 fn scan(line: &[u8], mut quoting: Quoting, delimiter: u8) -> Quoting {
     let mut at = 0;
-    while let Some(distance) = memchr(b'"', line.get(at..).unwrap_or_default()) {
+    let next_quote =
+        |quoting, rest| if quoting == Quoting::Inside { closing_quote(rest) } else { memchr(b'"', rest) };
+    while let Some(distance) = next_quote(quoting, line.get(at..).unwrap_or_default()) {
         let (before, quote_and_after) = line.split_at(at + distance);
         at += distance + 1;
         match (quoting, quote_and_after) {
-            (Quoting::Inside, [_, b'"', ..]) => at += 1,
             (Quoting::Inside, [_, next, b'"', ..]) if *next == delimiter => at += 2,
             (Quoting::Inside, [_, next, ..]) if *next == delimiter => quoting = Quoting::Outside,
             (Quoting::Inside, [_, after @ ..]) if without_line_end(after).is_empty() => {
@@ -147,11 +149,8 @@ pub fn cells(row: &[u8], delimiter: u8) -> impl Iterator<Item = &[u8]> {
 
 #[inline]
 fn quoted_length(row: &[u8]) -> usize {
-    let mut length = 0;
-    while let Some([b'"', inside @ ..]) = row.get(length..) {
-        length = memchr(b'"', inside).map_or(row.len(), |inner| length + inner + 2);
-    }
-    length
+    let [b'"', inside @ ..] = row else { return 0 };
+    closing_quote(inside).map_or(row.len(), |inner| inner + 2)
 }
 
 /// What a cell says. `buffer` is used only where it has doubled quotes.
@@ -161,12 +160,6 @@ pub fn unquoted<'c>(cell: &'c [u8], buffer: &'c mut Vec<u8>) -> &'c [u8] {
     if memchr(b'"', inside).is_none() {
         return inside;
     }
-    buffer.clear();
-    let mut rest = inside;
-    while let Some(quote) = memchr(b'"', rest) {
-        buffer.extend_from_slice(rest.split_at(quote + 1).0);
-        rest = rest.get(quote + 2..).unwrap_or_default();
-    }
-    buffer.extend_from_slice(rest);
+    undouble(inside, buffer);
     buffer
 }
