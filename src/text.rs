@@ -4,6 +4,9 @@ use std::fmt::Write;
 
 /// A key or path made safe for a terminal: control characters and bytes that are not UTF-8 are escaped.
 pub fn printable(bytes: impl AsRef<[u8]>) -> String {
+    if bytes.as_ref().iter().fold(true, |plain, byte| plain & (b' '..=b'~').contains(byte)) {
+        return String::from_utf8_lossy(bytes.as_ref()).into_owned();
+    }
     let mut text = String::new();
     for piece in bytes.as_ref().utf8_chunks() {
         for character in piece.valid().chars() {

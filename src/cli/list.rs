@@ -1,18 +1,16 @@
 //! `blobpack dump` and `blobpack ls`.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 
 use anyhow::Result;
-use serde_json::json;
 
 use super::{Exit, Session, get};
 use crate::ops::get::Printer;
 use crate::ops::select::Selection;
 use crate::ops::stat::{Location, locate};
-use crate::output::{KeyList, KeyStyle, Output, OutputFormat, OutputOptions};
-use crate::store::Keys;
+use crate::output::{Field, KeyList, KeyStyle, Output, OutputFormat, OutputOptions};
 use crate::store::ledger::Ledger;
-use crate::{Error, Store, ops};
+use crate::{Store, ops};
 
 #[derive(clap::Args)]
 pub struct DumpArguments {
@@ -55,8 +53,11 @@ pub fn ls(session: &Session, arguments: &LsArguments) -> Result<Exit> {
     let store = session.open()?;
     let ledger = Ledger::read(&store.snapshot)?;
     session.print(|out| {
-        arguments.selection.keys(&store.snapshot, &store.context, |keys| {
-            print_values(&store, &ledger, keys, style, out).map(drop)
+        ops::dump::by_lookup(&store.snapshot, &store.context, &arguments.selection, out, |window, spool| {
+            locate(window, |location| {
+                push_location(&store, &ledger, &location, style, &mut spool.bytes)?;
+                spool.drain()
+            })
         })
     })?;
     Ok(Exit::Done)
@@ -85,32 +86,26 @@ pub fn key_style(session: &Session, null: bool) -> KeyStyle {
     }
 }
 
-/// Prints a line for each value of `keys`, and returns how many.
-pub fn print_values(
+/// Adds the line that says where a value lies.
+pub fn push_location(
     store: &Store,
     ledger: &Ledger,
-    keys: &Keys,
+    location: &Location<'_>,
     style: KeyStyle,
-    out: &mut impl Write,
-) -> crate::Result<u64> {
-    let (mut line, mut count) = (Vec::new(), 0);
-    locate(&store.snapshot, &store.context, keys, |Location { nth, record, origin }| {
-        let label = Some(record.head.label).filter(|label| !label.is_empty()).map(String::from_utf8_lossy);
-        let fields = [
-            ("nth", json!(nth)),
-            ("label", json!(label)),
-            ("size", json!(record.size())),
-            ("data_file", json!(origin.data_file)),
-            ("block_offset", json!(origin.block_offset)),
-            ("offset_in_block", json!(origin.offset_in_block)),
-            ("codec", json!(origin.codec)),
-            ("bucket", json!(store.snapshot.layout().place(record.head.key).bucket)),
-            ("input", json!(ledger.get(record.input).and_then(|entry| entry.path()))),
-        ];
-        line.clear();
-        style.push_line(record.head.key, &fields, &mut line)?;
-        count += 1;
-        out.write_all(&line).map_err(Error::Output)
-    })?;
-    Ok(count)
+    out: &mut Vec<u8>,
+) -> crate::Result<()> {
+    let Location { nth, record, origin } = location;
+    let label = String::from_utf8_lossy(record.head.label);
+    let fields = [
+        ("nth", Field::Number(*nth)),
+        ("label", Field::Text(Some(&*label).filter(|label| !label.is_empty()))),
+        ("size", Field::Number(record.size())),
+        ("data_file", Field::Text(Some(origin.data_file))),
+        ("block_offset", Field::Number(origin.block_offset)),
+        ("offset_in_block", Field::Number(origin.offset_in_block as u64)),
+        ("codec", Field::Text(Some(origin.codec.name()))),
+        ("bucket", Field::Number(store.snapshot.layout().place(record.head.key).bucket.into())),
+        ("input", Field::Text(ledger.get(record.input).and_then(|entry| entry.path()))),
+    ];
+    style.push_line(record.head.key, &fields, out)
 }

@@ -8,13 +8,13 @@ use std::path::Path;
 use anyhow::Result;
 use indicatif::{HumanBytes, HumanCount};
 
-use super::list::{key_style, print_values};
+use super::list::{key_style, push_location};
 use super::{Exit, Session};
 use crate::context::Progress;
 use crate::format::names::MANIFEST;
-use crate::ops::stat::{Stat, stat};
-use crate::store::Keys;
+use crate::ops::stat::{Stat, locate, stat};
 use crate::store::ledger::Ledger;
+use crate::store::{Keys, lookup};
 use crate::text::{counted, shortened};
 use crate::{Error, Store};
 
@@ -97,7 +97,15 @@ fn of_key(session: &Session, store: &Store, key: &[u8]) -> Result<Exit> {
         if !session.json {
             writeln!(out, "bucket {bucket}, reducer {}", layout.reducer(bucket)).map_err(Error::Output)?;
         }
-        is_absent = print_values(store, &ledger, &keys, style, out)? == 0;
+        let mut line = Vec::new();
+        lookup(&store.snapshot, &keys, &store.context, |window| {
+            locate(window, |location| {
+                line.clear();
+                push_location(store, &ledger, &location, style, &mut line)?;
+                out.write_all(&line).map_err(Error::Output)
+            })
+        })?;
+        is_absent = line.is_empty();
         Ok(())
     })?;
     if is_absent {

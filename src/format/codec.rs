@@ -8,8 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Malformed;
 
 /// How one block is stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Codec {
     None = 0,
     Zstd = 1,
@@ -19,6 +18,14 @@ pub enum Codec {
 impl Codec {
     /// By number.
     pub const ALL: [Self; 3] = [Self::None, Self::Zstd, Self::Lz4];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::Zstd => "zstd",
+            Self::Lz4 => "lz4",
+        }
+    }
 }
 
 /// How a store compresses new blocks.

@@ -133,7 +133,7 @@ pub fn get(
 }
 
 #[inline]
-fn answer(
+pub(super) fn answer(
     reader: &mut ValueReader<'_>,
     number: usize,
     key: &[u8],

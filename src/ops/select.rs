@@ -109,27 +109,25 @@ impl Selection {
         )
     }
 
-    /// Hands over each key once, in batches that are fit for a lookup.
+    /// Hands over each key of a bucket once, in batches that are fit for a lookup.
     pub fn keys(
         &self,
         snapshot: &Snapshot,
         context: &Context,
+        bucket: u32,
         mut take: impl FnMut(&Keys) -> Result<()>,
     ) -> Result<()> {
-        for (bucket, _) in self.buckets(snapshot, context, "reading")? {
-            let mut keys = Keys::default();
-            self.scan(snapshot, context, bucket, |record| {
-                if keys.is_empty() || keys.get(keys.len() - 1) != record.head.key {
-                    if keys.is_full(context.memory / 4) {
-                        take(&std::mem::take(&mut keys))?;
-                    }
-                    keys.push(record.head.key);
+        let mut keys = Keys::default();
+        self.scan(snapshot, context, bucket, |record| {
+            if keys.is_empty() || keys.get(keys.len() - 1) != record.head.key {
+                if keys.is_full(context.memory) {
+                    take(&std::mem::take(&mut keys))?;
                 }
-                Ok(())
-            })?;
-            take(&keys)?;
-        }
-        Ok(())
+                keys.push(record.head.key);
+            }
+            Ok(())
+        })?;
+        take(&keys)
     }
 }
 

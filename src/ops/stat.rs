@@ -10,7 +10,7 @@ use crate::format::document;
 use crate::format::names::Txn;
 use crate::format::seal::HEADER;
 use crate::record::Record;
-use crate::store::{Keys, Origin, Snapshot, lookup};
+use crate::store::{Origin, Snapshot, Window};
 
 #[derive(Serialize)]
 pub struct Stat {
@@ -80,21 +80,14 @@ pub struct Location<'a> {
     pub origin: Origin<'a>,
 }
 
-/// Visits the place of each value of `keys`.
-pub fn locate(
-    snapshot: &Snapshot,
-    context: &Context,
-    keys: &Keys,
-    mut visit: impl FnMut(Location<'_>) -> Result<()>,
-) -> Result<()> {
-    lookup(snapshot, keys, context, |window| {
-        let mut reader = window.reader();
-        window.keys.clone().try_for_each(|number| {
-            let mut nth = 0;
-            reader.each(number, |record, origin| {
-                nth += u64::from(record.starts_value());
-                if record.starts_value() { visit(Location { nth, record, origin }) } else { Ok(()) }
-            })
+/// Visits the place of each value of a window's keys.
+pub fn locate(window: &Window<'_>, mut visit: impl FnMut(Location<'_>) -> Result<()>) -> Result<()> {
+    let mut reader = window.reader();
+    window.keys.clone().try_for_each(|number| {
+        let mut nth = 0;
+        reader.each(number, |record, origin| {
+            nth += u64::from(record.starts_value());
+            if record.starts_value() { visit(Location { nth, record, origin }) } else { Ok(()) }
         })
     })
 }

@@ -17,14 +17,16 @@ pub enum KeyStyle {
     Json,
 }
 
+/// A column after the key.
+#[derive(Clone, Copy)]
+pub enum Field<'a> {
+    Number(u64),
+    Text(Option<&'a str>),
+}
+
 impl KeyStyle {
     /// Adds a line of the key and these fields: after tabs, or as a JSON object.
-    pub fn push_line(
-        self,
-        key: &[u8],
-        fields: &[(&str, serde_json::Value)],
-        out: &mut Vec<u8>,
-    ) -> Result<()> {
+    pub fn push_line(self, key: &[u8], fields: &[(&str, Field<'_>)], out: &mut Vec<u8>) -> Result<()> {
         let end = if self == Self::NulEnded { 0 } else { b'\n' };
         match self {
             Self::Json => {
@@ -41,17 +43,24 @@ impl KeyStyle {
             }
             _ => out.extend_from_slice(key),
         }
-        for (name, value) in fields {
-            let field = match (self, value) {
-                (Self::Json, _) => format!(",\"{name}\":{value}"),
-                (_, serde_json::Value::String(text)) => format!("\t{}", printable(text)),
-                (_, serde_json::Value::Null) => "\t-".into(),
-                _ => format!("\t{value}"),
-            };
-            out.extend_from_slice(field.as_bytes());
+        for &(name, field) in fields {
+            self.push_field(name, field, out);
         }
         out.extend((self == Self::Json).then_some(b'}').into_iter().chain([end]));
         Ok(())
+    }
+
+    fn push_field(self, name: &str, field: Field<'_>, out: &mut Vec<u8>) {
+        let is_json = self == Self::Json;
+        let lead = if is_json { [",\"", name, "\":"] } else { ["\t", "", ""] };
+        lead.iter().for_each(|part| out.extend_from_slice(part.as_bytes()));
+        match field {
+            Field::Number(number) => push_number(number, out),
+            Field::Text(text) if is_json => {
+                serde_json::to_writer(out, &text).expect("a Vec takes any string")
+            }
+            Field::Text(text) => out.extend_from_slice(printable(text.unwrap_or("-")).as_bytes()),
+        }
     }
 }
 
@@ -85,7 +94,7 @@ impl Output for KeyList {
             Totals { records: 0, .. } => Ok(()),
             Totals { records, value_bytes } if self.long => self.style.push_line(
                 &self.key,
-                &[("records", records.into()), ("value_bytes", value_bytes.into())],
+                &[("records", Field::Number(records)), ("value_bytes", Field::Number(value_bytes))],
                 out,
             ),
             _ => self.style.push_line(&self.key, &[], out),
@@ -107,7 +116,7 @@ impl Output for Count {
 
     fn begin_key(&mut self, key: &[u8], outline: Outline, out: &mut Vec<u8>) -> Result<()> {
         if let Some(style) = self.0 {
-            return style.push_line(key, &[("count", outline.values.into())], out);
+            return style.push_line(key, &[("count", Field::Number(outline.values))], out);
         }
         push_number(outline.values, out);
         out.push(b'\n');

@@ -17,7 +17,7 @@ mod values;
 use std::path::PathBuf;
 
 use self::encode::Encoding;
-pub use self::keys::{Count, KeyList, KeyStyle};
+pub use self::keys::{Count, Field, KeyList, KeyStyle};
 use self::terminal::TextOnly;
 use crate::error::{Error, Result};
 use crate::record::Record;

@@ -19,7 +19,7 @@ pub use read::index_reader::Index;
 pub use read::lookup::{Keys, lookup};
 pub use read::merge::{Meter, Run, Watch, merge};
 pub use read::survey::survey;
-pub use read::window::{Origin, ValueReader};
+pub use read::window::{Origin, ValueReader, Window};
 pub use snapshot::Snapshot;
 pub use transaction::{Purpose, Transaction};
 pub use write::destination::{Destination, Saved};

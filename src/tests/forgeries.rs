@@ -18,7 +18,7 @@ use crate::format::names::{self, MANIFEST};
 use crate::format::seal::CHECKSUM;
 use crate::ops::stat::{locate, stat};
 use crate::storage::faulty::{Faulty, Kind};
-use crate::store::{SealedFile, Snapshot};
+use crate::store::{SealedFile, Snapshot, lookup};
 
 /// Ends the tests at a request for a gigabyte, which the system would grant as long as it is not touched.
 struct Capped;
@@ -133,7 +133,8 @@ fn survive(forge: fn(&mut Forger)) {
         let is_sound = observe::problems(&store, &context).is_ok_and(|problems| problems.is_empty());
         *(if is_sound { &mut accepted } else { &mut refused }) += 1;
         if let Ok(snapshot) = Snapshot::open(store.files()) {
-            let found = locate(&snapshot, &context, &batch(&sample.keys()), |_| Ok(()));
+            let found =
+                lookup(&snapshot, &batch(&sample.keys()), &context, |window| locate(window, |_| Ok(())));
             let read = found.and(stat(&snapshot, &context)).and(observe::print_all(&snapshot, &context));
             assert!(read.is_ok() || !is_sound, "verify passed a store that cannot be read: {read:?}");
         }
