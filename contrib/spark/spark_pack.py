@@ -56,18 +56,11 @@ class Spark:
         self.context.addFile(binary)
         return self.context
 
-    def stop(self) -> None:
-        if self.context:
-            self.context.stop()
-
 
 def main() -> int:
     options, plan_arguments = argument_parser(__doc__).parse_known_args()
-    spark = Spark()
-    try:
-        return pack(options, plan_arguments, spark.run)
-    finally:
-        spark.stop()
+    # Spark stops its context as the JVM exits. Doing so from here would wait a second on polling threads.
+    return pack(options, plan_arguments, Spark().run)
 
 
 if __name__ == "__main__":

@@ -124,7 +124,7 @@ impl Storage for Local {
     }
 
     fn create(&self, name: &str) -> io::Result<Box<dyn NewFile>> {
-        Ok(Box::new(self.writable(name, OpenOptions::new().truncate(true))?))
+        Ok(Box::new(Streamed { file: self.writable(name, OpenOptions::new().truncate(true))?, waiting: 0 }))
     }
 
     fn sync(&self, names: &[String]) -> io::Result<()> {
@@ -244,9 +244,29 @@ impl ReadAt for File {
     }
 }
 
-impl NewFile for File {
-    fn finish(self: Box<Self>) -> io::Result<()> {
-        linux::start_write_back(&self);
+/// A new file whose bytes go to the disk while more are being made, so that its sync is short.
+struct Streamed {
+    file: File,
+    waiting: usize,
+}
+
+impl Write for Streamed {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.waiting >= 8 << 20 {
+            self.flush()?;
+        }
+        self.file.write(bytes).inspect(|written| self.waiting += written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        linux::start_write_back(&self.file);
+        self.waiting = 0;
         Ok(())
+    }
+}
+
+impl NewFile for Streamed {
+    fn finish(mut self: Box<Self>) -> io::Result<()> {
+        self.flush()
     }
 }
