@@ -1,84 +1,19 @@
-//! Checking a store's files against each other, for `verify` and `repair`.
+//! Checking each bucket's data files and indexes against each other, for `verify` and `repair`.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use serde::Serialize;
-
+use super::gaps::gaps;
+use super::problems::Problems;
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::format::commit::{FileRef, Segment, Totals};
+use crate::format::commit::{Segment, Totals};
 use crate::format::index::{BlockRef, Entry, Extent, Word};
-use crate::format::names::{self, MANIFEST};
 use crate::format::records::Records;
+use crate::parallel::{self, lock};
 use crate::route::Layout;
 use crate::storage::ALIGNMENT;
-use crate::store::{Census, Index, Meter, SealedFile, Snapshot, Watch, merge, read_commit, survey};
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Problem {
-    pub file: String,
-    pub detail: String,
-}
-
-#[derive(Default)]
-pub struct Problems(pub Vec<Problem>);
-
-impl Problems {
-    pub fn add(&mut self, file: &str, detail: impl Into<String>) {
-        let problem = Problem { file: file.into(), detail: detail.into() };
-        if !self.0.iter().rev().take(8).any(|known| *known == problem) {
-            self.0.push(problem);
-        }
-    }
-
-    /// Notes damage, and passes on any other error.
-    pub fn note<T>(&mut self, result: Result<T>) -> Result<Option<T>> {
-        match result {
-            Err(Error::Damaged { file, detail }) => self.add(&file, detail),
-            other => return other.map(Some),
-        }
-        Ok(None)
-    }
-
-    /// Checks a list or a ledger file and its spare, and says how many of the two are sound.
-    pub fn check_copies(&mut self, snapshot: &Snapshot, name: String, file: FileRef) -> Result<usize> {
-        let mut sound = 0;
-        for name in [name.clone(), names::spare(&name)] {
-            sound += self.note(snapshot.files.read_copy(&name, file))?.iter().len();
-        }
-        Ok(sound)
-    }
-
-    pub fn check_commit(&mut self, snapshot: &Snapshot) -> Result<()> {
-        let own = &snapshot.commit;
-        for name in [MANIFEST.into(), names::commit(own.number)] {
-            match self.note(read_commit(&snapshot.files, &name))? {
-                Some(None) => self.add(&name, "the file is missing"),
-                // The manifest may lag after a crash, or be ahead while a writer is at work.
-                Some(Some(found))
-                    if found.shape.store_id != own.shape.store_id
-                        || (found.number == own.number && found != *own) =>
-                {
-                    self.add(&name, "it belongs to another store");
-                }
-                _ => {}
-            }
-        }
-        Ok(())
-    }
-
-    /// Returns the jobs whose result cannot be read.
-    pub fn check_job_results(&mut self, snapshot: &Snapshot) -> Result<Vec<names::Txn>> {
-        let mut lost = Vec::new();
-        for job in &snapshot.commit.jobs {
-            let Some(result) = job.result else { continue };
-            let read = super::job::check_result(&snapshot.files, job.id, result);
-            lost.extend(self.note(read)?.is_none().then_some(job.id));
-        }
-        Ok(lost)
-    }
-}
+use crate::store::{Census, Index, Meter, SealedFile, Snapshot, Watch, merge, survey};
 
 /// What one bucket holds, as far as it is sound.
 #[derive(Default)]
@@ -88,8 +23,29 @@ pub struct Checked {
     pub census: Census,
 }
 
+/// Returns what the sound buckets hold together, and the problems of each of the others.
+pub fn check_buckets(
+    snapshot: &Snapshot,
+    context: &Context,
+    buckets: &[(u32, &[Segment])],
+    quick: bool,
+) -> Result<(Checked, Vec<(u32, Problems)>)> {
+    let sound = Mutex::new(Checked::default());
+    let damaged = parallel::map(context.threads, buckets, |&(bucket, segments)| -> Result<_> {
+        let checked = check_bucket(snapshot, context, bucket, segments, quick)?;
+        if !checked.problems.0.is_empty() {
+            return Ok(Some((bucket, checked.problems)));
+        }
+        let mut sound = lock(&sound);
+        sound.keys += checked.keys;
+        sound.census.add(checked.census);
+        Ok(None)
+    })?;
+    Ok((parallel::unlock(sound), damaged.into_iter().flatten().collect()))
+}
+
 /// Reads every byte of a bucket's files, or with `quick` all but the blocks.
-pub fn check_bucket(
+fn check_bucket(
     snapshot: &Snapshot,
     context: &Context,
     bucket: u32,
@@ -103,10 +59,9 @@ pub fn check_bucket(
         let (data, index) = (snapshot.data(bucket, segment), snapshot.index(bucket, segment));
         problems.note(check_size(&data, |size| size >= segment.end).and_then(|()| data.check_header()))?;
         let file = index.file();
-        if problems
-            .note(check_size(file, |size| size == segment.index_bytes()).and_then(|()| file.check_header()))?
-            .is_some()
-        {
+        let opened =
+            check_size(file, |size| size == segment.index_bytes()).and_then(|()| file.check_header());
+        if problems.note(opened)?.is_some() {
             indexed = indexed.wrapping_add(problems.note(sum_entries(&index))?.unwrap_or(0));
         }
         let extents = problems.note(index.extents())?;
@@ -154,43 +109,41 @@ fn entry_hash(fingerprint: u32, block: BlockRef) -> u64 {
 fn sum_entries(index: &Index) -> Result<u64> {
     let mut blocks = Vec::new();
     index.blocks.read_all(|words| blocks.extend(words.iter().map(|&word| BlockRef::from(word))))?;
-    let (mut sum, mut last, mut in_order) = (Some(0u64), None, true);
+    let (mut sum, mut last, mut in_order, mut in_range) = (0u64, None, true, true);
     index.entries.read_all(|words| {
         for entry in words.iter().map(|&word| Entry::from(word)) {
-            in_order &= last.replace(entry) < Some(entry);
-            let hash =
-                blocks.get(entry.block() as usize).map(|&block| entry_hash(entry.fingerprint(), block));
-            sum = sum.zip(hash).map(|(sum, hash)| sum.wrapping_add(hash));
+            in_order &= last < Some(entry);
+            last = Some(entry);
+            match blocks.get(entry.block() as usize) {
+                Some(&block) => sum = sum.wrapping_add(entry_hash(entry.fingerprint(), block)),
+                None => in_range = false,
+            }
         }
     })?;
     if !in_order {
         return Err(Error::damaged(&index.file().name, "its entries are out of order"));
     }
-    sum.ok_or_else(|| index.no_such_block())
+    if in_range { Ok(sum) } else { Err(index.no_such_block()) }
 }
 
-/// The parts of `whole` that no extent covers.
-fn uncovered(whole: Range<u64>, extents: &[Extent]) -> Vec<Range<u64>> {
-    let mut covered: Vec<(u64, u64)> = extents.iter().map(|extent| (extent.offset, extent.end())).collect();
-    covered.sort_unstable();
-    let mut start = whole.start;
-    let gaps = covered
-        .into_iter()
-        .chain([(whole.end, whole.end)])
-        .map(|(from, to)| std::mem::replace(&mut start, to)..from);
-    gaps.filter(|gap| !gap.is_empty()).collect()
+fn bytes_of(extent: &Extent) -> Range<u64> {
+    extent.offset..extent.end()
+}
+
+/// The parts of a segment that no extent covers.
+fn padding(segment: &Segment, extents: &[Extent]) -> Vec<Range<u64>> {
+    gaps(segment.start..segment.end, extents.iter().map(bytes_of))
 }
 
 fn check_padding(data: &SealedFile, segment: &Segment, extents: &[Extent]) -> Result<()> {
     let (file, mut buffer) = (data.open()?, [0; 2 * ALIGNMENT]);
-    for gap in uncovered(segment.start..segment.end, extents) {
-        let mut bytes = buffer.get_mut(..(gap.end - gap.start) as usize);
-        bytes.as_mut().map(|bytes| file.read(gap.start, bytes)).transpose()?;
-        if bytes.is_none_or(|bytes| bytes.iter().any(|&byte| byte != 0)) {
-            return Err(Error::damaged(
-                &data.name,
-                format_args!("at byte {}, the padding is not zeros", gap.start),
-            ));
+    for gap in padding(segment, extents) {
+        let not_padding =
+            || Error::damaged(&data.name, format_args!("at byte {}, the padding is not zeros", gap.start));
+        let bytes = buffer.get_mut(..(gap.end - gap.start) as usize).ok_or_else(not_padding)?;
+        file.read(gap.start, bytes)?;
+        if bytes.iter().any(|&byte| byte != 0) {
+            return Err(not_padding());
         }
     }
     Ok(())
@@ -228,7 +181,8 @@ fn check_records(
     checked: &mut Checked,
 ) -> Result<()> {
     let mut indexer = Indexer { layout: snapshot.layout(), sum: 0, meter: Meter::new(&*context.progress) };
-    let (mut totals, mut in_order, mut last, mut counted) = (Totals::default(), true, (0, Vec::new()), false);
+    let (mut totals, mut in_order) = (Totals::default(), true);
+    let (mut last_fingerprint, mut last_key, mut key_is_counted) = (0, Vec::new(), false);
     merge(
         snapshot.runs(bucket, segments)?,
         snapshot.layout(),
@@ -236,15 +190,16 @@ fn check_records(
         &mut indexer,
         |place, stored| {
             let (record, key) = (&stored.record, stored.record.head.key);
-            let order = (place.fingerprint, key).cmp(&(last.0, &last.1));
+            let order = (place.fingerprint, key).cmp(&(last_fingerprint, &last_key));
             if order.is_ne() {
                 in_order &= order.is_gt() && place.bucket == bucket;
-                (last.0, counted) = (place.fingerprint, false);
-                key.clone_into(&mut last.1);
+                (last_fingerprint, key_is_counted) = (place.fingerprint, false);
+                key.clone_into(&mut last_key);
             }
             totals.count(record);
             if !snapshot.commit.dead.holds(record) {
-                checked.keys += u64::from(!std::mem::replace(&mut counted, true));
+                checked.keys += u64::from(!key_is_counted);
+                key_is_counted = true;
                 checked.census.count(record);
             }
             Ok(())
@@ -268,19 +223,12 @@ fn list_lost_blocks(
     problems: &mut Problems,
 ) -> Result<()> {
     let data = Arc::new(data);
-    let mut accounted = survey(&data, segment.start..segment.end, |_| ())?;
+    let sound = survey(&data, segment.start..segment.end, |_| ())?;
     // Without the index, only a gap that is too long for padding is known to be a loss.
     let least = if table.is_some() { 1 } else { 2 * ALIGNMENT as u64 };
-    let padding = table.iter().flat_map(|table| uncovered(segment.start..segment.end, table));
-    accounted.extend(padding.map(|gap| Extent {
-        offset: gap.start,
-        length: gap.end - gap.start,
-        ..Extent::default()
-    }));
-    for lost in uncovered(segment.start..segment.end, &accounted)
-        .into_iter()
-        .filter(|gap| gap.end - gap.start >= least)
-    {
+    let padding = table.map(|table| padding(segment, &table)).unwrap_or_default();
+    let unaccounted = gaps(segment.start..segment.end, sound.iter().map(bytes_of).chain(padding));
+    for lost in unaccounted.into_iter().filter(|gap| gap.end - gap.start >= least) {
         problems.add(
             &data.name,
             format!("the blocks from byte {} to byte {} fail their checks", lost.start, lost.end),

@@ -1,22 +1,17 @@
 //! Getting records out of data files that no commit or list vouches for: `repair --into`.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
 
-use foldhash::HashSet;
-
+use super::rebuild::{Rebuilder, UNVERIFIED, choose_runs, data_files, enter_unknown_inputs};
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::format::commit::{Segment, Shape, Totals};
+use crate::format::commit::{Shape, Totals};
 use crate::format::names::{Role, Txn};
-use crate::format::seal::{FileKind, HEADER, Seal};
-use crate::parallel::{self, lock};
-use crate::record::Record;
+use crate::format::seal::{FileKind, Seal};
+use crate::parallel;
 use crate::route::Layout;
-use crate::store::ledger::{Entry, Ledger, Status};
-use crate::store::{Census, Files, Purpose, Rewriter, Run, Snapshot, Transaction, damage, survey};
-
-const UNVERIFIED: &str = "recovered from data files alone, and so unverified";
+use crate::store::ledger::{Ledger, Status};
+use crate::store::{Census, Files, Purpose, Snapshot, Transaction, damage};
 
 /// Makes a new store of all sound blocks of a ruined one, which stays as it is.
 pub fn recover(ruin: &Files, into: &Files, context: &Context) -> Result<Totals> {
@@ -38,7 +33,8 @@ pub fn recover(ruin: &Files, into: &Files, context: &Context) -> Result<Totals> 
     let (ledger, rebuilder) = (&transaction.ledger, Rebuilder::new(&transaction, Census::default()));
     let buckets = Vec::from_iter(data_files(ruin, |bucket, _| bucket < shape.layout.buckets)?);
     let rebuilt = parallel::map(context.threads, &buckets, |(bucket, txns)| {
-        rebuilder.rebuild(*bucket, choose_runs(ruin, shape, *bucket, txns, None)?.0, |record| {
+        let (runs, _) = choose_runs(ruin, shape, *bucket, txns, None)?;
+        rebuilder.rebuild(*bucket, runs, |record| {
             let live = ledger.get(record.input).map_or(!ledger_is_whole, |entry| entry.status.is_live());
             live && !ledger.banned().holds(record.head.key)
         })
@@ -49,7 +45,9 @@ pub fn recover(ruin: &Files, into: &Files, context: &Context) -> Result<Totals> 
         if entry.status.is_live() {
             (entry.status, entry.totals) = (Status::Salvaged, census.of(entry.number));
             // With no time on record, the next pack reads it again, and a sound copy replaces this.
-            entry.name.iter_mut().for_each(|name| name.stamp = None);
+            if let Some(name) = &mut entry.name {
+                name.stamp = None;
+            }
             entry.more_mut().detail = Some(UNVERIFIED.into());
         }
         transaction.ledger.put(entry);
@@ -119,112 +117,4 @@ fn read_any_ledger(ruin: &Files, ledger: &mut Ledger) -> Result<bool> {
         }
     }
     Ok(read > 0 && read == copies.len())
-}
-
-/// The data files that are there, by bucket.
-pub(super) fn data_files(
-    files: &Files,
-    wanted: impl Fn(u32, Txn) -> bool,
-) -> Result<BTreeMap<u32, Vec<Txn>>> {
-    let mut found = BTreeMap::<u32, Vec<Txn>>::new();
-    for file in files.list("")? {
-        match Role::of(&file.name) {
-            Some(Role::Data { bucket, txn }) if wanted(bucket, txn) => {
-                found.entry(bucket).or_default().push(txn)
-            }
-            _ => {}
-        }
-    }
-    Ok(found)
-}
-
-/// The runs of a bucket's files, in input order, and a count of their records. Files that share an
-/// input are versions of each other, and only one is taken: the newest if the last commit is known,
-/// else the fullest, since the newest may be a rewrite that never ended.
-pub(super) fn choose_runs(
-    files: &Files,
-    shape: Shape,
-    bucket: u32,
-    txns: &[Txn],
-    last_commit: Option<u32>,
-) -> Result<(Vec<Run>, Census)> {
-    let mut candidates = Vec::new();
-    for &txn in txns {
-        let (file, mut census) =
-            (Arc::new(files.sealed(shape.file(FileKind::Data, bucket, txn))), Census::default());
-        let mut extents = survey(&file, HEADER as u64..u64::MAX, |record| census.count(record))?;
-        extents.retain(|extent| last_commit.is_none_or(|last| extent.run.commit <= last));
-        candidates.push((txn, census, Run::all_of(&file, &extents)));
-    }
-    candidates.sort_by_key(|(txn, census, _)| {
-        std::cmp::Reverse((last_commit.map_or(census.total().records, |_| 0), *txn))
-    });
-    let mut taken = HashSet::default();
-    candidates.retain(|(_, census, _)| {
-        let is_new = census.inputs().all(|input| !taken.contains(&input));
-        taken.extend(census.inputs().filter(|_| is_new));
-        is_new
-    });
-    candidates.sort_by_key(|&(txn, ..)| txn);
-    let (mut chosen, mut counted) = (Vec::new(), Census::default());
-    for (_, census, runs) in candidates {
-        chosen.extend(runs);
-        counted.add(census);
-    }
-    Ok((chosen, counted))
-}
-
-/// Writes buckets anew, and counts what goes into them.
-pub(super) struct Rebuilder {
-    rewriter: Rewriter,
-    census: Mutex<Census>,
-}
-
-impl Rebuilder {
-    pub fn new(transaction: &Transaction, census: Census) -> Self {
-        Self { rewriter: transaction.rewriter(), census: Mutex::new(census) }
-    }
-
-    pub fn rebuild(
-        &self,
-        bucket: u32,
-        runs: Vec<Run>,
-        keep: impl Fn(&Record<'_>) -> bool,
-    ) -> Result<(u32, Option<Segment>)> {
-        let mut census = Census::default();
-        let mut written =
-            self.rewriter.rewrite(runs, |record| keep(record).then(|| census.count(record)).is_some())?;
-        lock(&self.census).add(census);
-        Ok((bucket, written.pop().map(|(_, segment)| segment)))
-    }
-
-    /// What has been counted so far.
-    pub fn census(&self) -> Census {
-        lock(&self.census).clone()
-    }
-
-    /// Puts the buckets in the transaction. A value that has lost a chunk is dead from then on.
-    pub fn finish(
-        self,
-        transaction: &mut Transaction,
-        rebuilt: Vec<(u32, Option<Segment>)>,
-    ) -> Result<Census> {
-        rebuilt.into_iter().try_for_each(|(bucket, segment)| transaction.set_segments(bucket, 0, segment))?;
-        let census = parallel::unlock(self.census);
-        transaction.next.dead.add(&census.partial());
-        Ok(census)
-    }
-}
-
-/// Gives each input that has records but no entry a nameless one, and returns how many they are.
-pub(super) fn enter_unknown_inputs(ledger: &mut Ledger, census: &Census) -> u64 {
-    let mut unknown: Vec<u64> = census.inputs().filter(|&input| ledger.get(input).is_none()).collect();
-    unknown.sort_unstable();
-    for &number in &unknown {
-        let mut entry =
-            Entry { number, status: Status::Salvaged, totals: census.of(number), ..Entry::default() };
-        entry.more_mut().detail = Some(UNVERIFIED.into());
-        ledger.put(entry);
-    }
-    unknown.len() as u64
 }

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::io::{ErrorKind, Read};
 use std::sync::Arc;
 
-use super::check::{Problem, Problems};
-use super::recover::{self, Rebuilder};
+use super::check::check_buckets;
+use super::problems::{Problem, Problems};
+use super::rebuild::{self, Rebuilder};
 use super::select::data_bytes;
-use super::verify::check_buckets;
 use crate::context::Context;
 use crate::error::Result;
 use crate::format::commit::Segment;
@@ -41,19 +41,22 @@ pub fn repair(files: &Files, context: &Context) -> Result<Repaired> {
     let base = &transaction.base;
     let buckets = base.buckets(1, |bucket| !unlisted.contains(&base.layout().reducer(bucket)))?;
     context.progress.stage("checking", Some(data_bytes(&buckets)));
-    let (sound, damaged) = check_buckets(base, context, &buckets, false)?;
-    let damaged: Vec<u32> =
-        damaged.into_iter().map(|(bucket, found)| (problems.0.extend(found.0), bucket).1).collect();
+    let (sound, by_bucket) = check_buckets(base, context, &buckets, false)?;
+    let mut damaged = Vec::new();
+    for (bucket, Problems(found)) in by_bucket {
+        damaged.push(bucket);
+        problems.0.extend(found);
+    }
 
     context.progress.stage("rebuilding", None);
-    let (rebuilder, misplaced) =
-        (Rebuilder::new(&transaction, sound.census), misplaced_files(base, &damaged)?);
+    let rebuilder = Rebuilder::new(&transaction, sound.census);
+    let misplaced = misplaced_files(base, &damaged)?;
     let live = |record: &Record<'_>| !base.commit.dead.holds(record);
     let mut rebuilt = parallel::map(context.threads, &damaged, |&bucket| {
         rebuilder.rebuild(bucket, sound_runs(base, bucket, base.segments(bucket)?, &misplaced)?, live)
     })?;
     let mut to_set_aside: Vec<String> = problems.0.iter().map(|problem| problem.file.clone()).collect();
-    let strays = recover::data_files(files, |bucket, txn| {
+    let strays = rebuild::data_files(files, |bucket, txn| {
         unlisted.contains(&base.layout().reducer(bucket)) && base.commit.may_name(txn)
     })?;
     rebuilt.extend(rebuild_unlisted(&transaction, &rebuilder, &strays)?);
@@ -89,8 +92,13 @@ fn read_lists(transaction: &mut Transaction, problems: &mut Problems) -> Result<
     let mut unlisted = Vec::new();
     for (reducer, file) in transaction.next.lists.clone() {
         match problems.check_copies(&transaction.base, names::list(reducer, file.txn), file)? {
-            0 => unlisted.extend(transaction.next.lists.remove(&reducer).map(|_| reducer)),
-            1 => drop(transaction.list_mut(reducer)?),
+            0 => {
+                transaction.next.lists.remove(&reducer);
+                unlisted.push(reducer);
+            }
+            1 => {
+                transaction.list_mut(reducer)?;
+            }
             _ => {}
         }
     }
@@ -108,7 +116,7 @@ fn rebuild_unlisted(
     let (Snapshot { files, commit, .. }, ledger) = (&transaction.base, &transaction.ledger);
     let (mut chosen, mut found) = (Vec::new(), rebuilder.census());
     for (&bucket, txns) in data_files {
-        let (runs, census) = recover::choose_runs(files, commit.shape, bucket, txns, Some(commit.number))?;
+        let (runs, census) = rebuild::choose_runs(files, commit.shape, bucket, txns, Some(commit.number))?;
         chosen.push((bucket, runs));
         found.add(census);
     }
@@ -161,16 +169,16 @@ fn reconcile(transaction: &mut Transaction, census: &Census, report: &mut Repair
     for entry in differing.cloned().collect::<Vec<Entry>>() {
         let totals = census.of(entry.number);
         // Where later lines of the ledger are lost, only the commit knows that an input was replaced.
-        let status =
-            if transaction.next.dead.holds_input(entry.number) { Status::Replaced } else { Status::Damaged };
-        if status == Status::Damaged {
-            report
-                .losses
-                .push((entry.path().map(String::from), entry.totals.records.saturating_sub(totals.records)));
-        }
+        let status = if transaction.next.dead.holds_input(entry.number) {
+            Status::Replaced
+        } else {
+            let lost = entry.totals.records.saturating_sub(totals.records);
+            report.losses.push((entry.path().map(String::from), lost));
+            Status::Damaged
+        };
         transaction.ledger.put(Entry { status, totals, ..entry });
     }
-    report.unknown_inputs = recover::enter_unknown_inputs(&mut transaction.ledger, census);
+    report.unknown_inputs = rebuild::enter_unknown_inputs(&mut transaction.ledger, census);
 }
 
 /// Copies damaged files to where clean-up leaves them alone, and returns the copies' paths.

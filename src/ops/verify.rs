@@ -1,15 +1,12 @@
 //! `verify`: checking every byte of a store, and that its indexes, data and ledger agree.
 
-use std::sync::Mutex;
-
-pub use super::check::Problem;
-use super::check::{Checked, Problems, check_bucket};
+use super::check::check_buckets;
+pub use super::problems::Problem;
+use super::problems::Problems;
 use super::select::{Selection, Shard, data_bytes};
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::format::commit::Segment;
 use crate::format::names::{self, MANIFEST};
-use crate::parallel::{self, lock};
 use crate::store::ledger::Ledger;
 use crate::store::{Census, Files, Snapshot};
 use crate::text::printable;
@@ -59,27 +56,6 @@ pub fn verify(files: Files, context: &Context, quick: bool, shard: Option<Shard>
     }
     let records = if quick { snapshot.commit.totals.records } else { sound.census.total().records };
     Ok(Verified { keys: (!quick).then_some(sound.keys), records, has_commit: true, problems: problems.0 })
-}
-
-/// Returns what the sound buckets hold together, and the problems of each of the others.
-pub(super) fn check_buckets(
-    snapshot: &Snapshot,
-    context: &Context,
-    buckets: &[(u32, &[Segment])],
-    quick: bool,
-) -> Result<(Checked, Vec<(u32, Problems)>)> {
-    let sound = Mutex::new(Checked::default());
-    let damaged = parallel::map(context.threads, buckets, |&(bucket, segments)| -> Result<_> {
-        let checked = check_bucket(snapshot, context, bucket, segments, quick)?;
-        if !checked.problems.0.is_empty() {
-            return Ok(Some((bucket, checked.problems)));
-        }
-        let mut sound = lock(&sound);
-        sound.keys += checked.keys;
-        sound.census.add(checked.census);
-        Ok(None)
-    })?;
-    Ok((parallel::unlock(sound), damaged.into_iter().flatten().collect()))
 }
 
 fn compare_with_ledger(snapshot: &Snapshot, census: &Census, problems: &mut Problems) -> Result<()> {
