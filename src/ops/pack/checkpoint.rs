@@ -1,7 +1,5 @@
 //! The checkpoint of a long pack: which inputs are done, and where their records lie. Readers never see it.
 
-use std::ops::Range;
-
 use serde::{Deserialize, Serialize};
 
 use super::outcome::{Done, Outcome};
@@ -10,6 +8,7 @@ use crate::format::dead::Dead;
 use crate::format::document;
 use crate::format::names::{self, CHECKPOINT, Txn};
 use crate::input::Input;
+use crate::ops::gaps::gaps;
 use crate::store::ledger::Hash128;
 use crate::store::{Destination, Files, Saved, damage};
 
@@ -58,20 +57,11 @@ pub fn resume(
     // It may be readable by now.
     done.outcomes.retain(|outcome| !outcome.is_unreadable());
     // Inputs that were under way have left records behind. They are read again under new numbers.
-    let mut numbers: Vec<u64> = done.outcomes.iter().map(|outcome| outcome.entry.number).collect();
-    numbers.sort_unstable();
-    gaps(numbers, first_input..next_input).into_iter().for_each(|range| done.dead.add_inputs(range));
+    let numbers = done.outcomes.iter().map(|outcome| outcome.entry.number);
+    for unfinished in gaps(first_input..next_input, numbers.map(|number| number..number + 1)) {
+        done.dead.add_inputs(unfinished);
+    }
     Ok(Some(Resumed { done, saved, next_input, receipts }))
-}
-
-/// The parts of `whole` that lie between the ascending `numbers`.
-pub fn gaps(numbers: impl IntoIterator<Item = u64>, whole: Range<u64>) -> Vec<Range<u64>> {
-    let mut start = whole.start;
-    let gaps = numbers
-        .into_iter()
-        .chain([whole.end])
-        .map(|number| std::mem::replace(&mut start, number + 1)..number);
-    gaps.filter(|gap| !gap.is_empty()).collect()
 }
 
 pub struct Saver<'a> {

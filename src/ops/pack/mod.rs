@@ -8,28 +8,25 @@ pub(super) mod lineage;
 mod lookups;
 pub(crate) mod options;
 pub(super) mod outcome;
+mod packer;
 mod report;
 pub(super) mod settle;
 pub(super) mod tasks;
 
 use std::hash::{Hash, Hasher};
-use std::sync::Mutex;
-use std::time::{Duration, Instant};
 
 use checkpoint::{Resumed, Saver};
-use examine::Examiner;
 use history::History;
 pub use options::{LayoutOptions, PackOptions};
-use outcome::{Announcer, Done, Outcome, Remark};
+use outcome::{Announcer, Done, Remark};
+use packer::Packer;
 pub use report::Report;
-use tasks::{Tracker, Work, read_inputs};
 
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::format::commit::Commit;
 use crate::format::document;
 use crate::input::{self, Input, Reader};
-use crate::parallel::{self, lock};
 use crate::store::ledger::{Hash128, Ledger, Status};
 use crate::store::{Destination, Files, Purpose, Saved, Snapshot, Transaction, damage};
 use crate::text::{counted, printable, word};
@@ -42,8 +39,8 @@ pub fn pack(files: &Files, context: &Context, options: &PackOptions) -> Result<R
     let announcer = Announcer::new(&*context.progress);
     announcer.announce(&remarks);
 
-    let command = fingerprint(&transaction, options, &inputs);
-    let (destination, resumed) = carry_on(&mut transaction, command, &inputs)?;
+    let command = command_hash(&transaction, options, &inputs);
+    let Start { destination, done, receipts } = carry_on(&mut transaction, command, &inputs)?;
     let first_number = transaction.reserve_inputs(inputs.len() as u64);
     // What a pipe gave cannot be checked, nor read again.
     let saver = inputs.iter().all(|input| !input.source.is_pipe()).then(|| Saver {
@@ -51,31 +48,31 @@ pub fn pack(files: &Files, context: &Context, options: &PackOptions) -> Result<R
         txn: transaction.txn(),
         command,
         next_input: transaction.next.next_input,
-        receipts: resumed.1,
+        receipts,
     });
-    let run = Run { options, context, announcer, destination: &destination };
-    let read = run.read(
-        &inputs,
-        (&transaction.ledger, &transaction.base.commit),
+    let packer = Packer {
+        options,
+        context,
+        announcer,
+        destination: &destination,
+        ledger: &transaction.ledger,
+        commit: &transaction.base.commit,
         first_number,
-        report,
-        resumed.0,
-        saver,
-    );
-    let concluded = read.and_then(|(report, done)| {
-        report.conclude(&options.rules, transaction.is_new_store()).map(|()| (report, done))
-    });
+    };
+    let read = packer.read(&inputs, report, done, saver);
     // A refusal would only be met again, whereas after a full disk or a lost connection the work is worth keeping.
-    if matches!(concluded, Err(Error::Refused(_))) {
+    if matches!(read, Err(Error::Refused(_))) {
         transaction.start_afresh()?;
     }
-    let (report, done) = concluded?;
+    let (report, done) = read?;
     drop(inputs);
 
-    destination.finish(&mut transaction, &done.dead).or_else(|error| match error {
-        Error::Damaged { .. } => transaction.start_afresh().and(Err(error)),
-        _ => Err(error),
-    })?;
+    let finished = destination.finish(&mut transaction, &done.dead);
+    // Carrying on from the checkpoint would meet the same damage again.
+    if matches!(finished, Err(Error::Damaged { .. })) {
+        transaction.start_afresh()?;
+    }
+    finished?;
     settle::settle(&mut transaction, done.outcomes, &options.read, &report)?;
     if transaction.ledger.is_changed() || transaction.next.compression != transaction.base.commit.compression
     {
@@ -95,19 +92,23 @@ pub fn dry_run(files: &Files, context: &Context, options: &PackOptions) -> Resul
     let ledger = snapshot.as_ref().map(Ledger::read).transpose()?.unwrap_or_default();
     let commit = snapshot.map_or_else(|| Commit::empty(layout), |snapshot| snapshot.commit);
     let (report, remarks) = drop_unchanged(&mut inputs, &ledger, options);
-    let run = Run {
+    let announcer = Announcer::new(&*context.progress);
+    announcer.announce(&remarks);
+    let packer = Packer {
         options,
         context,
-        announcer: Announcer::new(&*context.progress),
+        announcer,
         destination: &Destination::nowhere(layout),
+        ledger: &ledger,
+        commit: &commit,
+        first_number: 0,
     };
-    run.announcer.announce(&remarks);
-    let (report, _) = run.read(&inputs, (&ledger, &commit), 0, report, Done::default(), None)?;
-    report.conclude(&options.rules, commit.number == 0)?;
+    let (report, _) = packer.read(&inputs, report, Done::default(), None)?;
     Ok(report)
 }
 
 pub(super) fn find(files: &Files, context: &Context, options: &PackOptions) -> Result<Vec<Input>> {
+    // Wrong reading options are refused before the search, which may be long.
     Reader::new(&options.read)?;
     context.progress.stage("finding inputs", None);
     let found = input::find(&options.find, &options.read, &files.0.location(), context.threads)?;
@@ -138,7 +139,8 @@ pub(super) fn drop_unchanged(
     (Report::new(found as u64, inputs.len() as u64, options.read.key_option()), remarks)
 }
 
-fn fingerprint(transaction: &Transaction, options: &PackOptions, inputs: &[Input]) -> Hash128 {
+/// What a checkpoint must have been saved under to be of use to this pack.
+fn command_hash(transaction: &Transaction, options: &PackOptions, inputs: &[Input]) -> Hash128 {
     let (base, next) = (&transaction.base.commit, &transaction.next);
     let mut paths = twox_hash::XxHash3_64::new();
     inputs.iter().for_each(|input| (&input.path, &input.key).hash(&mut paths));
@@ -146,12 +148,15 @@ fn fingerprint(transaction: &Transaction, options: &PackOptions, inputs: &[Input
     Hash128::of(&document::to_json(&(command, paths.finish())))
 }
 
+/// Where a pack writes, and what an earlier process has done of it.
+struct Start {
+    destination: Destination,
+    done: Done,
+    receipts: Vec<String>,
+}
+
 /// Takes up the checkpoint if it fits, and otherwise starts afresh.
-fn carry_on(
-    transaction: &mut Transaction,
-    command: Hash128,
-    inputs: &[Input],
-) -> Result<(Destination, (Done, Vec<String>))> {
+fn carry_on(transaction: &mut Transaction, command: Hash128, inputs: &[Input]) -> Result<Start> {
     let resumed = checkpoint::resume(transaction.files(), command, inputs, transaction.next.next_input)?;
     if let Some(Resumed { done, saved, next_input, receipts }) = resumed
         && let Ok(destination) = damage(Destination::new(transaction, saved))?
@@ -159,86 +164,9 @@ fn carry_on(
         let count = counted(done.outcomes.len() as u64, "input");
         transaction.context.progress.note(&format!("resuming from a checkpoint, with {count} done"));
         transaction.next.next_input = next_input;
-        return Ok((destination, (done, receipts)));
+        return Ok(Start { destination, done, receipts });
     }
     transaction.start_afresh()?;
-    Ok((Destination::new(transaction, Saved::default())?, Default::default()))
-}
-
-/// A pack in one process.
-struct Run<'a> {
-    options: &'a PackOptions,
-    context: &'a Context,
-    announcer: Announcer<'a>,
-    destination: &'a Destination,
-}
-
-impl Run<'_> {
-    fn read(
-        &self,
-        inputs: &[Input],
-        (ledger, commit): (&Ledger, &Commit),
-        first_number: u64,
-        report: Report,
-        done: Done,
-        saver: Option<Saver<'_>>,
-    ) -> Result<(Report, Done)> {
-        let PackOptions { read, rules, .. } = self.options;
-        let examiner = Examiner {
-            history: &History::new(ledger, rules, read.signature()),
-            banned: ledger.banned(),
-            read,
-            rules,
-            key_options: &commit.key_options,
-            first_number,
-            keys_shown: if self.destination.is_nowhere() { 5 } else { 0 },
-            progress: &*self.context.progress,
-        };
-        let mut positions: Vec<u64> = done.outcomes.iter().map(|outcome| outcome.position.into()).collect();
-        positions.sort_unstable();
-        let todo = checkpoint::gaps(positions, 0..inputs.len() as u64)
-            .into_iter()
-            .map(|gap| gap.start as usize..gap.end as usize);
-        let longest_task = if saver.is_some() { self.context.checkpoint_every } else { Duration::MAX };
-        let log = Log { saved: done.outcomes.len(), saved_at: Instant::now(), done, saver };
-        let tracking = Tracking { run: self, report: Mutex::new(report), log: Mutex::new(log) };
-        lock(&tracking.log).done.outcomes.iter().try_for_each(|outcome| tracking.input_read(outcome))?;
-        let work = Work { inputs, first_position: 0, todo: todo.collect(), longest_task };
-        read_inputs(work, &examiner, self.destination, self.context, &tracking)?;
-        Ok((parallel::unlock(tracking.report), parallel::unlock(tracking.log).done))
-    }
-}
-
-struct Tracking<'a> {
-    run: &'a Run<'a>,
-    report: Mutex<Report>,
-    log: Mutex<Log<'a>>,
-}
-
-struct Log<'a> {
-    done: Done,
-    saver: Option<Saver<'a>>,
-    /// How many of the outcomes are in the checkpoint.
-    saved: usize,
-    saved_at: Instant,
-}
-
-impl Tracker for Tracking<'_> {
-    fn input_read(&self, outcome: &Outcome) -> Result<()> {
-        self.run.announcer.announce(&outcome.remarks);
-        lock(&self.report).add(outcome, &self.run.options.rules)
-    }
-
-    fn task_done(&self, done: Done, timed_out: bool) -> Result<()> {
-        let (log, every) = (&mut *lock(&self.log), self.run.context.checkpoint_every);
-        log.done.add(done);
-        // Many tasks end at about the same time, and one save in a few seconds is enough.
-        let is_due = log.saved_at.elapsed() >= if timed_out { every / 10 } else { every };
-        // After a failure nothing more is saved: a failed sync must not be retried.
-        if let Some(mut saver) = log.saver.take_if(|_| is_due && log.saved < log.done.outcomes.len()) {
-            saver.save(&log.done.outcomes[log.saved..], &log.done.dead, self.run.destination)?;
-            (log.saver, log.saved, log.saved_at) = (Some(saver), log.done.outcomes.len(), Instant::now());
-        }
-        Ok(())
-    }
+    let destination = Destination::new(transaction, Saved::default())?;
+    Ok(Start { destination, done: Done::default(), receipts: Vec::new() })
 }
