@@ -98,13 +98,7 @@ impl Examiner<'_> {
 
     fn judge(&self, input: &Input, reading: &Reading, entry: &Entry, reader: &mut Reader) -> Verdict {
         match (entry.content, &reading.fault) {
-            (Some(content), fault) => self.history.judge(
-                input,
-                reading,
-                content,
-                fault.as_ref().map(|_| entry.totals.records),
-                reader,
-            ),
+            (Some(content), _) => self.history.judge(input, reading, content, entry.totals.records, reader),
             (None, Some(fault)) => Verdict::Skipped(Box::new(fault.clone())),
             (None, None) => Verdict::New,
         }

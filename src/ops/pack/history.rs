@@ -1,5 +1,6 @@
 //! Packing again: what the ledger makes of an input. `docs/packing-again.md` has the table.
 
+use std::cmp::Reverse;
 use std::sync::OnceLock;
 
 use super::lineage::{earlier_paths, split};
@@ -120,98 +121,84 @@ impl<'a> History<'a> {
         entry.text && entry.options == self.options && entry.status != Status::Salvaged && self.counts(entry)
     }
 
-    /// For an input that was read to its end, or with `salvaged` records, as far as it could be.
+    /// For an input that was read to its end or, if it has a fault, as far as `records` could be salvaged.
     pub fn judge(
         &self,
         input: &Input,
         reading: &Reading,
         content: Content,
-        salvaged: Option<u64>,
+        records: u64,
         reader: &mut Reader,
     ) -> Verdict {
         if input.path.is_none() {
             return Verdict::New;
         }
-        if let Some(verdict) = self.by_content(input, reading, content, salvaged.is_some(), reader) {
+        if let Some(verdict) = self.by_content(input, reading, content, reader) {
             return verdict;
         }
-        let mut starts: Vec<&Entry> = self
-            .ancestors(input)
-            .into_iter()
-            .filter(|entry| {
-                reading.is_text && entry.content.is_some_and(|old| reading.prefixes.contains(&old.into()))
-            })
-            .collect();
+        let grown_from = self.grown_from(input, reading, reader);
+        let holder = grown_from.or_else(|| self.holders(input).next_back());
+        if let Some(old) = holder {
+            if old.status == Status::Removed {
+                let detail = "an input with this name was removed; pack it with --on-change append";
+                return Verdict::skipped(Reason::Changed, detail.into());
+            }
+            if grown_from.is_some() {
+                return Verdict::Grown(old.number);
+            }
+            let is_no_worse = reading.fault.is_none() || records >= old.totals.records;
+            if old.status == Status::Salvaged && is_no_worse {
+                return Verdict::Replaces(old.number);
+            }
+        }
+        if let Some(fault) = &reading.fault {
+            let is_taken = holder.is_some() && !self.appends();
+            if is_taken || self.before_rotation(input).next().is_some() {
+                let why = "it was not salvaged, since the store may hold these records already";
+                return Verdict::skipped(fault.reason, format!("{}; {why}", fault.detail));
+            }
+        }
+        holder.map_or(Verdict::New, |old| self.on_change(old))
+    }
 
-        starts.sort_by_key(|entry| {
-            let (length, is_here) =
-                (entry.content.map(|content| content.length), entry.path() == input.path.as_deref());
-            std::cmp::Reverse((length, entry.status.is_live(), is_here))
+    /// The longest packed input that this one starts with, and that is not still at a path of its own.
+    fn grown_from(&self, input: &Input, reading: &Reading, reader: &mut Reader) -> Option<&'a Entry> {
+        let is_here = |entry: &Entry| entry.path() == input.path.as_deref();
+        let mut starts = self.ancestors(input);
+        starts.retain(|entry| {
+            reading.is_text && entry.content.is_some_and(|old| reading.prefixes.contains(&old.into()))
         });
-        let was_moved = |entry: &&Entry| match (entry.path(), entry.content) {
-            (Some(old), Some(content)) if Some(old) != input.path.as_deref() => {
-                !reader.starts_with(old, Digest::from(content))
-            }
+        starts.sort_by_key(|entry| {
+            Reverse((entry.content.map(|content| content.length), entry.status.is_live(), is_here(entry)))
+        });
+        starts.into_iter().find(|entry| match (entry.path(), entry.content) {
+            (Some(old), Some(content)) if !is_here(entry) => !reader.starts_with(old, Digest::from(content)),
             _ => true,
-        };
-        let grown = starts.into_iter().find(was_moved);
-        let holder = grown.or_else(|| self.holders(input).next_back());
+        })
+    }
 
-        let unsalvageable = || {
-            reading.fault.clone().map(|fault| {
-                Verdict::skipped(
-                    fault.reason,
-                    format!(
-                        "{}; it was not salvaged, since the store may hold these records already",
-                        fault.detail
-                    ),
-                )
-            })
-        };
-        match (holder, salvaged) {
-            (Some(old), _) if old.status == Status::Removed => Verdict::skipped(
-                Reason::Changed,
-                "an input with this name was removed; pack it with --on-change append".into(),
-            ),
-            (Some(old), _) if grown.is_some() => Verdict::Grown(old.number),
-            (Some(old), _)
-                if old.status == Status::Salvaged
-                    && salvaged.is_none_or(|records| records >= old.totals.records) =>
-            {
-                Verdict::Replaces(old.number)
-            }
-            (_, Some(_))
-                if (holder.is_some() && !self.appends()) || self.before_rotation(input).next().is_some() =>
-            {
-                unsalvageable().unwrap_or(Verdict::New)
-            }
-            _ if self.appends() => Verdict::New,
-            (None, _) => Verdict::New,
-            (Some(old), _) if self.rules.on_change == Some(OnChange::Replace) => {
-                Verdict::Replaces(old.number)
-            }
-            (Some(old), _) => {
-                let what = if old.options == self.options {
-                    "with other content"
-                } else {
-                    "with other reading options"
-                };
-                Verdict::skipped(
-                    Reason::Changed,
-                    format!(
-                        "it was packed before {what}; use --on-change append if this is new data, or --on-change replace if it is a correction"
-                    ),
-                )
+    /// For an input at the path of `old` that has nothing else in common with it.
+    fn on_change(&self, old: &Entry) -> Verdict {
+        match self.rules.on_change {
+            Some(OnChange::Append) => Verdict::New,
+            Some(OnChange::Replace) => Verdict::Replaces(old.number),
+            Some(OnChange::Skip) | None => {
+                let what = if old.options == self.options { "content" } else { "reading options" };
+                let detail = format!(
+                    "it was packed before with other {what}; use --on-change append if this is new data, \
+                     or --on-change replace if it is a correction"
+                );
+                Verdict::skipped(Reason::Changed, detail)
             }
         }
     }
 
+    /// The verdict on an input whose very content is on record.
     fn by_content(
         &self,
         input: &Input,
         reading: &Reading,
         content: Content,
-        salvaging: bool,
         reader: &mut Reader,
     ) -> Option<Verdict> {
         let here = self
@@ -229,7 +216,8 @@ impl<'a> History<'a> {
         });
         let old = known
             .or_else(|| self.lookups().by_content.get(&content).copied().filter(|entry| is_stored(entry)))?;
-        let is_incomplete = old.status == Status::Damaged || (old.status == Status::Salvaged && !salvaging);
+        let is_incomplete =
+            old.status == Status::Damaged || (old.status == Status::Salvaged && reading.fault.is_none());
         let mut has_left = || {
             old.name
                 .as_ref()

@@ -124,17 +124,21 @@ fn learn_names(ledger: &mut Ledger, outcomes: &[Outcome], reader: &mut Reader) -
 fn rename(entry: &mut Entry, name: &Name, reader: &mut Reader) -> bool {
     let mut names: Vec<Name> = entry.names().cloned().collect();
     let same_path = names.iter().position(|old| old.path == name.path);
-    let left = match same_path
-        .or_else(|| names.iter().take(8).position(|old| reader.stamp_of(&old.path) != old.stamp))
-    {
+    let vacated =
+        same_path.or_else(|| names.iter().take(8).position(|old| reader.stamp_of(&old.path) != old.stamp));
+    let left = match vacated {
         Some(at) => Some(std::mem::replace(&mut names[at], name.clone())),
-        None => None,
+        None => {
+            names.push(name.clone());
+            None
+        }
     };
-    names.extend(left.is_none().then(|| name.clone()));
     entry.name = Some(names.remove(0));
     if !names.is_empty() {
         entry.more_mut().copies = names;
     }
-    left.inspect(|left| remember(entry, &left.path));
+    if let Some(left) = left {
+        remember(entry, &left.path);
+    }
     same_path.is_none()
 }
