@@ -8,7 +8,7 @@ use super::status::Ended;
 use super::{Task, find_job};
 use crate::error::{Error, Result};
 use crate::format::document;
-use crate::format::names::{Role, Txn};
+use crate::format::names::{self, Role, Txn};
 use crate::store::{Files, Snapshot};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -68,11 +68,14 @@ impl<'a> Attempt<'a> {
         let ran = self.try_to_win(snapshot, work);
         // From here on a stalled attempt may find that its files are gone, or that they are in the store.
         let now = Snapshot::open(self.files.clone())?;
-        let Some(result) = now.commit.job(self.job).map_or(Some(None), |job| job.result.map(Some)) else {
+        let job = now.commit.job(self.job);
+        if job.is_some_and(|job| job.result.is_none()) {
             return ran;
-        };
-        let ended = result.map(|result| Ended::read(self.files, self.job, result)).transpose()?;
-        if ended.is_some_and(|ended| !ended.status.was_won_by(self.task, &self.name)) {
+        }
+        // If the job is forgotten, nothing says who won, so the output must stay.
+        if let Some(result) = job.and_then(|job| job.result)
+            && !Ended::read(self.files, self.job, result)?.status.was_won_by(self.task, &self.name)
+        {
             self.delete_output()?;
         }
         self.delete_all(&self.task.folder(self.job), |_| true)?;
@@ -98,13 +101,24 @@ impl<'a> Attempt<'a> {
             return Ok(Ran::Lost);
         }
         self.files.write(&format!("{}.started", self.stem()), b"")?;
-        let work = work(snapshot, &plan).inspect_err(|error| {
-            // The engine is told of the error, whether or not it can be put on record.
-            let _ = self.record_failure(error).and_then(|()| self.delete_output());
-        })?;
-        // If this fails the receipt may still be there, so the output must stay.
-        let first = self.files.first_document(&receipt, &Receipt { attempt: self.name.clone(), work });
-        if first.inspect_err(|error| drop(self.record_failure(error)))?.attempt == self.name {
+        // The engine is told of an error, whether or not it can be put on record.
+        let work = match work(snapshot, &plan) {
+            Ok(work) => work,
+            Err(error) => {
+                let _ = self.record_failure(&error).and_then(|()| self.delete_output());
+                return Err(error);
+            }
+        };
+        let winner = match self.files.first_document(&receipt, &Receipt { attempt: self.name.clone(), work })
+        {
+            Ok(first) => first.attempt,
+            // The receipt may be there all the same, so the output must stay.
+            Err(error) => {
+                let _ = self.record_failure(&error);
+                return Err(error);
+            }
+        };
+        if winner == self.name {
             return Ok(Ran::Won);
         }
         self.files.write(&format!("{}.lost", self.stem()), b"")?;
@@ -119,21 +133,26 @@ impl<'a> Attempt<'a> {
 
     /// How many attempts at this task have failed on an unreadable input.
     pub fn unreadable_failures(&self) -> Result<usize> {
-        let notes = self
-            .files
-            .list(&self.task.folder(self.job))?
-            .into_iter()
-            .filter(|file| file.name.ends_with(".failed"));
-        notes.map(|note| Ok(usize::from(self.files.document::<Failure>(&note.name)?.unreadable))).sum()
+        let mut count = 0;
+        for file in self.files.list(&self.task.folder(self.job))? {
+            if file.name.ends_with(".failed") && self.files.document::<Failure>(&file.name)?.unreadable {
+                count += 1;
+            }
+        }
+        Ok(count)
     }
 
     fn delete_output(&self) -> Result<()> {
-        let is_own = |name: &str| matches!(Role::of(name), Some(Role::Data { txn, .. } | Role::Index { txn, .. }) if txn == self.txn);
         match self.task {
             Task::Map(_) => {
-                self.delete_all(&self.stem(), |_| true).map(|()| self.files.0.prune(&self.stem()))
+                self.delete_all(&self.stem(), |_| true)?;
+                self.files.0.prune(&self.stem());
+                Ok(())
             }
-            Task::Reduce(reducer) => self.delete_all(&crate::format::names::reducer(reducer), is_own),
+            Task::Reduce(reducer) => self.delete_all(&names::reducer(reducer), |name| match Role::of(name) {
+                Some(Role::Data { txn, .. } | Role::Index { txn, .. }) => txn == self.txn,
+                _ => false,
+            }),
         }
     }
 

@@ -67,20 +67,24 @@ fn end(
         let (result, jobs) = (Some(transaction.txn()), &mut transaction.next.jobs);
         jobs.retain(|job| job.id != id);
         jobs.push(Job { id, result });
-        if jobs.iter().filter(|job| job.result.is_some()).count() > RESULTS_KEPT {
-            jobs.iter().position(|job| job.result.is_some()).map(|oldest| jobs.remove(oldest));
+        let has_ended = |job: &Job| job.result.is_some();
+        if jobs.iter().filter(|job| has_ended(job)).count() > RESULTS_KEPT
+            && let Some(oldest) = jobs.iter().position(has_ended)
+        {
+            jobs.remove(oldest);
         }
         transaction.commit().map(|_| ended)
     };
-    // The loser of a race may also have had the job's files cleared away from under it.
-    let may_have_lost = |result: &Result<Ended>| {
-        files.is_remote()
-            && matches!(result, Err(Error::Overtaken(_) | Error::Damaged { .. } | Error::Refused(_)))
-    };
-    std::iter::repeat_with(try_once)
-        .take(TRIES - 1)
-        .find(|result| !may_have_lost(result))
-        .unwrap_or_else(try_once)
+    for _ in 1..TRIES {
+        let ended = try_once();
+        // The loser of a race may also have had the job's files cleared away from under it.
+        let may_have_lost =
+            matches!(ended, Err(Error::Overtaken(_) | Error::Damaged { .. } | Error::Refused(_)));
+        if !(files.is_remote() && may_have_lost) {
+            return ended;
+        }
+    }
+    try_once()
 }
 
 fn publish_winners(transaction: &mut Transaction, job: Txn) -> Result<Ended> {
