@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, Once, Weak};
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
+use rustix::fs::{FileType, Stat, fstat};
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 
 use crate::context::Progress;
@@ -17,13 +18,21 @@ const PLAIN_LINE: Duration = Duration::from_secs(30);
 
 pub struct Console {
     quiet: bool,
-    draws_bar: bool,
+    shown: Shown,
     stage: Mutex<Option<Stage>>,
     done: AtomicU64,
     skipped: AtomicU64,
     /// Starts the thread that shows progress, which short commands never need.
     ticker: Once,
     this: Weak<Self>,
+}
+
+/// How progress is shown.
+#[derive(Clone, Copy, PartialEq)]
+enum Shown {
+    Never,
+    AsBar,
+    AsLines,
 }
 
 struct Stage {
@@ -35,32 +44,31 @@ struct Stage {
 
 impl Console {
     pub fn new(quiet: bool, prints_data: bool) -> Arc<Self> {
-        // Data may reach the same terminal, also at the end of a pipeline, and would be torn by a bar.
-        let goes_to_file = || {
-            rustix::fs::fstat(io::stdout()).is_ok_and(|stat| {
-                rustix::fs::FileType::from_raw_mode(stat.st_mode) != rustix::fs::FileType::Fifo
-            })
+        let shown = if quiet {
+            Shown::Never
+        } else if !io::stderr().is_terminal() {
+            Shown::AsLines
+        } else if prints_data && stdout_may_reach_terminal() {
+            Shown::Never // A bar would tear the data.
+        } else {
+            Shown::AsBar
         };
-        let draws_bar =
-            io::stderr().is_terminal() && (!prints_data || (!io::stdout().is_terminal() && goes_to_file()));
-        let ticker = Once::new();
-        if quiet || (io::stderr().is_terminal() && !draws_bar) {
-            ticker.call_once(|| ());
-        }
         Arc::new_cyclic(|this| Self {
             quiet,
-            draws_bar,
+            shown,
             stage: Mutex::new(None),
             done: 0.into(),
             skipped: 0.into(),
-            ticker,
+            ticker: Once::new(),
             this: this.clone(),
         })
     }
 
     /// Writes a line, whatever `--quiet` says. A closed stderr is no reason to stop.
     pub fn say(&self, line: &str) {
-        let write = || drop(io::stderr().write_all(format!("{line}\n").as_bytes()));
+        let write = || {
+            let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+        };
         match lock(&self.stage).as_ref().and_then(|stage| stage.bar.as_ref()) {
             Some(bar) => bar.suspend(write),
             None => write(),
@@ -76,7 +84,9 @@ impl Console {
 
     /// Takes the bar away.
     pub fn clear(&self) {
-        lock(&self.stage).take().and_then(|stage| stage.bar).inspect(ProgressBar::finish_and_clear);
+        if let Some(Stage { bar: Some(bar), .. }) = lock(&self.stage).take() {
+            bar.finish_and_clear();
+        }
     }
 
     /// Makes Ctrl-C say how to carry on. It then ends the process at once, which a store is built to bear.
@@ -94,6 +104,23 @@ impl Console {
         Ok(())
     }
 
+    fn start_ticking(&self) {
+        let pause = match self.shown {
+            Shown::Never => return,
+            Shown::AsBar => REDRAW,
+            Shown::AsLines => PLAIN_LINE,
+        };
+        let console = self.this.clone();
+        // If no thread can be had, the work goes on unseen.
+        let _ = std::thread::Builder::new().spawn(move || {
+            loop {
+                std::thread::sleep(pause);
+                let Some(console) = console.upgrade() else { return };
+                console.tick();
+            }
+        });
+    }
+
     fn tick(&self) {
         let mut stage = lock(&self.stage);
         let Some(stage) = stage.as_mut() else { return };
@@ -102,7 +129,7 @@ impl Console {
             0 => String::new(),
             count => format!(", {} skipped", counted(count, "input")),
         };
-        if !self.draws_bar {
+        if self.shown == Shown::AsLines {
             let total = stage.total.map_or(String::new(), |total| format!(" of {}", HumanBytes(total)));
             let amount = if done == 0 { String::new() } else { format!(": {}{total}", HumanBytes(done)) };
             let _ = writeln!(io::stderr(), "{}{amount}{skipped}", stage.name);
@@ -121,7 +148,9 @@ impl Console {
             (_, 80..110) => "{prefix} {wide_bar} {bytes}, {bytes_per_sec}, {eta} left{msg}",
             _ => "{prefix} {wide_bar} {bytes} of {total_bytes}, {bytes_per_sec}, {eta} left{msg}",
         };
-        ProgressStyle::with_template(template).into_iter().for_each(|style| bar.set_style(style));
+        if let Ok(style) = ProgressStyle::with_template(template) {
+            bar.set_style(style);
+        }
         bar.update(|state| {
             state.set_len(stage.total.unwrap_or(0));
             state.set_pos(done);
@@ -130,22 +159,18 @@ impl Console {
     }
 }
 
+/// Directly, or at the end of a pipeline.
+fn stdout_may_reach_terminal() -> bool {
+    let is_no_pipe = |stat: Stat| FileType::from_raw_mode(stat.st_mode) != FileType::Fifo;
+    io::stdout().is_terminal() || !fstat(io::stdout()).is_ok_and(is_no_pipe)
+}
+
 impl Progress for Console {
     fn stage(&self, name: &'static str, total: Option<u64>) {
         self.clear();
         self.done.store(0, Relaxed);
         *lock(&self.stage) = Some(Stage { name, total, bar: None, started: Instant::now() });
-        self.ticker.call_once(|| {
-            let (console, pause) = (self.this.clone(), if self.draws_bar { REDRAW } else { PLAIN_LINE });
-            let _ = std::thread::Builder::new().spawn(move || {
-                while let Some(console) = {
-                    std::thread::sleep(pause);
-                    console.upgrade()
-                } {
-                    console.tick();
-                }
-            });
-        });
+        self.ticker.call_once(|| self.start_ticking());
     }
 
     fn advance(&self, bytes: u64) {
