@@ -64,13 +64,14 @@ pub fn run(session: &Session, Arguments { keys, pick, count, output }: Arguments
         }
     };
     session.print(|out| {
-        while let Some(batch) =
-            Some(reader.batch(session.context.memory, false)?).filter(|batch| !batch.is_empty())
-        {
+        loop {
+            let batch = reader.batch(session.context.memory, false)?;
+            if batch.is_empty() {
+                return finish(session, printer, out);
+            }
             get(&store.snapshot, &store.context, &batch, &pick, &printer, out, &mut report_absent)?;
             out.flush().map_err(Error::Output)?;
         }
-        finish(session, printer, out)
     })?;
     if absent > most_named {
         session.console.say(&format!("{} absent in all", counted(absent, "key")));

@@ -78,11 +78,14 @@ fn print_all(
 }
 
 pub fn key_style(session: &Session, null: bool) -> KeyStyle {
-    match () {
-        () if session.json => KeyStyle::Json,
-        () if null => KeyStyle::NulEnded,
-        () if io::stdout().is_terminal() => KeyStyle::Terminal,
-        () => KeyStyle::Line,
+    if session.json {
+        KeyStyle::Json
+    } else if null {
+        KeyStyle::NulEnded
+    } else if io::stdout().is_terminal() {
+        KeyStyle::Terminal
+    } else {
+        KeyStyle::Line
     }
 }
 

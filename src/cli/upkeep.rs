@@ -73,18 +73,13 @@ pub fn compact(session: &Session, layout: &LayoutOptions) -> Result<Exit> {
 
 pub fn rm(session: &Session, arguments: &RmArguments) -> Result<Exit> {
     let (files, context) = (&session.files, &session.context);
-    let (noun, Removed { removed, records, absent, lingering }) = match arguments.input.is_empty() {
-        true => (
-            "key",
-            remove_keys(
-                files,
-                context,
-                &KeyReader::new(&arguments.keys, false)?.batch(usize::MAX, true)?,
-                arguments.forever,
-            )?,
-        ),
-        false => ("input", remove_inputs(files, context, &arguments.input)?),
+    let (noun, report) = if arguments.input.is_empty() {
+        let keys = KeyReader::new(&arguments.keys, false)?.batch(usize::MAX, true)?;
+        ("key", remove_keys(files, context, &keys, arguments.forever)?)
+    } else {
+        ("input", remove_inputs(files, context, &arguments.input)?)
     };
+    let Removed { removed, records, absent, lingering } = report;
     if !arguments.ignore_missing {
         absent.iter().for_each(|name| session.console.say(&format!("no such {noun}: {}", shortened(name))));
     }
@@ -95,9 +90,9 @@ pub fn rm(session: &Session, arguments: &RmArguments) -> Result<Exit> {
     if lingering.is_empty() {
         return Ok(Exit::No.when(!absent.is_empty() && !arguments.ignore_missing));
     }
-    lingering.iter().for_each(|path| {
-        session.console.warn(&format!("the removed bytes may still be in {}", printable(path)))
-    });
+    for path in &lingering {
+        session.console.warn(&format!("the removed bytes may still be in {}", printable(path)));
+    }
     session.console.say(
         "such files stay for readers that are at work, for open jobs and for a remote store's grace period: \
          run this again when those have ended. Files under damaged/ are yours to delete.",
@@ -138,11 +133,12 @@ pub fn repair(session: &Session, arguments: &RepairArguments) -> Result<Exit> {
         return Ok(Exit::Incomplete);
     }
     let report = ops::repair::repair(&session.files, &session.context)?;
-    report
-        .problems
-        .iter()
-        .for_each(|problem| session.console.note(&format!("{}: {}", problem.file, problem.detail)));
-    report.set_aside.iter().for_each(|path| session.console.note(&format!("set aside {}", printable(path))));
+    for problem in &report.problems {
+        session.console.note(&format!("{}: {}", problem.file, problem.detail));
+    }
+    for path in &report.set_aside {
+        session.console.note(&format!("set aside {}", printable(path)));
+    }
     for (path, lost) in &report.losses {
         session.console.warn(&format!(
             "{} has lost {}",

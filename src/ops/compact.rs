@@ -68,18 +68,20 @@ pub(super) fn rewrite_buckets(
     let segments = parallel::map(context.threads, buckets, |&bucket| -> Result<_> {
         let mut census = Census::default();
         let mut written = rewriter.rewrite(base.runs(bucket, base.segments(bucket)?)?, |record| {
-            !dead.holds(record)
-                && (!remove(record) || {
-                    census.count(record);
-                    false
-                })
+            if dead.holds(record) {
+                return false;
+            }
+            let is_removed = remove(record);
+            if is_removed {
+                census.count(record);
+            }
+            !is_removed
         })?;
         lock(&removed).add(census);
         Ok(written.pop().map(|(_, segment)| segment))
     })?;
-    buckets
-        .iter()
-        .zip(segments)
-        .try_for_each(|(&bucket, segment)| transaction.set_segments(bucket, 0, segment))?;
+    for (&bucket, segment) in buckets.iter().zip(segments) {
+        transaction.set_segments(bucket, 0, segment)?;
+    }
     Ok(parallel::unlock(removed))
 }

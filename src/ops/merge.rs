@@ -118,7 +118,9 @@ fn take_ledger(
                 transaction.retire(own, Status::Replaced);
                 transaction.ledger.update(own, |own| own.more_mut().outgrown = entry.more().outgrown);
                 // The successor may have the same content, as it does after a repair.
-                entry.content.and_then(|content| by_content.remove(&(content, entry.options.clone())));
+                if let Some(content) = entry.content {
+                    by_content.remove(&(content, entry.options.clone()));
+                }
                 continue;
             }
             (Some(_), status) => {
@@ -128,7 +130,8 @@ fn take_ledger(
             (None, _) => {}
         }
         let mut copy = Entry { number: transaction.reserve_inputs(1), ..entry.clone() };
-        copy.more_mut().origin = Some(identity.0);
+        let (origin, _) = identity;
+        copy.more_mut().origin = Some(origin);
         if copy.more().key.is_some_and(|key| transaction.ledger.banned().0.contains(&key)) {
             copy.erase_names();
         }

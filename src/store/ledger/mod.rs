@@ -80,7 +80,9 @@ impl Ledger {
                     }
                     Line::Input(entry) => self.place(entry.into_owned()),
                     Line::Forget(number) => self.displace(number),
-                    Line::Ban(key) => drop(self.banned.0.insert(key)),
+                    Line::Ban(key) => {
+                        self.banned.0.insert(key);
+                    }
                 }
                 line.clear();
             }

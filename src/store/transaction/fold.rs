@@ -11,12 +11,13 @@ const SMALL_DATA_FILE: u64 = 16 << 20;
 /// Of files with these sizes, oldest first, the first that is to be folded into a new one. Each that
 /// stays is several times larger than all after it, so they are few, and little is written often.
 pub fn first_to_fold(sizes: &[u64], mut new: u64, always_below: u64) -> usize {
-    let stays = |&size: &u64| {
-        let stays = size >= always_below && size > 3 * new;
+    for (at, &size) in sizes.iter().enumerate().rev() {
+        if size >= always_below && size > 3 * new {
+            return at + 1;
+        }
         new += size;
-        stays
-    };
-    sizes.iter().rposition(stays).map_or(0, |at| at + 1)
+    }
+    0
 }
 
 impl Transaction {
