@@ -4,12 +4,14 @@ use anyhow::Result;
 use indicatif::{HumanBytes, HumanCount};
 use serde_json::json;
 
+use super::args::GlobalsLast;
 use super::{Exit, Session};
 use crate::ops::pack::{PackOptions, Report, dry_run, pack};
 use crate::ops::stat::stat;
 use crate::text::{counted, printable, word};
 
 #[derive(clap::Args)]
+#[command(globals_last())]
 pub struct Arguments {
     /// Read everything, report, and show the first keys found, but write nothing
     #[arg(long)]
