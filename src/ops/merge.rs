@@ -35,7 +35,7 @@ pub fn merge(files: &Files, context: &Context, sources: &[Files]) -> Result<Merg
             (first.layout(), first.commit.compression);
     }
     let mut report = Merged::default();
-    let mut numbers = Vec::new();
+    let (mut numbers, first_new) = (Vec::new(), transaction.next.next_input);
     for snapshot in &snapshots {
         numbers.push(take_ledger(
             &mut transaction,
@@ -47,6 +47,7 @@ pub fn merge(files: &Files, context: &Context, sources: &[Files]) -> Result<Merg
             transaction.next.key_options.entry(format.clone()).or_insert_with(|| option.clone());
         }
     }
+    erase_banned_paths(&mut transaction.ledger, first_new);
     if !transaction.ledger.is_changed() && !transaction.is_new_store() {
         return Ok(report);
     }
@@ -132,9 +133,6 @@ fn take_ledger(
         let mut copy = Entry { number: transaction.reserve_inputs(1), ..entry.clone() };
         let (origin, _) = identity;
         copy.more_mut().origin = Some(origin);
-        if copy.more().key.is_some_and(|key| transaction.ledger.banned().0.contains(&key)) {
-            copy.erase_names();
-        }
         if let Some(outdated) = entry.path().and_then(|path| skipped.remove(&Some(path.into()))) {
             transaction.ledger.forget(outdated);
         }
@@ -146,6 +144,16 @@ fn take_ledger(
     }
     source.banned().0.iter().for_each(|&key| transaction.ledger.ban(key));
     numbers
+}
+
+/// Erases the paths of new entries that spell out a banned key, whichever source has banned it.
+fn erase_banned_paths(ledger: &mut Ledger, first_new: u64) {
+    let is_banned = |entry: &&Entry| entry.more().key.is_some_and(|key| ledger.banned().0.contains(&key));
+    let new = ledger.entries().filter(|entry| entry.number >= first_new);
+    let banned: Vec<u64> = new.filter(is_banned).map(|entry| entry.number).collect();
+    for number in banned {
+        ledger.update(number, Entry::erase_names);
+    }
 }
 
 /// The removed inputs whose path or content has been packed again.

@@ -111,6 +111,21 @@ fn a_key_removed_forever_is_let_in_by_no_command() {
 }
 
 #[test]
+fn a_ban_in_one_source_keeps_the_path_in_another_out_of_a_merge() {
+    for sources in ["holder banner", "banner holder"] {
+        let sandbox = Sandbox::new();
+        sandbox.write("loose/secret-key", "v");
+        sandbox.write("a.tsv", "a\t1\n");
+        sandbox.run("-s holder pack loose --from files").exits(0);
+        sandbox.run("-s banner pack a.tsv").exits(0);
+        sandbox.run("-s banner rm secret-key --forever --ignore-missing").exits(0);
+        sandbox.run(&format!("merge {sources}")).exits(0);
+        assert_eq!(files_with_secret(&sandbox), [""; 0], "merge {sources}");
+        sandbox.holds("a\t1\n");
+    }
+}
+
+#[test]
 fn files_that_a_reader_pins_are_named_until_it_ends() {
     let sandbox = with_secret();
     let reader = sandbox.start_reader();
