@@ -64,8 +64,8 @@ fn summary(session: &Session, report: &Report, dry_run: bool) -> String {
         0 => String::new(),
         count => format!(" ({} unchanged)", HumanCount(count)),
     };
-    let size =
-        session.open().and_then(|store| stat(&store.snapshot, &store.context)).ok().filter(|_| !dry_run);
+    let measure = || session.open().and_then(|store| stat(&store.snapshot, &store.context)).ok();
+    let size = if dry_run { None } else { measure() };
     format!(
         "{} {}{how} from {share}{}{unchanged} into {}{}",
         if dry_run { "would pack" } else { "packed" },
