@@ -151,7 +151,7 @@ def main() -> int:
     parser = bench.parser(__doc__)
     add = parser.add_argument
     add("--scale", type=bench.positive(float), default=1.0, help="times the usual size (default: 1)")
-    add("--runs", type=bench.positive(int), default=3, help="of each contender (default: 3)")
+    add("--runs", type=bench.positive(int), default=5, help="of each contender (default: 5)")
     add("--pyspark", type=Path, metavar="PYTHON", help="a Python that has PySpark (default: install one)")
     options = parser.parse_args()
     machine = ClusterBench(options)
