@@ -25,22 +25,15 @@ pub fn dump(
             })
         });
     }
-    let buckets = selection.buckets(snapshot, context, "reading")?;
-    write_in_order(
-        out,
-        context,
-        &buckets,
-        || (),
-        |(), &(bucket, _), spool| {
-            printer.with_output(|output| {
-                selection.scan(snapshot, context, bucket, |record| {
-                    output.record(record, &mut spool.bytes)?;
-                    spool.drain()
-                })?;
-                output.end_bucket(&mut spool.bytes)
-            })
-        },
-    )
+    each_bucket(snapshot, context, selection, out, |bucket, spool| {
+        printer.with_output(|output| {
+            selection.scan(snapshot, context, bucket, |record| {
+                output.record(record, &mut spool.bytes)?;
+                spool.drain()
+            })?;
+            output.end_bucket(&mut spool.bytes)
+        })
+    })
 }
 
 /// Looks up every selected key, a bucket to a thread, and writes what `print` makes of them.
@@ -52,16 +45,21 @@ pub fn by_lookup(
     print: impl Fn(&Window<'_>, &mut Spool<'_, '_>) -> Result<()> + Sync,
 ) -> Result<()> {
     let alone = Context { threads: 1, memory: context.memory_per_thread() / 2, ..context.clone() };
+    each_bucket(snapshot, context, selection, out, |bucket, spool| {
+        selection.keys(snapshot, &alone, bucket, |keys| {
+            lookup(snapshot, keys, &alone, |window| print(window, spool))
+        })
+    })
+}
+
+/// Runs `print` on the selected buckets side by side, and writes their output in order.
+fn each_bucket(
+    snapshot: &Snapshot,
+    context: &Context,
+    selection: &Selection,
+    out: Out<'_>,
+    print: impl Fn(u32, &mut Spool<'_, '_>) -> Result<()> + Sync,
+) -> Result<()> {
     let buckets = selection.buckets(snapshot, context, "reading")?;
-    write_in_order(
-        out,
-        context,
-        &buckets,
-        || (),
-        |(), &(bucket, _), spool| {
-            selection.keys(snapshot, &alone, bucket, |keys| {
-                lookup(snapshot, keys, &alone, |window| print(window, spool))
-            })
-        },
-    )
+    write_in_order(out, context, &buckets, || (), |(), &(bucket, _), spool| print(bucket, spool))
 }
