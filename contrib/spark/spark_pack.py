@@ -9,6 +9,9 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
+import unzipped_pyspark  # noqa: F401
+
+# isort: split
 from py4j.protocol import Py4JJavaError
 from pyspark import SparkConf, SparkContext, SparkFiles, TaskContext
 
