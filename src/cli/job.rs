@@ -90,7 +90,8 @@ pub fn run(session: &Session, step: &Step) -> Result<Exit> {
             conclude(session, job::reduce(files, context, *job, *task, attempt.as_deref())?)
         }
         Step::Commit(JobArgument { job }) => {
-            return Ok(pack::conclude(session, &job::commit(files, context, *job)?, false));
+            let (report, took) = job::commit(files, context, *job)?;
+            return Ok(pack::conclude(session, &report, took, false));
         }
         Step::Status(JobArgument { job }) => {
             let status = job::status(files, context, *job)?;

@@ -1,5 +1,7 @@
 //! `blobpack pack`.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use indicatif::{HumanBytes, HumanCount};
 use serde_json::json;
@@ -23,12 +25,13 @@ pub struct Arguments {
 
 pub fn run(session: &Session, arguments: &Arguments) -> Result<Exit> {
     let work = if arguments.dry_run { dry_run } else { pack };
-    Ok(conclude(session, &work(&session.files, &session.context, &arguments.options)?, arguments.dry_run))
+    let report = work(&session.files, &session.context, &arguments.options)?;
+    Ok(conclude(session, &report, session.started.elapsed(), arguments.dry_run))
 }
 
-pub fn conclude(session: &Session, report: &Report, dry_run: bool) -> Exit {
+pub fn conclude(session: &Session, report: &Report, took: Duration, dry_run: bool) -> Exit {
     let Report { totals, bad_records, inputs, .. } = report;
-    let seconds = session.started.elapsed().as_secs_f64();
+    let seconds = took.as_secs_f64();
     let json = json!({
         "records": totals.records, "bad_records": bad_records, "value_bytes": totals.value_bytes,
         "inputs": inputs, "seconds": (seconds * 1000.0).round() / 1000.0,

@@ -82,6 +82,18 @@ fn a_job_gives_what_a_local_pack_gives() {
 }
 
 #[test]
+fn the_time_reported_is_that_of_the_whole_job() {
+    let sandbox = Sandbox::new();
+    sandbox.write_parts(0, 6, 100);
+    let job = Job::plan(&sandbox, "");
+    let planned = Instant::now();
+    job.run_tasks(&TASKS);
+    let of_tasks = planned.elapsed().as_secs_f64();
+    let [first, again] = [(); 2].map(|()| job.step("commit --json").exits(0).json()["seconds"].as_f64());
+    assert!(first >= Some(of_tasks) && first == again, "{of_tasks}, {first:?}, {again:?}");
+}
+
+#[test]
 fn of_twin_attempts_one_wins() {
     let sandbox = Sandbox::new();
     let all = sandbox.write_parts(0, 6, 2000);

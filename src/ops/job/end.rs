@@ -1,5 +1,7 @@
 //! `job commit` and `job abort`.
 
+use std::time::Duration;
+
 use foldhash::HashSet;
 
 use super::find_job;
@@ -24,7 +26,8 @@ const RESULTS_KEPT: usize = 32;
 /// How often a remote commit is tried against other writers.
 const TRIES: usize = 5;
 
-pub fn commit(files: &Files, context: &Context, job: Txn) -> Result<Report> {
+/// Returns the report, and how long the job has taken since its plan.
+pub fn commit(files: &Files, context: &Context, job: Txn) -> Result<(Report, Duration)> {
     let ended = end(files, context, job, |transaction| publish_winners(transaction, job))?;
     Announcer::new(&*context.progress).announce(&ended.remarks);
     let cause = ended.refusal.unwrap_or_else(|| "it was aborted".into());
@@ -112,7 +115,7 @@ fn publish_winners(transaction: &mut Transaction, job: Txn) -> Result<Ended> {
     }
     transaction.add_segments(segments.into_iter().flatten().collect())?;
     settle(transaction, outcomes, &plan.read, &report)?;
-    ended.report = Some(report);
+    ended.report = Some((report, plan.planned_at.elapsed().unwrap_or_default()));
     Ok(ended)
 }
 

@@ -1,6 +1,7 @@
 //! `job plan`: listing the inputs once, and cutting them into tasks.
 
 use std::ops::Range;
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +30,7 @@ pub(super) struct Plan {
     command: Hash128,
     /// The commit that opened the job.
     pub opened: Commit,
+    pub planned_at: SystemTime,
     pub read: ReadOptions,
     pub rules: Rules,
     pub first_number: u64,
@@ -111,6 +113,7 @@ pub fn plan(files: &Files, context: &Context, options: &PackOptions, tasks: Opti
         command,
         first_number: transaction.reserve_inputs(inputs.len() as u64),
         opened: transaction.next.clone(),
+        planned_at: SystemTime::now(),
         read: options.read.clone(),
         rules: options.rules.clone(),
         maps: cut(&inputs, tasks),

@@ -1,6 +1,7 @@
 //! `job status`: each task's winner and attempts.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -60,8 +61,8 @@ pub enum AttemptState {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Ended {
     pub status: JobStatus,
-    /// If it was committed.
-    pub report: Option<Report>,
+    /// If it was committed, with the time since its plan.
+    pub report: Option<(Report, Duration)>,
     /// If `commit` ended it with nothing committed, why.
     pub refusal: Option<String>,
     pub remarks: Vec<Remark>,
