@@ -122,14 +122,20 @@ impl Extent {
         self.offset.saturating_add(self.length)
     }
 
-    /// Adds this to `extents`, joined to the last if it carries on from there.
+    /// Grows by `next` if that carries on from here, and says whether it does.
+    pub fn take_in(&mut self, next: Self) -> bool {
+        let carries_on = self.run == next.run && self.end() == next.offset;
+        if carries_on {
+            self.length += next.length;
+            self.largest = self.largest.max(next.largest);
+        }
+        carries_on
+    }
+
+    /// Adds this to `extents`, as a part of the last if it can be.
     pub fn join(self, extents: &mut Vec<Self>) {
-        match extents.last_mut() {
-            Some(last) if last.run == self.run && last.end() == self.offset => {
-                last.length += self.length;
-                last.largest = last.largest.max(self.largest);
-            }
-            _ => extents.push(self),
+        if !extents.last_mut().is_some_and(|last| last.take_in(self)) {
+            extents.push(self);
         }
     }
 

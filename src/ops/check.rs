@@ -13,7 +13,7 @@ use crate::format::records::Records;
 use crate::parallel::{self, lock};
 use crate::route::Layout;
 use crate::storage::ALIGNMENT;
-use crate::store::{Census, Index, Meter, SealedFile, Snapshot, Watch, merge, survey};
+use crate::store::{Census, Index, Means, Meter, SealedFile, Snapshot, Watch, merge, survey};
 
 /// What one bucket holds, as far as it is sound.
 #[derive(Default)]
@@ -186,7 +186,7 @@ fn check_records(
     merge(
         snapshot.runs(bucket, segments)?,
         snapshot.layout(),
-        context.memory_per_thread() / 2,
+        Means::new(&snapshot.files, context, 2),
         &mut indexer,
         |place, stored| {
             let (record, key) = (&stored.record, stored.record.head.key);

@@ -7,7 +7,7 @@ use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::format::commit::Segment;
 use crate::record::Record;
-use crate::store::{Keys, Meter, Snapshot, merge};
+use crate::store::{Keys, Means, Meter, Snapshot, merge};
 
 /// One of several equal shares of the buckets.
 #[derive(Clone, Copy, Debug)]
@@ -98,7 +98,7 @@ impl Selection {
         merge(
             runs,
             snapshot.layout(),
-            context.memory_per_thread() / 4,
+            Means::new(&snapshot.files, context, 4),
             &mut Meter::new(&*context.progress),
             |_, stored| {
                 let record = &stored.record;

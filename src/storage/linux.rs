@@ -4,29 +4,11 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
-/// What `O_DIRECT` asks of an offset, a length and an address, on any common disk.
-pub const ALIGNMENT: usize = 4096;
-
-/// Smaller writes are better left to the page cache.
-pub const LEAST_DIRECT_WRITE: usize = 256 << 10;
-
-/// Writes with `O_DIRECT`, if the bytes are fit for it and the file system has it. Filling the page
-/// cache costs more than the write, and would push out what others are using.
+/// Turns `O_DIRECT` on or off. False if the file system does not have it.
 #[cfg(target_os = "linux")]
-pub fn write_past_the_cache(file: &File, offset: u64, bytes: &[u8]) -> io::Result<bool> {
+pub fn set_direct(file: &File, direct: bool) -> bool {
     use rustix::fs::{OFlags, fcntl_setfl};
-    use std::os::unix::fs::FileExt;
-
-    let aligned = (offset as usize | bytes.len() | bytes.as_ptr().addr()).is_multiple_of(ALIGNMENT);
-    if !aligned || bytes.len() < LEAST_DIRECT_WRITE || fcntl_setfl(file, OFlags::DIRECT).is_err() {
-        return Ok(false);
-    }
-    let written = file.write_all_at(bytes, offset);
-    fcntl_setfl(file, OFlags::empty())?;
-    match written {
-        Err(error) if error.kind() == io::ErrorKind::InvalidInput => Ok(false),
-        other => other.map(|()| true),
-    }
+    fcntl_setfl(file, if direct { OFlags::DIRECT } else { OFlags::empty() }).is_ok()
 }
 
 /// Lets the disk start on a file now, so that the sync at the end finds little left to do.
@@ -44,8 +26,8 @@ pub fn sync_file_system(folder: &Path) -> io::Result<bool> {
 }
 
 #[cfg(not(target_os = "linux"))]
-pub fn write_past_the_cache(_: &File, _: u64, _: &[u8]) -> io::Result<bool> {
-    Ok(false)
+pub fn set_direct(_: &File, _: bool) -> bool {
+    false
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -6,7 +6,8 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use super::{FileSystem, IfPresent, Listed, Lock, NewFile, ReadAt, Storage, aside, linux};
+use super::streamed::Streamed;
+use super::{FileSystem, IfPresent, Listed, Lock, NewFile, ReadAt, Storage, aside, direct, linux};
 use crate::context::most_threads;
 use crate::parallel;
 
@@ -119,12 +120,16 @@ impl Storage for Local {
         Ok(Box::new(File::open(self.path(name))?))
     }
 
+    fn read_once(&self, name: &str, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        direct::read(&File::open(self.path(name))?, offset, buffer)
+    }
+
     fn stream(&self, name: &str) -> io::Result<Box<dyn Read + Send>> {
         Ok(Box::new(File::open(self.path(name))?))
     }
 
     fn create(&self, name: &str) -> io::Result<Box<dyn NewFile>> {
-        Ok(Box::new(Streamed { file: self.writable(name, OpenOptions::new().truncate(true))?, waiting: 0 }))
+        Ok(Box::new(Streamed::new(self.writable(name, OpenOptions::new().truncate(true))?)))
     }
 
     fn sync(&self, names: &[String]) -> io::Result<()> {
@@ -189,12 +194,7 @@ impl FileSystem for Local {
     }
 
     fn write_at(&self, name: &str, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        let file = self.writable(name, &mut OpenOptions::new())?;
-        if !linux::write_past_the_cache(&file, offset, bytes)? {
-            file.write_all_at(bytes, offset)?;
-            linux::start_write_back(&file);
-        }
-        Ok(())
+        direct::write(&self.writable(name, &mut OpenOptions::new())?, offset, bytes)
     }
 
     fn truncate(&self, name: &str, length: u64) -> io::Result<()> {
@@ -241,32 +241,5 @@ impl FileSystem for Local {
 impl ReadAt for File {
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         self.read_exact_at(buffer, offset)
-    }
-}
-
-/// A new file whose bytes go to the disk while more are being made, so that its sync is short.
-struct Streamed {
-    file: File,
-    waiting: usize,
-}
-
-impl Write for Streamed {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.waiting >= 8 << 20 {
-            self.flush()?;
-        }
-        self.file.write(bytes).inspect(|written| self.waiting += written)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        linux::start_write_back(&self.file);
-        self.waiting = 0;
-        Ok(())
-    }
-}
-
-impl NewFile for Streamed {
-    fn finish(mut self: Box<Self>) -> io::Result<()> {
-        self.flush()
     }
 }

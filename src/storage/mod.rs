@@ -4,18 +4,20 @@
 //! and a read past the end is `ErrorKind::UnexpectedEof`. Callers take those two for damage, so a
 //! back end must never use them for a failure of the network.
 
+mod direct;
 #[cfg(test)]
 pub mod faulty;
 mod linux;
 mod local;
 mod remote;
+mod streamed;
 
 use std::ffi::OsStr;
 use std::io::{self, Read, Write};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-pub use linux::{ALIGNMENT, LEAST_DIRECT_WRITE};
+pub use direct::{ALIGNMENT, LEAST_DIRECT};
 pub use remote::{connect_remote, is_remote};
 
 use crate::error::{Error, Result};
@@ -52,6 +54,11 @@ pub trait Storage: Send + Sync {
 
     /// A file for range reads. A remote back end makes no request until the first read.
     fn open(&self, name: &str) -> io::Result<Box<dyn ReadAt>>;
+
+    /// A range read of bytes that nobody will ask for again, so that no cache need keep them.
+    fn read_once(&self, name: &str, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        self.open(name)?.read_at(offset, buffer)
+    }
 
     /// A file from start to end, for inputs.
     fn stream(&self, name: &str) -> io::Result<Box<dyn Read + Send>>;

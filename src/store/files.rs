@@ -215,6 +215,29 @@ impl SealedFile {
         Ok(OpenFile { file: self, reader })
     }
 
+    /// A part of a pass from start to end. Scratch files get only one.
+    pub fn read_in_passing(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        if !self.is_read_once() {
+            return self.open()?.read(offset, buffer);
+        }
+        self.files.0.read_once(&self.name, offset, buffer).map_err(self.files.read_failed(&self.name))
+    }
+
+    fn is_read_once(&self) -> bool {
+        self.temporary.is_none() && self.seal.is_scratch()
+    }
+
+    /// The least and the most that are worth taking in one read of such a pass.
+    pub fn read_sizes(&self) -> (usize, usize) {
+        if self.is_remote() {
+            (1 << 20, 8 << 20)
+        } else if self.is_read_once() {
+            (16 << 10, 512 << 10)
+        } else {
+            (16 << 10, 128 << 10)
+        }
+    }
+
     pub fn read_header(&self) -> Result<[u8; HEADER]> {
         let mut header = [0; HEADER];
         self.open()?.read(0, &mut header)?;

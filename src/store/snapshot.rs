@@ -5,8 +5,8 @@ use std::sync::{Arc, OnceLock};
 
 use super::files::{Files, SealedFile};
 use super::head;
+use super::read::cursor::Run;
 use super::read::index_reader::Index;
-use super::read::merge::Run;
 use crate::error::{Error, Result};
 use crate::format::commit::{Commit, List, Segment};
 use crate::format::names;

@@ -189,3 +189,33 @@ fn control_characters_in_messages_are_escaped() {
         assert!(!ran.stderr.contains('\x1b'), "{arguments:?}");
     }
 }
+
+#[test]
+fn large_values_that_do_not_compress_keep_their_order_and_a_bad_input_stays_out() {
+    let (sandbox, rng) = (Sandbox::new(), &mut fastrand::Rng::with_seed(0));
+    let mut values: [Vec<u8>; 3] = Default::default();
+    for part in 0..4 {
+        let mut text = Vec::new();
+        for key in (0..3).cycle().take(300) {
+            let mut value = vec![0; rng.usize(20_000..40_000)];
+            rng.fill(&mut value);
+            text.extend([format!("+1,{}:{key}->", value.len()).as_bytes(), &value, b"\n"].concat());
+            values[key].extend(if part == 2 { Vec::new() } else { value });
+        }
+        text.extend(if part == 2 { &b"+1,9:0->cut"[..] } else { b"\n" });
+        sandbox.write(format!("in/{part}"), text);
+    }
+    let pack = "pack in --from cdb --buckets 2 --reducers 1";
+    let job = format!(
+        "job=$(blobpack job {}); blobpack -j1 --memory 8M job map $job 0; blobpack job reduce $job 0
+         blobpack job commit $job",
+        pack.replace("pack", "plan")
+    );
+    for script in
+        [format!("blobpack -j1 --memory 8M {pack}"), format!("blobpack -j2 --memory 16M {pack}"), job]
+    {
+        sandbox.shell(&format!("rm -rf blobpack.store; {script}")).exits(3).says("in/2");
+        assert!(sandbox.run("get 0 1 2").exits(0).stdout == values.concat(), "{script}");
+        sandbox.run("verify").exits(0);
+    }
+}

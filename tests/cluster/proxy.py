@@ -40,10 +40,6 @@ class Proxy:
         hang_up(self.listener)
         self.listener.close()
 
-    def most_at_once(self):
-        spans = [(each.began, each.ended) for each in self.exchanges if each.answered]
-        return max(sum(began <= moment < ended for began, ended in spans) for moment, _ in spans)
-
     def accept(self):
         with contextlib.suppress(OSError):
             while True:
@@ -88,6 +84,11 @@ class Proxy:
                     self.cuts += 1
                     break
         hang_up(client, server)
+
+
+def most_at_once(exchanges):
+    spans = [(each.began, each.ended) for each in exchanges if each.answered]
+    return max(sum(began <= moment < ended for began, ended in spans) for moment, _ in spans)
 
 
 def hang_up(*connections):

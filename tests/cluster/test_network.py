@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from proxy import most_at_once
 from support import blobpack, dump, ledger, records, report, sound_inputs, upload, write_folder
 
 SLOW_DOWN = b"HTTP/1.1 503 Slow Down\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
@@ -45,7 +46,30 @@ def test_get_reads_a_few_small_ranges_and_a_batch_overlaps_them(service, many_ke
     assert through_proxy(service, "get", "-j", "1", *keys).stdout.decode().split() == [
         values[key] for key in keys
     ]
-    assert service.data.most_at_once() >= 4
+    assert most_at_once(service.data.exchanges) >= 4
+
+
+@pytest.mark.parametrize("size", [100, 30_000], ids=["one read a run", "several reads a run"])
+def test_a_reduce_reads_its_runs_side_by_side(service, tmp_path, size):
+    files = {f"{part}.tsv": records(f"run-{part}", 150, size=size) for part in range(6)}
+    inputs = write_folder(tmp_path / "inputs", files)
+    options = [inputs, "--buckets", "2", "--reducers", "1"]
+    blobpack(tmp_path / "store", "pack", *options)
+    store = service.url("store")
+    job = report(store, "job", "plan", *options, "--tasks", "6")["job"]
+    for task in range(6):
+        blobpack(store, "job", "map", job, str(task))
+
+    # The receipts are read side by side anyway, so only the shuffle files count.
+    service.data.meddle = lambda exchange: time.sleep(0.1)
+    through_proxy(service, "job", "reduce", job, "0", "--memory", "16M")
+    shuffles = [exchange for exchange in reads(service) if exchange.answered > 10_000]
+    assert len(shuffles) >= (6 if size == 100 else 18)
+    assert most_at_once(shuffles[:6]) >= 4
+    assert most_at_once(shuffles[6:12] or shuffles) >= 3
+
+    blobpack(store, "job", "commit", job)
+    assert dump(store) == dump(tmp_path / "store")
 
 
 def break_every(proxy, period, faults):

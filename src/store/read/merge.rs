@@ -3,110 +3,56 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::io::Write;
-use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use super::scanner::Scanner;
-use crate::context::Progress;
+use super::cursor::{Cursor, Run, Shared};
+use super::watch::Watch;
+use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::format::Malformed;
 use crate::format::block::RunId;
 use crate::format::codec::Decompressor;
-use crate::format::index::{BlockRef, Extent};
+use crate::format::index::Extent;
 use crate::format::names::Txn;
-use crate::format::records::{self, Stored};
+use crate::format::records::Stored;
 use crate::format::seal::Seal;
+use crate::parallel::{self, lock};
 use crate::route::{Layout, Place};
-use crate::store::files::SealedFile;
+use crate::store::files::Files;
 use crate::store::write::run_writer::{Blocking, Piece, RunWriter};
 
-const LEAST_READ: usize = 16 << 10;
-const LEAST_REMOTE_READ: usize = 1 << 20;
-
-pub struct Run {
-    file: Arc<SealedFile>,
-    extents: Vec<Extent>,
+/// What one merge may use.
+#[derive(Clone, Copy)]
+pub struct Means {
+    memory: usize,
+    /// How many reads may be under way.
+    requests: usize,
 }
 
-impl Run {
-    /// The runs that a file's extents, in order, make up.
-    pub fn all_of(file: &Arc<SealedFile>, extents: &[Extent]) -> Vec<Self> {
-        let runs = extents.chunk_by(|one, next| one.run == next.run);
-        runs.map(|extents| Self { file: file.clone(), extents: extents.to_vec() }).collect()
-    }
-
-    pub fn id(&self) -> RunId {
-        self.extents[0].run
-    }
-
-    pub fn bytes(&self) -> u64 {
-        self.extents.iter().map(|extent| extent.length).sum()
-    }
-
-    fn least_read(&self) -> usize {
-        if self.file.is_remote() { LEAST_REMOTE_READ } else { LEAST_READ }
-    }
-
-    /// The least memory in which it can be read.
-    fn cost(&self) -> usize {
-        let block = self.extents.iter().map(|extent| extent.largest as usize).max().unwrap_or(0);
-        size_of::<Cursor>() + block + self.least_read().max(block).min(self.bytes() as usize)
+impl Means {
+    /// For a merge on each of the context's threads, with one in so many `parts` of its memory.
+    pub fn new(files: &Files, context: &Context, parts: usize) -> Self {
+        let requests = files.request_threads(context) / context.threads;
+        Self { memory: context.memory_per_thread() / parts, requests }
     }
 }
 
-/// Sees each block of a merge's runs once, as it is read.
-pub trait Watch {
-    fn block(&mut self, block: BlockRef, records: &[u8]);
-}
-
-impl Watch for () {
-    fn block(&mut self, _: BlockRef, _: &[u8]) {}
-}
-
-/// Reports the blocks' bytes as progress, a megabyte at a time.
-pub struct Meter<'a> {
-    progress: &'a dyn Progress,
-    unreported: u64,
-}
-
-impl<'a> Meter<'a> {
-    pub fn new(progress: &'a dyn Progress) -> Self {
-        Self { progress, unreported: 0 }
-    }
-}
-
-impl Watch for Meter<'_> {
-    fn block(&mut self, block: BlockRef, _: &[u8]) {
-        self.unreported += block.length() as u64;
-        if self.unreported >= 1 << 20 {
-            self.progress.advance(std::mem::take(&mut self.unreported));
-        }
-    }
-}
-
-impl Drop for Meter<'_> {
-    fn drop(&mut self) {
-        self.progress.advance(self.unreported);
-    }
-}
-
-/// Visits the records of `runs`, which are in input order. If they are too many for `memory`, groups
+/// Visits the records of `runs`, which are in input order. If they are too many for its memory, groups
 /// of them are first merged into a temporary file.
 pub fn merge(
     mut runs: Vec<Run>,
     layout: Layout,
-    memory: usize,
+    means: Means,
     watch: &mut dyn Watch,
     visit: impl FnMut(Place, &Stored<'_>) -> Result<()>,
 ) -> Result<()> {
     let mut watch = Some(watch);
-    while runs.len() > 2 && runs.iter().map(Run::cost).sum::<usize>() > memory {
-        runs = merge_groups(runs, layout, memory, watch.take().unwrap_or(&mut ()))?;
+    while runs.len() > 2 && runs.iter().map(Run::cost).sum::<usize>() > means.memory {
+        runs = merge_groups(runs, layout, means, watch.take().unwrap_or(&mut ()))?;
     }
-    merge_at_once(runs, layout, memory, watch.unwrap_or(&mut ()), visit)
+    merge_at_once(runs, layout, means, watch.unwrap_or(&mut ()), visit)
 }
 
-fn merge_groups(runs: Vec<Run>, layout: Layout, memory: usize, watch: &mut dyn Watch) -> Result<Vec<Run>> {
+fn merge_groups(runs: Vec<Run>, layout: Layout, means: Means, watch: &mut dyn Watch) -> Result<Vec<Run>> {
     let failed = |cause| {
         Error::io("use a temporary file in", std::env::temp_dir().as_os_str().as_encoded_bytes(), cause)
     };
@@ -125,14 +71,14 @@ fn merge_groups(runs: Vec<Run>, layout: Layout, memory: usize, watch: &mut dyn W
         let (mut count, mut cost) = (0, 0);
         let mut fits = |run: &Run| {
             (count, cost) = (count + 1, cost + run.cost());
-            count <= 2 || cost <= memory
+            count <= 2 || cost <= means.memory
         };
         let group: Vec<Run> = std::iter::from_fn(|| runs.next_if(&mut fits)).collect();
         if group.is_empty() {
             break;
         }
         writer.start(RunId { sequence, ..RunId::default() });
-        merge_at_once(group, layout, memory, watch, |place, stored| {
+        merge_at_once(group, layout, means, watch, |place, stored| {
             writer.push(place.fingerprint, stored);
             if writer.is_full() { write(&mut writer) } else { Ok(()) }
         })?;
@@ -144,13 +90,17 @@ fn merge_groups(runs: Vec<Run>, layout: Layout, memory: usize, watch: &mut dyn W
 fn merge_at_once(
     runs: Vec<Run>,
     layout: Layout,
-    memory: usize,
+    means: Means,
     watch: &mut dyn Watch,
     mut visit: impl FnMut(Place, &Stored<'_>) -> Result<()>,
 ) -> Result<()> {
-    let spare = memory.saturating_sub(runs.iter().map(Run::cost).sum()) / runs.len().max(1);
+    let spare = means.memory.saturating_sub(runs.iter().map(Run::cost).sum()) / runs.len().max(1);
     let mut shared = Shared { layout, decompressor: Decompressor::default(), watch };
     let mut cursors: Vec<Cursor> = runs.into_iter().map(|run| Cursor::new(run, spare)).collect();
+    let reads_ahead = means.requests > 1;
+    if reads_ahead {
+        top_up(&mut cursors, means.requests)?;
+    }
     let mut heap = BinaryHeap::new();
     for (number, cursor) in cursors.iter_mut().enumerate() {
         cursor.read_key(&mut shared)?;
@@ -166,10 +116,12 @@ fn merge_at_once(
         while let Some(least) = tied.iter().map(|&number| cursors[number].key()).min() {
             least.clone_into(&mut key);
             for &number in &tied {
-                let cursor = &mut cursors[number];
-                while cursor.place == Some(place) && cursor.key() == key {
-                    cursor.visit_key(|stored| visit(place, stored))?;
-                    cursor.read_key(&mut shared)?;
+                while cursors[number].place == Some(place) && cursors[number].key() == key {
+                    cursors[number].visit_key(|stored| visit(place, stored))?;
+                    if reads_ahead && cursors[number].may_have_to_wait() {
+                        top_up(&mut cursors, means.requests)?;
+                    }
+                    cursors[number].read_key(&mut shared)?;
                 }
             }
             tied.retain(|&number| {
@@ -182,78 +134,11 @@ fn merge_at_once(
     Ok(())
 }
 
-struct Shared<'a> {
-    layout: Layout,
-    decompressor: Decompressor,
-    watch: &'a mut dyn Watch,
-}
-
-/// A position in a run, just after a key.
-struct Cursor {
-    scanner: Scanner,
-    extents: std::vec::IntoIter<Extent>,
-    block_offset: u64,
-    key: Range<usize>,
-    at: usize,
-    /// That of the key; `None` at the end.
-    place: Option<Place>,
-}
-
-impl Cursor {
-    fn new(run: Run, spare_memory: usize) -> Self {
-        let read_size = (run.least_read() + spare_memory).min(8 * run.least_read());
-        let scanner = Scanner::new(run.file, 0..0, read_size);
-        Self { scanner, extents: run.extents.into_iter(), block_offset: 0, key: 0..0, at: 0, place: None }
-    }
-
-    #[inline]
-    fn key(&self) -> &[u8] {
-        &self.scanner.records()[self.key.clone()]
-    }
-
-    fn damaged(&self, fault: Malformed) -> Error {
-        self.scanner.file.damaged_at(self.block_offset)(fault)
-    }
-
-    #[inline]
-    fn read_key(&mut self, shared: &mut Shared<'_>) -> Result<()> {
-        if self.at == self.scanner.records().len() && !self.next_block(shared)? {
-            self.place = None;
-            return Ok(());
-        }
-        let block = self.scanner.records();
-        let mut rest = &block[self.at..];
-        let key = records::take_key(&mut rest).map_err(|fault| self.damaged(fault))?;
-        self.at = block.len() - rest.len();
-        self.key = self.at - key.len()..self.at;
-        self.place = Some(shared.layout.place(key));
-        Ok(())
-    }
-
-    fn next_block(&mut self, shared: &mut Shared<'_>) -> Result<bool> {
-        while self.scanner.rest.is_empty() {
-            let Some(extent) = self.extents.next() else { return Ok(false) };
-            self.scanner.rest = extent.offset..extent.end();
-        }
-        (self.block_offset, self.at) = (self.scanner.rest.start, 0);
-        let header = self.scanner.next(&mut shared.decompressor)?.map_err(|fault| self.damaged(fault))?;
-        shared.watch.block(BlockRef::new(self.block_offset, header.length), self.scanner.records());
-        Ok(true)
-    }
-
-    /// Visits the records of this block that share the key.
-    #[inline]
-    fn visit_key(&mut self, mut visit: impl FnMut(&Stored<'_>) -> Result<()>) -> Result<()> {
-        let block = self.scanner.records();
-        let (key, mut rest) = (&block[self.key.clone()], &block[self.at..]);
-        loop {
-            visit(&records::take_body(key, &mut rest).map_err(|fault| self.damaged(fault))?)?;
-            match rest {
-                [0, more @ ..] => rest = more,
-                _ => break,
-            }
-        }
-        self.at = block.len() - rest.len();
-        Ok(())
-    }
+/// Where reads are slow, reads ahead at once for all cursors that are running low. Keys are spread
+/// evenly, so when one has to wait, most of the others soon would.
+fn top_up(cursors: &mut [Cursor], requests: usize) -> Result<()> {
+    let low: Vec<&mut Cursor> = cursors.iter_mut().filter(|cursor| cursor.is_low()).collect();
+    let (threads, low) = (requests.min(low.len()), Mutex::new(low.into_iter()));
+    let work = || std::iter::from_fn(|| lock(&low).next()).try_for_each(Cursor::top_up);
+    parallel::on_threads(threads, work).into_iter().collect()
 }

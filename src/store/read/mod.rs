@@ -1,6 +1,7 @@
 //! Reading records: by key through `lookup`, `gather` and `window`, or whole through `merge`.
 
 pub mod block_reader;
+pub mod cursor;
 pub mod gather;
 pub mod index_reader;
 pub mod lookup;
@@ -8,4 +9,5 @@ pub mod merge;
 pub mod pages;
 pub mod scanner;
 pub mod survey;
+pub mod watch;
 pub mod window;

@@ -13,7 +13,7 @@ pub struct Scanner {
     pub file: Arc<SealedFile>,
     /// What is left to scan.
     pub rest: Range<u64>,
-    read_size: usize,
+    pub read_size: usize,
     buffer: Vec<u8>,
     /// The part of the file that is in the buffer.
     buffered: Range<u64>,
@@ -62,13 +62,31 @@ impl Scanner {
         let Range { start, end } = self.rest;
         let end = end.min(start + length as u64);
         if start < self.buffered.start || end > self.buffered.end {
-            self.refill(end)?;
+            self.refill(start, end)?;
         }
         Ok(&self.buffer[(start - self.buffered.start) as usize..][..(end - start) as usize])
     }
 
-    fn refill(&mut self, at_least_to: u64) -> Result<()> {
-        let start = self.rest.start;
+    /// Whether a read will be needed within the next `length` bytes.
+    pub fn runs_out_within(&self, length: usize) -> bool {
+        let end = self.rest.end.min(self.rest.start + length as u64);
+        !self.rest.is_empty() && (self.rest.start < self.buffered.start || end > self.buffered.end)
+    }
+
+    /// Reads ahead of need. The records of the last block stay as they are.
+    pub fn top_up(&mut self) -> Result<()> {
+        let start = self.block.map_or(self.rest.start, |(_, at)| self.buffered.start + at as u64);
+        self.refill(start, self.rest.start)?;
+        self.block = self.block.map(|(header, _)| (header, 0));
+        Ok(())
+    }
+
+    /// Moves on to another part of the file.
+    pub fn jump_to(&mut self, rest: Range<u64>) {
+        (self.rest, self.block) = (rest, None);
+    }
+
+    fn refill(&mut self, start: u64, at_least_to: u64) -> Result<()> {
         let mut kept = 0;
         if self.buffered.contains(&start) {
             let (from, to) = (start - self.buffered.start, self.buffered.end - self.buffered.start);
@@ -77,9 +95,8 @@ impl Scanner {
         }
         let end = (start + self.read_size as u64).min(self.rest.end).max(at_least_to);
         self.buffered = 0..0;
-        self.file
-            .open()?
-            .read(start + kept as u64, &mut room(&mut self.buffer, (end - start) as usize)[kept..])?;
+        let unread = &mut room(&mut self.buffer, (end - start) as usize)[kept..];
+        self.file.read_in_passing(start + kept as u64, unread)?;
         self.buffered = start..end;
         Ok(())
     }

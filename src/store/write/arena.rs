@@ -20,6 +20,7 @@ use crate::store::memory::{pages, prefetch};
 type Slot = [u32; 3];
 const SLOT: usize = size_of::<Slot>();
 const WORD: usize = size_of::<u64>();
+const LEAST_SIZE: usize = 2 * LARGEST_RECORD;
 
 /// A record's fingerprint and offset in one number, so that sorting them sorts by hash, then arrival.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, bytemuck::Pod, bytemuck::Zeroable)]
@@ -49,12 +50,19 @@ pub struct Arena {
     /// Once grouped, where each bucket's words start, and where the last one's end.
     starts: Vec<u32>,
     mean_length: usize,
+    is_half: bool,
 }
 
 impl Arena {
     pub fn new(size: usize) -> Result<Self> {
-        let size = size.clamp(2 * LARGEST_RECORD, u32::MAX as usize) / WORD * WORD;
-        Ok(Self { memory: pages(size)?, level: Level::default(), starts: Vec::new(), mean_length: 0 })
+        let size = size.clamp(LEAST_SIZE, u32::MAX as usize) / WORD * WORD;
+        Ok(Self {
+            memory: pages(size)?,
+            level: Level::default(),
+            starts: Vec::new(),
+            mean_length: 0,
+            is_half: false,
+        })
     }
 
     pub fn level(&self) -> Level {
@@ -67,6 +75,21 @@ impl Arena {
 
     pub fn emptied(self) -> Self {
         Self { level: Level::default(), ..self }
+    }
+
+    /// Of its records, once they are grouped.
+    pub fn mean_length(&self) -> usize {
+        self.mean_length
+    }
+
+    pub fn can_halve(&self, least_size: usize) -> bool {
+        !self.is_half && self.memory.len() / 2 >= least_size.max(LEAST_SIZE)
+    }
+
+    /// Two empty arenas in its place.
+    pub fn halves(self) -> Result<[Self; 2]> {
+        let half = || Self::new(self.memory.len() / 2).map(|arena| Self { is_half: true, ..arena });
+        Ok([half()?, half()?])
     }
 
     /// Forgets the records that came after `level`.

@@ -3,6 +3,9 @@
 //! A thread fills an arena and posts it. Each bucket of a posted arena can be sorted, compressed
 //! and written by any thread, and one that has no arena to fill or nothing left to read does that.
 //! So one huge input keeps all cores busy, and all end at about the same moment.
+//!
+//! An arena of large values that do not compress is *light*: writing it is mostly waiting for the
+//! disk. Such arenas are halved, and a *scribe* thread writes one half while the other fills.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -16,9 +19,14 @@ use crate::error::{Error, Result};
 use crate::format::block::RunId;
 use crate::parallel::{self, lock, wait};
 use crate::route::Layout;
+use crate::storage::LEAST_DIRECT;
 
 /// How many records ahead of the one being copied are fetched from memory.
 const LOOK_AHEAD: usize = 16;
+
+/// Records of this size fill a block each, so longer runs would gain nothing.
+const LARGE_RECORD: usize = 4 << 10;
+const READERS_PER_SCRIBE: usize = 4;
 
 /// Runs `read` on each of `threads` threads, and writes all that they feed to `destination`.
 /// The arenas take `memory` between them.
@@ -31,11 +39,11 @@ pub fn load(
     let free = (0..threads).map(|_| Arena::new(memory / threads)).collect::<Result<_>>()?;
     let pool = Pool {
         destination,
-        state: Mutex::new(State { free, ..State::default() }),
+        state: Mutex::new(State { free, readers_wanted: threads, ..State::default() }),
         changed: Condvar::new(),
         stopped: AtomicBool::new(false),
     };
-    parallel::on_threads(threads, || {
+    parallel::on_threads(threads + threads.div_ceil(READERS_PER_SCRIBE), || {
         let _guard = StopOnPanic(&pool);
         if let Err(error) = pool.work(&read) {
             pool.stop(error);
@@ -56,6 +64,10 @@ struct State {
     free: Vec<Arena>,
     posted: VecDeque<Posted>,
     readers: usize,
+    /// The threads that start after these are scribes.
+    readers_wanted: usize,
+    /// Whether the last part that was written was of a light arena.
+    is_light: bool,
     failure: Option<Error>,
 }
 
@@ -70,19 +82,30 @@ struct Posted {
 pub(super) struct Hands {
     writer: RunWriter,
     sorter: Sorter,
+    is_scribe: bool,
 }
 
 impl Pool<'_> {
     fn work(&self, read: impl Fn(&mut Feed<'_>) -> Result<()>) -> Result<()> {
-        let mut hands =
-            Hands { writer: RunWriter::new(self.destination.blocking())?, sorter: Sorter::default() };
-        lock(&self.state).readers += 1;
-        let mut feed = Feed::new(self, &mut hands);
-        read(&mut feed)?;
-        feed.flush()?;
-        lock(&self.state).readers -= 1;
-        self.changed.notify_all();
+        let writer = RunWriter::new(self.destination.blocking())?;
+        let mut hands = Hands { writer, sorter: Sorter::default(), is_scribe: !self.become_reader() };
+        if !hands.is_scribe {
+            let mut feed = Feed::new(self, &mut hands);
+            read(&mut feed)?;
+            feed.flush()?;
+            lock(&self.state).readers -= 1;
+            self.changed.notify_all();
+        }
         self.help_until(&mut hands, |state| (state.readers == 0 && state.posted.is_empty()).then_some(()))
+    }
+
+    fn become_reader(&self) -> bool {
+        let mut state = lock(&self.state);
+        let is_wanted = state.readers_wanted > 0;
+        if is_wanted {
+            (state.readers_wanted, state.readers) = (state.readers_wanted - 1, state.readers + 1);
+        }
+        is_wanted
     }
 
     /// Keeps the first failure; the others follow from it.
@@ -136,7 +159,10 @@ impl Pool<'_> {
             if let Some(result) = done(&mut state) {
                 return Ok(result);
             }
-            let Some(posted) = state.posted.iter_mut().find(|posted| posted.claimed < partitions) else {
+            let may_write = state.is_light || !hands.is_scribe;
+            let Some(posted) =
+                state.posted.iter_mut().find(|posted| may_write && posted.claimed < partitions)
+            else {
                 state = wait(&self.changed, state);
                 continue;
             };
@@ -144,26 +170,33 @@ impl Pool<'_> {
             posted.claimed += 1;
             drop(state);
             self.write_partition(hands, &arena, run, partition)?;
+            let is_light = hands.writer.has_given_up_compressing() && arena.mean_length() >= LARGE_RECORD;
             drop(arena);
-            state = self.count_written(run);
+            state = self.count_written(run, is_light)?;
         }
     }
 
     /// Frees an arena once its last partition is written.
-    fn count_written(&self, run: RunId) -> MutexGuard<'_, State> {
-        let mut state = lock(&self.state);
-        let Some(at) = state.posted.iter().position(|posted| posted.run == run) else { return state };
+    fn count_written(&self, run: RunId, is_light: bool) -> Result<MutexGuard<'_, State>> {
+        let (mut state, partitions) = (lock(&self.state), self.destination.partitions());
+        state.is_light = is_light;
+        let Some(at) = state.posted.iter().position(|posted| posted.run == run) else { return Ok(state) };
         state.posted[at].written += 1;
-        if state.posted[at].written == self.destination.partitions() {
-            let arena = state.posted.remove(at).and_then(|posted| Arc::into_inner(posted.arena));
-            state.free.extend(arena.map(Arena::emptied));
+        if state.posted[at].written == partitions {
+            match state.posted.remove(at).and_then(|posted| Arc::into_inner(posted.arena)) {
+                // A half must still give each partition enough for a direct write.
+                Some(arena) if is_light && arena.can_halve(2 * LEAST_DIRECT * partitions as usize) => {
+                    state.free.extend(arena.halves()?)
+                }
+                arena => state.free.extend(arena.map(Arena::emptied)),
+            }
             self.changed.notify_all();
         }
-        state
+        Ok(state)
     }
 
     fn write_partition(&self, hands: &mut Hands, arena: &Arena, run: RunId, partition: u32) -> Result<()> {
-        let Hands { writer, sorter } = hands;
+        let Hands { writer, sorter, .. } = hands;
         writer.start(run);
         for bucket in (partition..self.layout().buckets).step_by(self.destination.partitions() as usize) {
             let words = arena.sorted(bucket, sorter);

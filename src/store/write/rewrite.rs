@@ -14,7 +14,9 @@ use crate::format::names::Txn;
 use crate::format::seal::{FileKind, HEADER, Seal};
 use crate::record::Record;
 use crate::store::files::{Files, Writing};
-use crate::store::read::merge::{Meter, Run, merge};
+use crate::store::read::cursor::Run;
+use crate::store::read::merge::{Means, merge};
+use crate::store::read::watch::Meter;
 
 pub struct Rewriter {
     files: Files,
@@ -23,7 +25,7 @@ pub struct Rewriter {
     /// Names the new files, so one rewriter may write each bucket only once.
     txn: Txn,
     /// For each call of `rewrite`.
-    memory: usize,
+    means: Means,
     progress: Arc<dyn Progress>,
 }
 
@@ -35,7 +37,7 @@ impl Rewriter {
             shape: commit.shape,
             compression: commit.compression,
             txn,
-            memory: context.memory_per_thread() / 2,
+            means: Means::new(files, context, 2),
             progress: context.progress.clone(),
         }
     }
@@ -51,7 +53,7 @@ impl Rewriter {
         writer.start(RunId { commit: self.txn.commit, ..RunId::default() });
         let mut open: Option<NewSegment> = None;
         let mut written = Vec::new();
-        merge(runs, self.shape.layout, self.memory, &mut Meter::new(&*self.progress), |place, stored| {
+        merge(runs, self.shape.layout, self.means, &mut Meter::new(&*self.progress), |place, stored| {
             if !keep(&stored.record) {
                 return Ok(());
             }

@@ -107,6 +107,10 @@ impl RunWriter {
         self.length == 0 && self.block.is_empty()
     }
 
+    pub fn has_given_up_compressing(&self) -> bool {
+        self.compressor.has_given_up()
+    }
+
     /// No more may be pushed until the piece has been taken.
     #[inline]
     pub fn is_full(&self) -> bool {

@@ -11,7 +11,7 @@ use crate::format::names::Txn;
 use crate::format::seal::Seal;
 use crate::parallel::lock;
 use crate::store::files::{Files, Writing};
-use crate::store::read::merge::Run;
+use crate::store::read::cursor::Run;
 
 /// A shuffle file and its index.
 #[derive(Clone, Serialize, Deserialize)]
@@ -96,7 +96,10 @@ impl Shuffler {
                 }
             };
             writer.take(&Seal::scratch(shuffle.txn), file.length, |piece| {
-                shuffle.extents.push((reducer, piece.extent));
+                let last = shuffle.extents.last_mut().filter(|(owner, _)| *owner == reducer);
+                if !last.is_some_and(|(_, last)| last.take_in(piece.extent)) {
+                    shuffle.extents.push((reducer, piece.extent));
+                }
                 file.write(piece.bytes)
             })
         })
