@@ -20,6 +20,8 @@ pub const LARGEST_HEADER: usize = FIXED + 3 * 5;
 pub const LARGEST_BLOCK: usize = LARGEST_HEADER + LARGEST_RECORD;
 
 const NO_BLOCK: Malformed = Malformed("a block's header is not valid");
+/// A copy of the store that has gone its own way may have another sound block at the same offset.
+pub const FOREIGN_BLOCK: Malformed = Malformed("a block is not the one that was indexed");
 
 /// Runs that are sorted by this are in input order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -89,16 +91,6 @@ impl Header {
         let mut number = || varint::take(&mut rest).and_then(|number| number.try_into().ok()).ok_or(NO_BLOCK);
         let run = RunId { commit: number()?, task: number()?, sequence: number()? };
         Ok(Self { codec, run, length: bytes.len() - rest.len() + stored, stored, plain })
-    }
-
-    /// A copy of the store that has gone its own way may have another sound block at the same offset.
-    #[inline]
-    pub fn of_length(self, length: usize) -> Result<Self, Malformed> {
-        if self.length == length {
-            Ok(self)
-        } else {
-            Err(Malformed("a block is not the one that was indexed"))
-        }
     }
 
     /// The records of an opened block, given the same `bytes` and `plain` as [`open`].

@@ -153,9 +153,17 @@ fn sound_runs(base: &Snapshot, bucket: u32, segments: &[Segment], misplaced: &By
         let own = base.data(bucket, segment);
         let elsewhere =
             misplaced.get(own.seal.header()).map(|name| base.files.sealed((name.clone(), own.seal)));
+        // A copy of the store may have appended other runs to its copy of the file.
+        let indexed = damage(base.index(bucket, segment).extents())?.ok();
+        let is_own = |run: &Run| {
+            indexed
+                .as_ref()
+                .is_none_or(|all| all.binary_search_by_key(&run.id(), |extent| extent.run).is_ok())
+        };
         let mut best: Vec<Run> = Vec::new();
         for file in [own].into_iter().chain(elsewhere).map(Arc::<SealedFile>::new) {
-            let found = Run::all_of(&file, &survey(&file, segment.start..segment.end, |_| ())?);
+            let mut found = Run::all_of(&file, &survey(&file, segment.start..segment.end, |_| ())?);
+            found.retain(is_own);
             best = std::cmp::max_by_key(found, best, |runs| runs.iter().map(Run::bytes).sum::<u64>());
         }
         runs.extend(best);

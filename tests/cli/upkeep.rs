@@ -173,3 +173,25 @@ fn with_no_commit_left_repair_recovers_into_a_new_store() {
     sandbox.store_holds("new", &lines(0..900));
     assert!(sandbox.image() == before);
 }
+
+#[test]
+fn a_data_file_from_a_copy_that_has_gone_its_own_way_is_damage() {
+    let sandbox = Sandbox::new();
+    sandbox.write("first.tsv", "a\t1\n");
+    sandbox.write("ours.tsv", "b\tours\n");
+    sandbox.write("theirs.tsv", "b\tcopy\n");
+    let diverge = "blobpack pack first.tsv --buckets 1; cp -R blobpack.store copy
+        blobpack pack ours.tsv; blobpack -s copy pack theirs.tsv
+        cp copy/reducer-000/*.data blobpack.store/reducer-000";
+    sandbox.shell(diverge).exits(0);
+
+    sandbox.run("get a").exits(0).prints("1\n");
+    for command in ["get b", "dump", "compact"] {
+        assert!(!sandbox.run(command).exits(2).says(".data").text().contains("copy"));
+    }
+    sandbox.run("verify").exits(1);
+    sandbox.run("repair").exits(3);
+    sandbox.holds("a\t1\n");
+    sandbox.run("pack first.tsv ours.tsv").exits(0);
+    sandbox.holds("a\t1\nb\tours\n");
+}

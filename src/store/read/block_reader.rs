@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use super::data_file::DataFile;
 use crate::error::Result;
-use crate::format::block;
+use crate::format::block::{self, FOREIGN_BLOCK, Header};
 use crate::format::codec::{Codec, Decompressor, room};
 use crate::format::index::BlockRef;
 use crate::store::files::{OpenFile, SealedFile};
@@ -36,10 +37,11 @@ impl<'a> BlockReader<'a> {
     /// The records of `block`. Of the blocks that come `next`, those that lie close are read along with it.
     pub fn read(
         &mut self,
-        file: &'a SealedFile,
+        data: &'a DataFile,
         block: BlockRef,
         next: impl Iterator<Item = BlockRef>,
     ) -> Result<(&[u8], Codec)> {
+        let file = &data.file;
         let open = match &mut self.file {
             Some(open) if std::ptr::eq(open.file, file) => open,
             other => {
@@ -56,7 +58,8 @@ impl<'a> BlockReader<'a> {
         }
         let bytes = &self.buffer[(block.offset() - self.buffered.start) as usize..][..block.length()];
         let opened = block::open(bytes, &file.seal, block.offset(), &mut self.decompressor, &mut self.plain);
-        let opened = opened.and_then(|header| header.of_length(block.length()));
+        let is_indexed = |header: &Header| header.length == block.length() && data.has_run(header.run);
+        let opened = opened.and_then(|header| Some(header).filter(is_indexed).ok_or(FOREIGN_BLOCK));
         let header = opened.map_err(file.damaged_at(block.offset()))?;
         Ok((header.records(bytes, &self.plain), header.codec))
     }

@@ -7,7 +7,7 @@ use super::scanner::Scanner;
 use super::watch::Watch;
 use crate::error::{Error, Result};
 use crate::format::Malformed;
-use crate::format::block::{LARGEST_HEADER, RunId};
+use crate::format::block::{FOREIGN_BLOCK, LARGEST_HEADER, RunId};
 use crate::format::codec::Decompressor;
 use crate::format::index::{BlockRef, Extent};
 use crate::format::records::{self, Stored};
@@ -56,6 +56,7 @@ pub(super) struct Shared<'a> {
 pub(super) struct Cursor {
     scanner: Scanner,
     extents: std::vec::IntoIter<Extent>,
+    run: RunId,
     largest_block: usize,
     block_offset: u64,
     key: Range<usize>,
@@ -67,10 +68,10 @@ pub(super) struct Cursor {
 impl Cursor {
     pub fn new(run: Run, spare_memory: usize) -> Self {
         let (largest_block, (least_read, most_read)) = (run.largest_block(), run.file.read_sizes());
-        let mut extents = run.extents.into_iter();
+        let (id, mut extents) = (run.id(), run.extents.into_iter());
         let first = extents.next().map_or(0..0, |extent| extent.offset..extent.end());
         let scanner = Scanner::new(run.file, first, most_read.min(least_read + spare_memory));
-        Self { scanner, extents, largest_block, block_offset: 0, key: 0..0, at: 0, place: None }
+        Self { scanner, extents, run: id, largest_block, block_offset: 0, key: 0..0, at: 0, place: None }
     }
 
     /// Whether the next key is in a block that may not have been read yet.
@@ -118,6 +119,9 @@ impl Cursor {
         }
         (self.block_offset, self.at) = (self.scanner.rest.start, 0);
         let header = self.scanner.next(&mut shared.decompressor)?.map_err(|fault| self.damaged(fault))?;
+        if header.run != self.run {
+            return Err(self.damaged(FOREIGN_BLOCK));
+        }
         shared.watch.block(BlockRef::new(self.block_offset, header.length), self.scanner.records());
         Ok(true)
     }

@@ -4,6 +4,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use super::block_reader::{BlockReader, within_reach};
+use super::data_file::DataFile;
 use super::lookup::{Hit, Hits, Keys};
 use crate::error::Result;
 use crate::format::codec::Codec;
@@ -11,7 +12,7 @@ use crate::format::index::BlockRef;
 use crate::format::records::{self, LARGEST_RECORD};
 use crate::parallel::{self, lock};
 use crate::route::Layout;
-use crate::store::files::{SealedFile, damage};
+use crate::store::files::damage;
 use crate::store::memory::prefetch;
 
 /// Threads take memory for copies in pieces of this size.
@@ -98,7 +99,7 @@ impl Gatherer<'_> {
         let threads = threads.min(memory.len() / SLAB / 4).max(1);
         let by_file = self.sort(hits, threads);
         let mut parts = Vec::new();
-        for (file, wants) in self.hits.files.iter().zip(&by_file) {
+        for (data, wants) in self.hits.files.iter().zip(&by_file) {
             let mut rest = wants.as_slice();
             while !rest.is_empty() {
                 // A part is one request, or where those are cheap, enough work to be worth taking.
@@ -107,9 +108,9 @@ impl Gatherer<'_> {
                 } else {
                     (hits.len() / threads / 8).clamp(1, 1024).min(rest.len())
                 };
-                let count =
-                    least - 1 + within_reach(file, rest[least - 1..].iter().map(|want| want.block)).count();
-                parts.extend(rest.split_off(..count).map(|wants| (file, wants)));
+                let count = least - 1
+                    + within_reach(&data.file, rest[least - 1..].iter().map(|want| want.block)).count();
+                parts.extend(rest.split_off(..count).map(|wants| (data, wants)));
             }
         }
         let for_copies = memory.len() - hits.len() * (OVERHEAD - PREFIX);
@@ -119,7 +120,7 @@ impl Gatherer<'_> {
             threads,
             &parts,
             <(BlockReader, Slab)>::default,
-            |(reader, slab), &(file, wants)| damage(self.copy(file, wants, reader, slab, &room)).map(drop),
+            |(reader, slab), &(data, wants)| damage(self.copy(data, wants, reader, slab, &room)).map(drop),
         )?;
         let (used, left_out) = (room.used.into_inner(), room.left_out.into_inner());
         Ok(Gathered { copies: memory, offsets, mean_length: used / hits.len().max(1), used, left_out })
@@ -152,7 +153,7 @@ impl Gatherer<'_> {
 
     fn copy<'f, 'm>(
         &self,
-        file: &'f SealedFile,
+        data: &'f DataFile,
         mut wants: &[Want],
         reader: &mut BlockReader<'f>,
         slab: &mut Slab<'m>,
@@ -165,7 +166,7 @@ impl Gatherer<'_> {
                 break;
             }
             later.iter().take(same_block.len()).for_each(|want| self.batch.prefetch(want.key as usize));
-            let (block, codec) = reader.read(file, place, later.iter().map(|want| want.block))?;
+            let (block, codec) = reader.read(data, place, later.iter().map(|want| want.block))?;
             // In the block's own order, one pass over it finds them all.
             sorted.clear();
             sorted.extend(same_block.iter().map(|want| {
@@ -175,7 +176,8 @@ impl Gatherer<'_> {
             sorted.sort_unstable();
             let mut from = 0;
             for &(_, key, hit) in &sorted {
-                let found = records::find(block, &mut from, key).map_err(file.damaged_at(place.offset()))?;
+                let found =
+                    records::find(block, &mut from, key).map_err(data.file.damaged_at(place.offset()))?;
                 let size = PREFIX + found.len();
                 let Some(copy) =
                     slab.make_room(size, room).then(|| slab.rest.split_off_mut(..size)).flatten()

@@ -3,16 +3,14 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use super::data_file::DataFile;
 use super::gather;
 use super::window::{self, Window};
 use crate::context::Context;
 use crate::error::Result;
-use crate::format::commit::{Segment, Totals};
 use crate::format::index::BlockRef;
-use crate::format::records::LARGEST_RECORD;
 use crate::parallel;
 use crate::route::Place;
-use crate::store::files::SealedFile;
 use crate::store::memory::prefetch_line;
 use crate::store::snapshot::Snapshot;
 
@@ -68,20 +66,18 @@ pub struct Hit {
 
 pub struct Hits {
     pub keys: Range<usize>,
-    pub files: Vec<SealedFile>,
+    pub files: Vec<DataFile>,
     /// By key, and then in input order.
     pub all: Vec<Hit>,
     /// Where each key's hits start, and where the last one's end.
     starts: Vec<usize>,
-    /// For each file, the mean size of the records that one of its index entries leads to.
-    usual_sizes: Vec<usize>,
 }
 
 impl Hits {
     pub fn memory(&self) -> usize {
-        // With its name, and its bucket's entry in the snapshot's lists.
-        const PER_FILE: usize = 448;
-        size_of_val(&*self.all) + size_of_val(&*self.starts) + self.files.len() * PER_FILE
+        size_of_val(&*self.all)
+            + size_of_val(&*self.starts)
+            + self.files.iter().map(DataFile::memory).sum::<usize>()
     }
 
     /// The first of `keys` that will probably fit in `room`, at least one, and the size guessed for them.
@@ -107,7 +103,7 @@ impl Hits {
             };
             // A key that goes on through several blocks fills them, and they were compressed.
             let filled = if in_a_row >= 2 { 3 * hit.block.length() } else { 0 };
-            gather::OVERHEAD + self.usual_sizes[hit.file as usize].max(filled)
+            gather::OVERHEAD + self.files[hit.file as usize].usual_size.max(filled)
         };
         1 + self.all[self.of(key..key + 1)].iter().map(guess).sum::<usize>()
     }
@@ -173,24 +169,14 @@ fn search(
                     total.fetch_add(hits.len() - before, Relaxed);
                 }
             }
-            files.push((snapshot.data(bucket, &segments[0]), usual_size(segments)));
+            files.push(DataFile::of(snapshot, bucket, segments)?);
         }
         Ok((files, hits))
     })?;
     Ok((total.into_inner() <= most_hits).then(|| order_by_key(range, found)))
 }
 
-fn usual_size(segments: &[Segment]) -> usize {
-    let Totals { records, value_bytes } = segments.iter().map(|segment| segment.totals).sum();
-    let entries: u64 = segments.iter().map(|segment| segment.entries).sum();
-    // A record takes a few bytes besides its value.
-    (((value_bytes as f64 + 4.0 * records as f64) / entries as f64) as usize).min(LARGEST_RECORD)
-}
-
-/// A bucket's data files, each with its usual size of a hit, and the hits in them.
-type InBucket = (Vec<(SealedFile, usize)>, Vec<Hit>);
-
-fn order_by_key(keys: Range<usize>, by_bucket: Vec<InBucket>) -> Hits {
+fn order_by_key(keys: Range<usize>, by_bucket: Vec<(Vec<DataFile>, Vec<Hit>)>) -> Hits {
     // Counted two places up, so that filling moves each start down to where it belongs.
     let mut starts = vec![0; keys.len() + 2];
     by_bucket
@@ -207,6 +193,5 @@ fn order_by_key(keys: Range<usize>, by_bucket: Vec<InBucket>) -> Hits {
         }
         files.extend(more_files);
     }
-    let (files, usual_sizes) = files.into_iter().unzip();
-    Hits { keys, files, all, starts, usual_sizes }
+    Hits { keys, files, all, starts }
 }

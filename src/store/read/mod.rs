@@ -2,6 +2,7 @@
 
 pub mod block_reader;
 pub mod cursor;
+mod data_file;
 pub mod gather;
 pub mod index_reader;
 pub mod lookup;

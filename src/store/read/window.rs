@@ -122,14 +122,15 @@ impl ValueReader<'_> {
         let (key, range) = (self.window.key(number), hits.of(number..number + 1));
         for at in range.clone() {
             let hit = hits.all[at];
-            let (file, block_offset) = (&hits.files[hit.file as usize], hit.block.offset());
+            let data = &hits.files[hit.file as usize];
+            let (file, block_offset) = (&data.file, hit.block.offset());
             let Found { bytes, offset_in_block, codec } = match gathered.get(at - self.first_hit) {
                 Some(found) => found,
                 None => {
                     let same_file =
                         hits.all[at + 1..range.end].iter().take_while(|next| next.file == hit.file);
                     let (block, codec) =
-                        self.blocks.read(file, hit.block, same_file.map(|next| next.block))?;
+                        self.blocks.read(data, hit.block, same_file.map(|next| next.block))?;
                     let found = records::find(block, &mut 0, key).map_err(file.damaged_at(block_offset))?;
                     Found { offset_in_block: found.start, bytes: &block[found], codec }
                 }

@@ -54,11 +54,14 @@ impl Destination {
                 ..Self::shuffle(layout, transaction.txn(), shuffler)
             });
         }
+        // A copy of the store appends at the same offsets, and only their run ids tell its blocks from ours.
+        let is_fresh_append = saved.tails.is_none() && !transaction.is_new_store();
+        let first_run = if is_fresh_append { transaction.txn().random as u32 >> 1 } else { saved.runs };
         Ok(Self {
             layout,
             blocking: Blocking::for_loading(transaction.next.compression),
             commit: transaction.txn().commit,
-            runs: saved.runs.into(),
+            runs: first_run.into(),
             way: Way::Append(Appender::new(transaction, saved.tails)?),
         })
     }
