@@ -150,13 +150,13 @@ pub fn write(
         // One thread fills arenas, and the others write them.
         let Some(fill) = lock(&fill).take() else { return Ok(()) };
         let mut dead = Dead::default();
-        let mut intake = Intake::new(feed, transaction.ledger.banned(), &mut dead, number);
+        let mut intake = Intake::new(feed, &transaction.ledger, &mut dead, number);
         fill(&mut Writer(&mut intake))?;
         *lock(&filled) = (intake.totals, dead);
         Ok(())
     })?;
     let (totals, dead) = parallel::unlock(filled);
     destination.finish(&mut transaction, &dead)?;
-    transaction.ledger.put(Entry { number, totals, ..Entry::default() });
+    transaction.ledger.put(Entry { number, read: totals.records, totals, ..Entry::default() });
     transaction.commit().map(drop)
 }

@@ -143,6 +143,7 @@ fn take_ledger(
         transaction.ledger.put(copy);
     }
     source.banned().0.iter().for_each(|&key| transaction.ledger.ban(key));
+    source.erased().all().for_each(|erasure| transaction.ledger.erase(erasure));
     numbers
 }
 

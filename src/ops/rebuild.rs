@@ -122,8 +122,9 @@ pub fn enter_unknown_inputs(ledger: &mut Ledger, census: &Census) -> u64 {
     let mut unknown: Vec<u64> = census.inputs().filter(|&input| ledger.get(input).is_none()).collect();
     unknown.sort_unstable();
     for &number in &unknown {
+        let totals = census.of(number);
         let mut entry =
-            Entry { number, status: Status::Salvaged, totals: census.of(number), ..Entry::default() };
+            Entry { number, status: Status::Salvaged, read: totals.records, totals, ..Entry::default() };
         entry.more_mut().detail = Some(UNVERIFIED.into());
         ledger.put(entry);
     }

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::format::dead::Dead;
 use crate::format::names::Role;
 use crate::parallel;
-use crate::store::ledger::{Entry, Hash128, Status};
+use crate::store::ledger::{Entry, Erasure, Hash128, Status};
 use crate::store::{Files, Keys, Purpose, Transaction, lookup};
 use crate::text::printable;
 
@@ -57,16 +57,28 @@ pub fn remove_keys(files: &Files, context: &Context, keys: &Keys, forever: bool)
     })?;
     report.records = census.total().records;
 
+    let (store, commit) = (transaction.next.shape.store_id, transaction.next.number);
     let ledger = &mut transaction.ledger;
     let mut inputs: Vec<u64> = census.inputs().collect();
     inputs.sort_unstable();
-    inputs.into_iter().for_each(|input| ledger.update(input, |entry| entry.totals -= census.of(input)));
+    // What these have lost may be records of the keys, even of those that seem absent.
+    let lacking = ledger.entries().filter(|entry| entry.awaits_repacking()).map(|entry| entry.number);
+    let lacking: Vec<u64> = lacking.collect();
+    inputs.iter().for_each(|&input| ledger.update(input, |entry| entry.totals -= census.of(input)));
     let hashes: HashSet<Hash128> = doomed.iter().map(|key| Hash128::of(key)).collect();
     let named_by_key =
         ledger.entries().filter(|entry| entry.more().key.is_some_and(|key| hashes.contains(&key)));
     let named_by_key: Vec<u64> = named_by_key.map(|entry| entry.number).collect();
     if forever {
         hashes.into_iter().for_each(|key| ledger.ban(key));
+    } else {
+        let absent = report.absent.iter().filter(|_| lacking.is_empty());
+        let absent: HashSet<Hash128> = absent.map(|key| Hash128::of(key)).collect();
+        hashes.difference(&absent).for_each(|&key| ledger.erase(Erasure { store, commit, key }));
+        inputs
+            .iter()
+            .chain(&lacking)
+            .for_each(|&input| ledger.update(input, |entry| entry.thin(store, commit)));
     }
     erase_paths(&mut transaction, &named_by_key);
     let changed = !buckets.is_empty() || transaction.ledger.is_changed();

@@ -12,6 +12,8 @@ pub struct Input {
     pub lines: Vec<Line>,
     /// What the store holds of that.
     pub kept: Vec<Line>,
+    /// What `rm` has taken out of that.
+    pub erased: BTreeSet<Line>,
 }
 
 #[derive(Clone, Default)]
@@ -23,9 +25,12 @@ pub struct Model {
 impl Model {
     /// Puts an input last, in the place of any with its name.
     pub fn pack(&mut self, name: &str, lines: Vec<Line>) {
-        self.inputs.retain(|input| input.name != name);
-        let kept = lines.iter().filter(|line| !self.banned.contains(key_of(line))).cloned().collect();
-        self.inputs.push(Input { name: name.into(), lines, kept });
+        // No two lines are alike, so only a file that has grown or is read again has erased ones.
+        let old = self.inputs.extract_if(.., |input| input.name == name).next();
+        let erased = old.map(|old| old.erased).unwrap_or_default();
+        let is_kept = |line: &&Line| !self.banned.contains(key_of(line)) && !erased.contains(*line);
+        let kept = lines.iter().filter(is_kept).cloned().collect();
+        self.inputs.push(Input { name: name.into(), lines, kept, erased });
     }
 
     pub fn contents(&self) -> Contents {

@@ -188,7 +188,9 @@ impl World {
     fn remove_keys(&mut self) -> Command {
         let (keys, forever) = (vec![self.any_key(), self.any_key()], self.rng.u8(..4) == 0);
         for input in &mut self.model.inputs {
-            input.kept.retain(|line| keys.iter().all(|key| key != key_of(line)));
+            let is_removed = |line: &&Line| keys.iter().any(|key| key == key_of(line));
+            input.erased.extend(input.lines.iter().filter(is_removed).cloned());
+            input.kept.retain(|line| !input.erased.contains(line));
         }
         self.model.banned.extend(keys.iter().filter(|_| forever).cloned());
         Command::RemoveKeys { keys, forever }

@@ -41,6 +41,8 @@ def main() -> None:
     chunked = blob("chunked", bytes(range(251)) * 2400, label="bin")
     kept = pack("many", [*many, chunked], "--buckets 2 --reducers 2 --compress zstd")
     blobpack("rm banned --forever --ignore-missing")
+    pack("thinned", [text("erased", "gone")], "")
+    blobpack("rm erased")
 
     pack("draft", [text("k1", "dead"), text("only-in-draft", "dead")], "--compress none")
     odd: list[Record] = [

@@ -1,7 +1,7 @@
 //! After `rm`, a key's bytes are in no file of the store.
 
 use crate::common::{STORE, Sandbox};
-use crate::stores::{gzip_with_wrong_checksum, lines};
+use crate::stores::{gzip_with_wrong_checksum, lines, without};
 
 /// Both the key and its value have this in them.
 const SECRET: &str = "secret";
@@ -89,6 +89,92 @@ fn a_path_that_is_the_key_is_erased_from_the_ledger() {
         assert_eq!(files_with_secret(&sandbox), [""; 0]);
         sandbox.holds("other.txt\tother\n");
     }
+}
+
+#[test]
+fn an_erased_record_stays_out_of_a_log_that_grows_and_moves() {
+    let sandbox = Sandbox::new();
+    let mut log = RECORD.to_owned() + &lines(0..200);
+    sandbox.write("logs/app.log", &log);
+    sandbox.run("pack logs --compress none").exits(0);
+    erases(&sandbox, "rm secret-key", 0);
+
+    log += &lines(200..300);
+    sandbox.write("logs/app.log", &log);
+    sandbox.run("pack logs").exits(0);
+    assert_eq!(files_with_secret(&sandbox), [""; 0]);
+
+    // The key's new records come in, and a second removal takes only what is there by then.
+    log += "secret-key\tsecond\n";
+    sandbox.rename("logs/app.log", "logs/app.log.1");
+    sandbox.write("logs/app.log.1", &log);
+    sandbox.run("pack logs").exits(0);
+    sandbox.holds(&(lines(0..300) + "secret-key\tsecond\n"));
+    sandbox.run("rm k1").exits(0);
+
+    sandbox.write("logs/app.log.1", log + "k1\tlast\n");
+    sandbox.run("-s backup merge blobpack.store").exits(0);
+    for store in [STORE, "backup"] {
+        sandbox.run(&format!("-s {store} pack logs")).exits(0);
+        sandbox.store_holds(store, &(without(&lines(0..300), "k1") + "secret-key\tsecond\nk1\tlast\n"));
+    }
+}
+
+#[test]
+fn a_file_whose_records_were_all_erased_is_still_known() {
+    let sandbox = with_secret();
+    erases(&sandbox, "rm secret-key", 0);
+    sandbox.write_at("copy.tsv", RECORD, 1);
+    sandbox.run("pack copy.tsv").exits(3).says("duplicate");
+    sandbox.rename("a.tsv", "gone");
+    sandbox.write("moved/a.tsv", RECORD.to_owned() + "new\tv\n");
+    sandbox.run("pack moved").exits(0);
+    sandbox.holds(&(lines(0..200) + "new\tv\n"));
+}
+
+#[test]
+fn mending_a_damaged_input_brings_no_erased_record_back() {
+    let text = RECORD.to_owned() + &lines(0..200);
+    for (is_lost_first, name) in [(false, "a.tsv"), (true, "a.tsv"), (false, "renamed.tsv")] {
+        let sandbox = Sandbox::new();
+        sandbox.write("a.tsv", &text);
+        sandbox.run("pack a.tsv --buckets 2").exits(0);
+        let damage = |key| {
+            sandbox.damage_block_of(key);
+            sandbox.run("repair").exits(3);
+            sandbox.shell("rm -r blobpack.store/damaged").exits(0);
+        };
+        if is_lost_first {
+            damage("secret-key");
+            sandbox.run("rm secret-key").exits(1);
+        } else {
+            sandbox.run("rm secret-key").exits(0);
+            damage("k1");
+        }
+        sandbox.rename("a.tsv", name);
+        sandbox.write_at(name, &text, 1);
+        sandbox.run(&format!("pack {name}")).exits(0);
+        sandbox.holds(&lines(0..200));
+    }
+}
+
+#[test]
+fn a_named_pipe_that_has_grown_brings_no_erased_record_back() {
+    let sandbox = Sandbox::new();
+    let pack = |text: &str, options: &str| {
+        sandbox.write("text", text);
+        sandbox.shell(&format!("cat text | blobpack pack {options}"))
+    };
+    pack(&(RECORD.to_owned() + "a\t1\n"), "--name log").exits(0);
+    sandbox.run("rm secret-key").exits(0);
+    pack(&(RECORD.to_owned() + "a\t1\na\t2\n"), "--name log").exits(0);
+    sandbox.holds("a\t1\na\t2\n");
+
+    // New data must not lose a record because it stands where an erased one did.
+    pack("secret-key\tnew\n", "--name log --on-change append").exits(3).says("under another --name");
+    pack("secret-key\tnew\n", "--name other").exits(0);
+    pack("a\t3\n", "--name log --on-change append").exits(0);
+    sandbox.holds("a\t1\na\t2\nsecret-key\tnew\na\t3\n");
 }
 
 #[test]

@@ -44,7 +44,7 @@ fn format_1_is_read_whole() {
 
     let inputs = sandbox.run("inputs --json").exits(0).json_lines();
     let status = |status| inputs.iter().filter(|input| input["status"] == status).count();
-    assert_eq!(["packed", "replaced", "salvaged"].map(status), [4, 1, 1]);
+    assert_eq!(["packed", "replaced", "salvaged"].map(status), [5, 1, 1]);
 }
 
 #[test]
@@ -52,6 +52,10 @@ fn format_1_takes_appends_and_remembers_its_inputs() {
     let sandbox = copy_of_fixture();
     let known = r#"echo '{"key": "k1", "value": "final"}' | blobpack pack --from dump --name draft --json"#;
     assert_eq!(sandbox.shell(known).exits(0).json()["inputs"]["unchanged"], 1);
+
+    let grown = r#"printf '{"key": "%s", "value": "%s"}\n' erased gone erased new > grown"#;
+    sandbox.shell(&format!("{grown}; tail -1 grown >> expected")).exits(0);
+    sandbox.shell("cat grown | blobpack pack --from dump --name thinned").exits(0);
 
     sandbox.shell(r"printf 'k1\tnew\nbanned\tnew\n' | blobpack pack").exits(0);
     sandbox.shell(r#"echo '{"key": "k1", "value": "new"}' >> expected"#).exits(0);

@@ -12,15 +12,18 @@ use crate::error::{Error, Result};
 use crate::format::dead::Dead;
 use crate::input::{Fault, Input, ReadOptions, Reader, Reading, Reason};
 use crate::store::Feed;
-use crate::store::ledger::{Banned, Content, Entry, Hash128, More, Name, Status};
+use crate::store::ledger::{Content, Entry, Hash128, Ledger, More, Name, Status};
 use crate::text::{printable, word};
 
 /// So many of each input's bad records are shown.
 const BAD_RECORDS_SHOWN: usize = 5;
 
+const ERASED_TOO_LATE: &str = "it has keys that rm took out, and only its end showed whether they are the same \
+    records; pack it from a file that is at rest, or under another --name if it is new data";
+
 pub struct Examiner<'a> {
     pub history: &'a History<'a>,
-    pub banned: &'a Banned,
+    pub ledger: &'a Ledger,
     pub read: &'a ReadOptions,
     pub rules: &'a Rules,
     /// From the store's last commit.
@@ -48,6 +51,8 @@ impl Examiner<'_> {
         let mut entry = Entry { number: self.first_number + u64::from(position), ..Entry::default() };
 
         // Passing over a large input after packing it would leave its records behind as dead bytes.
+        // And which of its records were erased has to be known before they are written.
+        let mut thinnings = self.history.likely_thinnings(input);
         if self.history.is_familiar(input) {
             let reading = reader.read(input, &prefixes, None, &|_| ())?;
             self.check_key_option(&reading)?;
@@ -58,6 +63,7 @@ impl Examiner<'_> {
                     self.progress.advance(size(input));
                     return Ok(self.outcome(input, position, reading, entry, verdict));
                 }
+                thinnings = self.history.thinnings(&verdict, &entry);
             }
         }
 
@@ -67,20 +73,27 @@ impl Examiner<'_> {
             self.progress.advance(bytes);
         };
         let keys_shown = if position < 3 { self.keys_shown } else { 0 };
-        let mut intake =
-            Intake::new(feed, self.banned, dead, entry.number).keeping(self.rules.salvage, keys_shown);
+        let mut intake = Intake::new(feed, self.ledger, dead, entry.number)
+            .keeping(self.rules.salvage, keys_shown)
+            .without_erased(thinnings);
         let reading = reader.read(input, &prefixes, Some(&mut intake), &advance)?;
         self.progress.advance(size(input).saturating_sub(taken.get()));
         self.check_key_option(&reading)?;
 
-        entry.totals = intake.totals;
+        (entry.read, entry.totals) = (intake.read, intake.totals);
         entry.content = match &reading.fault {
             None => reading.digest,
             Some(fault) if fault.reason == Reason::Corrupt && entry.totals.records > 0 => intake.digest(),
             Some(_) => None,
         }
         .map(Content::from);
-        let verdict = self.judge(input, &reading, &entry, reader);
+        let mut verdict = self.judge(input, &reading, &entry, reader);
+        let due = self.history.thinnings(&verdict, &entry);
+        if verdict.keeps_records() && due != thinnings && (intake.is_thinned || !due.is_empty()) {
+            verdict = Verdict::skipped(Reason::Changed, ERASED_TOO_LATE.into());
+        } else if !due.is_empty() {
+            entry.more_mut().thinnings = due.into();
+        }
         let first_keys: Vec<String> = intake.first_keys.iter().map(printable).collect();
         if !verdict.keeps_records() {
             intake.discard();
@@ -127,7 +140,7 @@ impl Examiner<'_> {
         verdict: Verdict,
     ) -> Outcome {
         let shown = || printable(&input.shown);
-        let mut more = More { key: input.key.as_deref().map(Hash128::of), ..More::default() };
+        let mut more = More { key: input.key.as_deref().map(Hash128::of), ..entry.more().clone() };
         let mut remarks = Vec::new();
         let mut left_out = |how: &str, Fault { reason, detail, excerpt }: &Fault| {
             let excerpt =
@@ -160,7 +173,7 @@ impl Examiner<'_> {
         (entry.format, entry.text, entry.options) =
             (reading.format, reading.is_text, self.history.options().into());
         entry.more = (more != More::default()).then(|| Box::new(more));
-        if input.key.as_ref().is_some_and(|key| self.banned.holds(key)) {
+        if input.key.as_ref().is_some_and(|key| self.ledger.banned().holds(key)) {
             entry.erase_names();
             return Outcome { position, verdict: Verdict::Removed, entry, remarks: Vec::new() };
         }

@@ -8,7 +8,7 @@ use super::lookups::{Group, Lookups, group};
 use super::options::{OnChange, Rules};
 use super::outcome::Verdict;
 use crate::input::{Digest, Input, Reader, Reading, Reason};
-use crate::store::ledger::{Content, Entry, Hash128, Ledger, Status};
+use crate::store::ledger::{Content, Entry, Hash128, Ledger, Status, Thinning};
 
 /// Of the inputs with one name in other folders, so many of the latest are tried as the start of a new one.
 const NAMESAKES_TRIED: usize = 64;
@@ -81,11 +81,33 @@ impl<'a> History<'a> {
         self.at(input).iter().copied().filter(same_file).find(settled)
     }
 
-    /// Whether an input may well be passed over, so that it is better hashed before it is packed.
+    /// Whether an input may well be passed over or lack erased records, so that it is better hashed
+    /// before it is packed.
     pub fn is_familiar(&self, input: &Input) -> bool {
         input.stamp.is_some_and(|stamp| {
-            self.holders(input).next().is_some() || self.lookups().times.contains(&stamp.modified)
+            self.holders(input).next().is_some()
+                || self.lookups().times.contains(&stamp.modified)
+                || self.lookups().awaits_thinned_input
+                || self.ancestors(input).iter().any(|entry| entry.is_thinned())
         })
+    }
+
+    /// Those of the earlier input that `entry` takes the place of, if it starts with the same records.
+    pub fn thinnings(&self, verdict: &Verdict, entry: &Entry) -> &'a [Thinning] {
+        let old = match *verdict {
+            Verdict::Grown(old) => self.ledger.get(old),
+            Verdict::Replaces(old) => self
+                .ledger
+                .get(old)
+                .filter(|old| old.status == Status::Salvaged || old.content == entry.content),
+            _ => None,
+        };
+        old.map_or(&[], |old| &old.more().thinnings)
+    }
+
+    /// The best guess at them for an input that cannot be hashed first.
+    pub fn likely_thinnings(&self, input: &Input) -> &'a [Thinning] {
+        self.holders(input).next_back().map_or(&[], |old| &old.more().thinnings)
     }
 
     /// The text inputs that this one may have grown from: those in its folder, and those with its

@@ -10,20 +10,26 @@ use crate::format::commit::Totals;
 use crate::format::dead::Dead;
 use crate::input::{Digest, Sink};
 use crate::record::{CHUNK, Chunk, Head, Record};
-use crate::store::ledger::Banned;
+use crate::store::ledger::{Ledger, Thinning};
 use crate::store::{Feed, Mark};
 
 pub struct Intake<'a, 'f> {
     feed: &'a mut Feed<'f>,
-    banned: &'a Banned,
+    ledger: &'a Ledger,
+    /// Those of the earlier input that this one is taken to start with.
+    thinnings: &'a [Thinning],
+    /// Whether they have kept any record out.
+    pub is_thinned: bool,
     /// What has been written and must not be seen.
     dead: &'a mut Dead,
     input: u64,
     start: Mark,
+    /// How many records have come, and what is kept of them.
+    pub read: u64,
     pub totals: Totals,
     streamed_values: u64,
     /// How things stood before the last streamed value.
-    before_stream: Option<(Mark, Totals)>,
+    before_stream: Option<(Mark, u64, Totals)>,
     buffer: Vec<u8>,
     /// Of the records, for an input whose bytes may prove unreadable.
     hasher: Option<Box<XxHash3_128>>,
@@ -33,13 +39,16 @@ pub struct Intake<'a, 'f> {
 }
 
 impl<'a, 'f> Intake<'a, 'f> {
-    pub fn new(feed: &'a mut Feed<'f>, banned: &'a Banned, dead: &'a mut Dead, input: u64) -> Self {
+    pub fn new(feed: &'a mut Feed<'f>, ledger: &'a Ledger, dead: &'a mut Dead, input: u64) -> Self {
         Self {
             start: feed.mark(),
             feed,
-            banned,
+            ledger,
+            thinnings: &[],
+            is_thinned: false,
             dead,
             input,
+            read: 0,
             totals: Totals::default(),
             streamed_values: 0,
             before_stream: None,
@@ -52,6 +61,10 @@ impl<'a, 'f> Intake<'a, 'f> {
 
     pub fn keeping(self, digest: bool, keys_wanted: usize) -> Self {
         Self { hasher: digest.then(Box::default), keys_wanted, ..self }
+    }
+
+    pub fn without_erased(self, thinnings: &'a [Thinning]) -> Self {
+        Self { thinnings, ..self }
     }
 
     pub fn digest(&self) -> Option<Digest> {
@@ -76,10 +89,15 @@ impl<'a, 'f> Intake<'a, 'f> {
         if self.first_keys.len() < self.keys_wanted && chunk.is_none_or(|chunk| chunk.offset == 0) {
             self.first_keys.push(head.key.to_vec());
         }
-        if self.banned.holds(head.key) {
+        let record = Record { head, input: self.input, chunk, bytes };
+        self.read += u64::from(record.starts_value());
+        if self.ledger.banned().holds(head.key) {
             return Ok(());
         }
-        let record = Record { head, input: self.input, chunk, bytes };
+        if !self.thinnings.is_empty() && self.ledger.erased().holds(self.thinnings, self.read, head.key) {
+            self.is_thinned = true;
+            return Ok(());
+        }
         self.totals.count(&record);
         self.feed.push(&record)
     }
@@ -95,7 +113,7 @@ impl Sink for Intake<'_, '_> {
     }
 
     fn stream(&mut self, head: Head<'_>, size: u64, from: &mut dyn Read) -> Result<io::Result<()>> {
-        self.before_stream = Some((self.feed.mark(), self.totals));
+        self.before_stream = Some((self.feed.mark(), self.read, self.totals));
         let serial = self.streamed_values;
         self.streamed_values += 1;
         let mut buffer = std::mem::take(&mut self.buffer);
@@ -112,8 +130,8 @@ impl Sink for Intake<'_, '_> {
     }
 
     fn retract(&mut self) {
-        let Some((mark, totals)) = self.before_stream.take() else { return };
-        self.totals = totals;
+        let Some((mark, read, totals)) = self.before_stream.take() else { return };
+        (self.read, self.totals) = (read, totals);
         if !self.feed.take_back(mark) {
             self.dead.add_value(self.input, self.streamed_values - 1);
         }

@@ -22,6 +22,8 @@ pub struct Lookups<'a> {
     pub by_former_path: Group<'a, &'a str>,
     /// Text files that are not empty, by file name, oldest first.
     pub by_name: Group<'a, &'a str>,
+    /// Whether a damaged input, which may come back under any name, has had records erased.
+    pub awaits_thinned_input: bool,
 }
 
 impl<'a> Lookups<'a> {
@@ -31,7 +33,7 @@ impl<'a> Lookups<'a> {
             .filter(|entry| entry.options == options && entry.status != Status::Skipped)
             .collect();
         let is_text_file = |entry: &&Entry| {
-            entry.text && entry.totals.records > 0 && entry.names().any(|name| name.stamp.is_some())
+            entry.text && entry.had_records() && entry.names().any(|name| name.stamp.is_some())
         };
         let by_name = group(
             entries
@@ -46,11 +48,12 @@ impl<'a> Lookups<'a> {
         });
         let times =
             |entry: &'a Entry| entry.names().filter_map(|name| name.stamp).map(|stamp| stamp.modified);
-        let with_records = entries.iter().filter(|entry| {
-            entry.totals.records > 0 || entry.status == Status::Removed || entry.more().outgrown
-        });
+        let with_records = entries
+            .iter()
+            .filter(|entry| entry.had_records() || entry.status == Status::Removed || entry.more().outgrown);
         Self {
             by_name,
+            awaits_thinned_input: entries.iter().any(|entry| entry.awaits_repacking() && entry.is_thinned()),
             by_content: with_records.filter_map(|&entry| Some((entry.content?, entry))).collect(),
             by_time: entries
                 .iter()

@@ -49,7 +49,7 @@ pub fn settle(
                 remember(&mut entry, path);
             }
             transaction.retire(old.number, Status::Replaced);
-            if matches!(verdict, Verdict::Grown(_)) && old.totals.records > 0 {
+            if matches!(verdict, Verdict::Grown(_)) && old.had_records() {
                 transaction.ledger.update(old.number, |old| old.more_mut().outgrown = true);
             }
         }

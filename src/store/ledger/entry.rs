@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Thinning;
 use crate::format::commit::Totals;
 use crate::input::{BadRecord, Digest, Format, Reason, Stamp};
 
@@ -81,6 +82,8 @@ pub struct Entry {
     /// Of the decompressed bytes, or for a salvaged input, of the records that were kept.
     pub content: Option<Content>,
     pub text: bool,
+    /// How many records it gave, whatever has become of them.
+    pub read: u64,
     /// Of its records in the store.
     pub totals: Totals,
     /// Apart, since most entries have none of it and a ledger is held in memory.
@@ -109,6 +112,9 @@ pub struct More {
     /// It was replaced by a longer version of itself, so its records are still in the store.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub outgrown: bool,
+    /// Which of its records `rm` has taken out.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub thinnings: Vec<Thinning>,
     /// Where the path is the key, the key's hash, so that `rm` can erase the path.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<Hash128>,
@@ -126,6 +132,7 @@ static NOTHING_MORE: More = More {
     copies: Vec::new(),
     former: Vec::new(),
     outgrown: false,
+    thinnings: Vec::new(),
     key: None,
     origin: None,
 };
@@ -146,6 +153,29 @@ impl Entry {
     /// Every path that holds it.
     pub fn names(&self) -> impl Iterator<Item = &Name> {
         self.name.iter().chain(&self.more().copies)
+    }
+
+    /// Whether it was packed with any records, though they may have been removed or lost since.
+    pub fn had_records(&self) -> bool {
+        self.status.is_live() && self.read > 0
+    }
+
+    /// Whether damage to the store may have cost it records, which packing it again would bring back.
+    pub fn awaits_repacking(&self) -> bool {
+        matches!(self.status, Status::Damaged | Status::Salvaged) && self.totals.records < self.read
+    }
+
+    pub fn is_thinned(&self) -> bool {
+        !self.more().thinnings.is_empty()
+    }
+
+    /// Notes that this commit of this store erases keys from it.
+    pub fn thin(&mut self, store: u64, commit: u32) {
+        let records = self.read;
+        let thinnings = &mut self.more_mut().thinnings;
+        if !thinnings.iter().any(|earlier| (earlier.store, earlier.records) == (store, records)) {
+            thinnings.push(Thinning { store, commit, records });
+        }
     }
 
     /// Gives it a status under which it has no records.

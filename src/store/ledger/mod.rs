@@ -1,13 +1,15 @@
-//! The ledger: what became of each input, and which keys are banned.
+//! The ledger: what became of each input, and which keys were removed.
 //!
 //! Its files are zstd-compressed JSON Lines, each line a change. Later lines win.
 
 mod entry;
+mod erased;
 
 use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
 
 pub use entry::{Content, Entry, Hash128, More, Name, Status};
+pub use erased::{Erased, Erasure, Thinning};
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +25,7 @@ enum Line<'a> {
     Input(Cow<'a, Entry>),
     Forget(u64),
     Ban(Hash128),
+    Erase(Erasure),
 }
 
 /// The hashes of the keys that `rm --forever` took out.
@@ -42,10 +45,12 @@ pub struct Ledger {
     entries: Vec<Option<Entry>>,
     places: HashMap<u64, usize>,
     banned: Banned,
+    erased: Erased,
     /// The commit that changes are made for.
     commit: u32,
     forgotten: Vec<u64>,
     newly_banned: Vec<Hash128>,
+    newly_erased: Vec<Erasure>,
     changed: bool,
 }
 
@@ -83,6 +88,9 @@ impl Ledger {
                     Line::Ban(key) => {
                         self.banned.0.insert(key);
                     }
+                    Line::Erase(erasure) => {
+                        self.erased.add(erasure);
+                    }
                 }
                 line.clear();
             }
@@ -115,6 +123,10 @@ impl Ledger {
 
     pub fn banned(&self) -> &Banned {
         &self.banned
+    }
+
+    pub fn erased(&self) -> &Erased {
+        &self.erased
     }
 
     pub fn totals(&self) -> Totals {
@@ -150,18 +162,26 @@ impl Ledger {
         }
     }
 
+    pub fn erase(&mut self, erasure: Erasure) {
+        if self.erased.add(erasure) {
+            self.changed = true;
+            self.newly_erased.push(erasure);
+        }
+    }
+
     /// A file of the changes since it was read.
     pub(super) fn encode_changes(&self) -> io::Result<Vec<u8>> {
         let entries = self.entries().filter(|entry| entry.commit == self.commit);
         let lines = self.forgotten.iter().map(|&number| Line::Forget(number));
         let lines = lines.chain(self.newly_banned.iter().map(|&key| Line::Ban(key)));
+        let lines = lines.chain(self.newly_erased.iter().copied().map(Line::Erase));
         encode(lines.chain(entries.map(|entry| Line::Input(Cow::Borrowed(entry)))))
     }
 
     /// A file that stands for all others, with no trace of what has been changed since.
     pub(super) fn encode_whole(&self) -> io::Result<Vec<u8>> {
-        let bans = self.banned.0.iter().map(|&key| Line::Ban(key));
-        encode(bans.chain(self.entries().map(|entry| Line::Input(Cow::Borrowed(entry)))))
+        let keys = self.banned.0.iter().map(|&key| Line::Ban(key)).chain(self.erased.all().map(Line::Erase));
+        encode(keys.chain(self.entries().map(|entry| Line::Input(Cow::Borrowed(entry)))))
     }
 }
 
