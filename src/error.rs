@@ -47,9 +47,7 @@ pub enum Error {
     },
 
     /// A file of the store is missing or fails its checks.
-    #[error(
-        "the store is damaged: {file}: {detail}; see all damage with `blobpack verify`, and mend it with `blobpack repair`"
-    )]
+    #[error("{}", describe_damage(file, detail))]
     Damaged {
         /// The file's name within the store.
         file: String,
@@ -84,6 +82,19 @@ impl Error {
 
     pub(crate) fn damaged(file: &str, detail: impl ToString) -> Self {
         Self::Damaged { file: printable(file), detail: detail.to_string() }
+    }
+}
+
+/// `verify` and `repair` know only what is committed, which an open job's files are not.
+fn describe_damage(file: &str, detail: &str) -> String {
+    match file.splitn(3, '/').collect::<Vec<_>>()[..] {
+        ["jobs", job, name] if !name.starts_with("result.") => format!(
+            "a file of the job is damaged: {file}: {detail}; give the job up with `blobpack job abort {job}`, and plan it again"
+        ),
+        ["work", ..] => format!("a scratch file is damaged: {file}: {detail}; run the command again"),
+        _ => format!(
+            "the store is damaged: {file}: {detail}; see all damage with `blobpack verify`, and mend it with `blobpack repair`"
+        ),
     }
 }
 

@@ -125,6 +125,9 @@ fn describe(status: &JobStatus) -> Result<String> {
         done(&status.maps),
         done(&status.reduces)
     );
+    if let Some(refusal) = &status.refusal {
+        write!(text, "\nits commit was refused: {refusal}")?;
+    }
     for (kind, tasks) in [("map", &status.maps), ("reduce", &status.reduces)] {
         for task in tasks {
             write!(

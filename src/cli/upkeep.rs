@@ -94,8 +94,9 @@ pub fn rm(session: &Session, arguments: &RmArguments) -> Result<Exit> {
         session.console.warn(&format!("the removed bytes may still be in {}", printable(path)));
     }
     session.console.say(
-        "such files stay for readers that are at work, for open jobs and for a remote store's grace period: \
-         run this again when those have ended. Files under damaged/ are yours to delete.",
+        "such files stay for readers that are at work, for a remote store's grace period, and for open jobs, \
+         which `blobpack stat` lists and `job commit` or `job abort` ends: run this again when those have \
+         ended. Files under damaged/ are yours to delete.",
     );
     Ok(Exit::Incomplete)
 }
@@ -119,7 +120,7 @@ pub fn merge(session: &Session, arguments: &MergeArguments) -> Result<Exit> {
             counted(merged.already_present, "input")
         )
     });
-    Ok(Exit::Done)
+    Ok(Exit::Incomplete.when(merged.left_out > 0))
 }
 
 pub fn repair(session: &Session, arguments: &RepairArguments) -> Result<Exit> {

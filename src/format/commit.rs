@@ -45,7 +45,6 @@ pub struct Commit {
 /// All it takes to name and check a store's data files and indexes.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Shape {
-    /// Random, and below 2^53 so that any JSON parser keeps it.
     pub store_id: u64,
     #[serde(flatten)]
     pub layout: Layout,
@@ -162,7 +161,7 @@ impl Commit {
             requires: Vec::new(),
             number: 0,
             txn: Txn::new(0),
-            shape: Shape { store_id: names::random() >> 11, layout },
+            shape: Shape { store_id: names::random_id(), layout },
             compression: Compression::default(),
             totals: Totals::default(),
             next_input: 0,

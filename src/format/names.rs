@@ -65,6 +65,11 @@ impl<'de> Deserialize<'de> for Txn {
     }
 }
 
+/// Below 2^53, so that any JSON parser keeps it.
+pub fn random_id() -> u64 {
+    random() >> 11
+}
+
 pub fn commit(number: u32) -> String {
     format!("commits/{number:06}.json")
 }

@@ -74,7 +74,7 @@ pub fn remove_keys(files: &Files, context: &Context, keys: &Keys, forever: bool)
     } else {
         let absent = report.absent.iter().filter(|_| lacking.is_empty());
         let absent: HashSet<Hash128> = absent.map(|key| Hash128::of(key)).collect();
-        hashes.difference(&absent).for_each(|&key| ledger.erase(Erasure { store, commit, key }));
+        hashes.difference(&absent).for_each(|&key| ledger.erase(Erasure { scope: store, commit, key }));
         inputs
             .iter()
             .chain(&lacking)
@@ -175,6 +175,8 @@ fn may_hold_records(files: &Files, lingering: Vec<String>, ledger_too: bool) -> 
     let may_hold = |name: &&String| match Role::of(name) {
         Some(Role::Index { .. } | Role::List { .. } | Role::Aside) => false,
         Some(Role::Ledger(_)) => ledger_too,
+        // The rest of a job's files hold paths at most.
+        Some(Role::Job(_)) => name.ends_with(".shuffle") || (ledger_too && !name.ends_with(".started")),
         _ => true,
     };
     lingering.iter().filter(may_hold).map(|name| files.path(name)).collect()

@@ -50,7 +50,7 @@ fn no_store_is_made_when_nothing_can_be_read() {
     let sandbox = Sandbox::new();
     sandbox.write("in/a.gz", gzip_with_wrong_checksum(&lines(0..60_000)));
     sandbox.write("in/b.txt", "no delimiter here\n");
-    sandbox.run("pack in -j 1 --memory 2M").exits(2).says("no store was made").says("no delimiter here");
+    sandbox.run("pack in -j 1 --memory 2M").exits(2).says("nothing was packed").says("no delimiter here");
     sandbox.shell("mkdir none; blobpack pack none").exits(2).says("no input was found");
     assert!(!sandbox.path(STORE).exists());
 }

@@ -1,7 +1,7 @@
 //! After `rm`, a key's bytes are in no file of the store.
 
-use crate::common::{STORE, Sandbox};
-use crate::stores::{gzip_with_wrong_checksum, lines, without};
+use crate::common::{STORE, Sandbox, gzip};
+use crate::stores::{gzip_cut_after, gzip_with_wrong_checksum, lines, without};
 
 /// Both the key and its value have this in them.
 const SECRET: &str = "secret";
@@ -175,6 +175,41 @@ fn a_named_pipe_that_has_grown_brings_no_erased_record_back() {
     pack("secret-key\tnew\n", "--name other").exits(0);
     pack("a\t3\n", "--name log --on-change append").exits(0);
     sandbox.holds("a\t1\na\t2\nsecret-key\tnew\na\t3\n");
+}
+
+#[test]
+fn mending_from_a_backup_brings_no_erased_record_back() {
+    let sandbox = Sandbox::with_store(&(RECORD.to_owned() + &lines(0..200)));
+    sandbox.shell("blobpack -s backup merge blobpack.store; blobpack rm secret-key").exits(0);
+    sandbox.damage_block_of("k1");
+    sandbox.run("repair").exits(3);
+    sandbox.run("merge backup").exits(0);
+    sandbox.holds(&lines(0..200));
+}
+
+#[test]
+fn what_a_copy_of_the_store_has_erased_costs_the_original_nothing() {
+    let script = r"printf 'x\t1\n' > log; printf 'y\t0\n' > other; blobpack pack log other; cp -R blobpack.store copy
+        printf 'y\tnew\n' >> log; blobpack pack log; blobpack rm x
+        printf 'q\t0\ny\t9\n' > q; blobpack -s copy pack q; blobpack -s copy rm y
+        blobpack merge copy
+        printf 'z\t2\n' | tee -a log >> q; blobpack pack log q";
+    let sandbox = Sandbox::new();
+    sandbox.shell(script).exits(0);
+    sandbox.holds("y\t0\ny\tnew\nz\t2\nq\t0\nz\t2\n");
+}
+
+#[test]
+fn only_a_sound_copy_of_a_salvaged_input_lacks_its_erased_records() {
+    for (next, kept) in [("a\t1\nb\t1\na\t2\n", "b\t1\na\t2\n"), ("a\tnew\n", "a\tnew\n")] {
+        let sandbox = Sandbox::new();
+        sandbox.write("log.gz", gzip_cut_after("a\t1\nb\t1\n"));
+        sandbox.run("pack log.gz --salvage").exits(3);
+        sandbox.run("rm a").exits(0);
+        sandbox.write("log.gz", gzip(next));
+        sandbox.run("pack log.gz").exits(0);
+        sandbox.holds(kept);
+    }
 }
 
 #[test]

@@ -230,6 +230,63 @@ fn a_commit_is_refused_after_a_conflicting_change() {
 }
 
 #[test]
+fn a_commit_is_refused_after_its_log_has_grown_and_been_packed_under_another_name() {
+    for (later, is_same_log) in [("in/a.log.1", true), ("old/a.log", true), ("old/a.log", false)] {
+        let sandbox = Sandbox::with_store("k\tv\n");
+        let parts = sandbox.write_parts(0, 2, 100);
+        sandbox.write("in/a.log", lines(200..300));
+        let job = Job::plan(&sandbox, "");
+        job.run_tasks(&TASKS);
+        let text = lines(if is_same_log { 200..400 } else { 300..500 });
+        sandbox.write(later, &text);
+        sandbox.shell(&format!("rm in/a.log; blobpack pack {later}")).exits(0);
+        if is_same_log {
+            job.step("commit").exits(2).says("a.log");
+            assert!(job.step("status").text().contains("refused: another command"));
+            sandbox.holds(&("k\tv\n".to_owned() + &text));
+        } else {
+            job.step("commit").exits(0);
+            sandbox.holds(&["k\tv\n", &text, &lines(200..300), &parts].concat());
+        }
+    }
+}
+
+#[test]
+fn a_commit_is_refused_if_the_tasks_results_no_longer_fit_together() {
+    for (mishap, words) in [
+        ("truncate -s 45 reducer-001/*.data", "is not as reduce-1 wrote it"),
+        ("rm reducer-000/*.idx", "is missing"),
+        ("rm jobs/*/map-0.json", "a map was run again"),
+    ] {
+        let sandbox = Sandbox::new();
+        let all = sandbox.write_parts(0, 3, 100);
+        let job = Job::plan(&sandbox, "");
+        job.run_tasks(&TASKS);
+        sandbox.shell(&format!("cd {STORE}; {mishap}")).exits(0);
+        job.run_tasks(&TASKS);
+        job.step("commit").exits(2).says(words).says("plan it again");
+        job.left_nothing();
+        // A job that came to nothing does not bind the layout.
+        sandbox.run("pack in --buckets 3").exits(0);
+        sandbox.holds(&all);
+    }
+}
+
+#[test]
+fn damage_to_a_job_names_the_way_out() {
+    for files in ["map-0/*/*.shuffle", "map-1.json", "plan.json"] {
+        let sandbox = Sandbox::new();
+        sandbox.write_parts(0, 3, 100);
+        let job = Job::plan(&sandbox, "");
+        job.run_tasks(&TASKS[..3]);
+        sandbox.shell(&format!("truncate -s 20 {STORE}/jobs/*/{files}")).exits(0);
+        sandbox.run(&job.task(TASKS[3])).exits(2).says(&format!("`blobpack job abort {}`", job.id));
+        job.step("abort").exits(0);
+        job.left_nothing();
+    }
+}
+
+#[test]
 fn other_writers_may_work_while_a_job_is_open() {
     let sandbox = Sandbox::with_store("k\tv\n");
     let all = sandbox.write_parts(100, 3, 100);

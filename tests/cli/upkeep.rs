@@ -134,6 +134,57 @@ fn merge_loses_nothing_to_a_store_that_was_repaired() {
     }
 }
 
+/// A store whose log has grown from `lines(0..100)` since `backup` was merged from it.
+fn grown_since_its_backup() -> Sandbox {
+    let sandbox = Sandbox::with_store(&lines(0..100));
+    sandbox.run(&format!("-s backup merge {STORE}")).exits(0);
+    sandbox.write("first.tsv", lines(0..200));
+    sandbox.shell("blobpack pack first.tsv; blobpack compact").exits(0);
+    sandbox
+}
+
+#[test]
+fn a_backup_keeps_its_version_while_the_later_one_is_damaged_or_removed() {
+    let back_up = format!("-s backup merge {STORE}");
+    let sandbox = grown_since_its_backup();
+    sandbox.damage_block_of("k5");
+    sandbox.run("repair").exits(3);
+    sandbox.run(&back_up).exits(3).says("first.tsv: it has lost records");
+    sandbox.store_holds("backup", &lines(0..100));
+    sandbox.run("pack first.tsv").exits(0);
+    sandbox.run(&back_up).exits(0);
+    sandbox.store_holds("backup", &lines(0..200));
+
+    let sandbox = grown_since_its_backup();
+    sandbox.run("rm --input first.tsv").exits(0);
+    sandbox.run(&back_up).exits(0);
+    sandbox.store_holds("backup", &lines(0..100));
+    sandbox.run("pack first.tsv --on-change append").exits(0);
+    sandbox.run(&back_up).exits(0);
+    sandbox.store_holds("backup", &lines(0..200));
+
+    let sandbox = grown_since_its_backup();
+    sandbox.run("-s backup rm --input first.tsv").exits(0);
+    sandbox.run(&back_up).exits(0);
+    sandbox.store_holds("backup", "");
+}
+
+#[test]
+fn merge_does_not_double_a_log_that_has_grown_in_both_stores() {
+    let sandbox = grown_since_its_backup();
+    sandbox.write("first.tsv", lines(0..300));
+    sandbox.run("-s backup pack first.tsv").exits(0);
+    assert_eq!(sandbox.run("merge backup --json").exits(3).says("in both stores").json()["left_out"], 1);
+    sandbox.holds(&lines(0..200));
+    sandbox.run(&format!("-s both merge backup {STORE}")).exits(3);
+    sandbox.store_holds("both", &lines(0..300));
+
+    sandbox.run("pack first.tsv").exits(0);
+    sandbox.run("merge backup").exits(0);
+    sandbox.run(&format!("-s backup merge {STORE}")).exits(0);
+    [STORE, "backup"].iter().for_each(|store| sandbox.store_holds(store, &lines(0..300)));
+}
+
 #[test]
 fn repair_restores_indexes_and_the_manifest_fully() {
     let sandbox = packed_twice();

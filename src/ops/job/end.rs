@@ -2,24 +2,24 @@
 
 use std::time::Duration;
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 
+use super::attempt::Receipt;
+use super::conflict::check_store;
 use super::find_job;
 use super::plan::Plan;
 use super::status::{Ended, JobStatus, State, of_open_job};
-use super::tasks::{Reduced, receipts};
+use super::tasks::{Reduced, Winners, receipts};
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::format::commit::Job;
+use crate::format::commit::{Job, Shape};
 use crate::format::document;
 use crate::format::names::{self, Txn};
+use crate::format::seal::FileKind;
 use crate::ops::pack::Report;
-use crate::ops::pack::lineage::earlier_paths;
-use crate::ops::pack::outcome::{Announcer, Done, Outcome, Verdict};
+use crate::ops::pack::outcome::{Announcer, Done, Outcome};
 use crate::ops::pack::settle::settle;
-use crate::store::ledger::{Entry, Status};
 use crate::store::{Files, Purpose, Transaction, damage};
-use crate::text::printable;
 
 /// So many jobs that have ended keep their result.
 const RESULTS_KEPT: usize = 32;
@@ -30,7 +30,7 @@ const TRIES: usize = 5;
 pub fn commit(files: &Files, context: &Context, job: Txn) -> Result<(Report, Duration)> {
     let ended = end(files, context, job, |transaction| publish_winners(transaction, job))?;
     Announcer::new(&*context.progress).announce(&ended.remarks);
-    let cause = ended.refusal.unwrap_or_else(|| "it was aborted".into());
+    let cause = ended.status.refusal.unwrap_or_else(|| "it was aborted".into());
     ended.report.ok_or_else(|| Error::Refused(format!("job {job} has ended with nothing committed: {cause}")))
 }
 
@@ -38,9 +38,14 @@ pub fn abort(files: &Files, context: &Context, job: Txn) -> Result<()> {
     let ended = end(files, context, job, |_| {
         // Even a job whose files are damaged must be able to end.
         let status = damage(Plan::read(files, job).and_then(|plan| of_open_job(files, context, job, &plan)))?;
-        let status =
-            status.unwrap_or(JobStatus { job, state: State::Open, maps: Vec::new(), reduces: Vec::new() });
-        Ok(Ended { status, report: None, refusal: None, remarks: Vec::new() })
+        let status = status.unwrap_or(JobStatus {
+            job,
+            state: State::Open,
+            refusal: None,
+            maps: Vec::new(),
+            reduces: Vec::new(),
+        });
+        Ok(Ended { status, report: None, remarks: Vec::new() })
     })?;
     match ended.report {
         None => Ok(()),
@@ -94,62 +99,56 @@ fn publish_winners(transaction: &mut Transaction, job: Txn) -> Result<Ended> {
     let (files, context) = (&transaction.files().clone(), &transaction.context.clone());
     let plan = Plan::read(files, job)?;
     let maps = receipts::<Done>(files, context, job, &plan.maps(), |done| done)?;
-    let segments = receipts::<Reduced>(files, context, job, &plan.reduces(), |segments| segments)?;
-    let mut outcomes: Vec<Outcome> = maps.into_iter().flat_map(|done| done.outcomes).collect();
+    let reduces = receipts::<Reduced>(files, context, job, &plan.reduces(), |reduced| reduced)?;
+    let winners = Winners::of(&maps);
+    let mut outcomes: Vec<Outcome> = maps.into_iter().flat_map(|map| map.work.outcomes).collect();
     outcomes.sort_unstable_by_key(|outcome| outcome.position);
     let remarks = plan.remarks.iter().chain(outcomes.iter().flat_map(|outcome| &outcome.remarks));
     let mut ended = Ended {
         status: of_open_job(files, context, job, &plan)?,
         report: None,
-        refusal: None,
         remarks: Announcer::shown(remarks),
     };
 
     let mut report = plan.report.clone();
+    let output_fits = check_output(files, plan.opened.shape, winners, &reduces)?;
     let checked = check_store(transaction, &plan, &outcomes)
+        .and(output_fits)
         .and_then(|()| outcomes.iter().try_for_each(|outcome| report.add(outcome, &plan.rules)))
         .and_then(|()| report.conclude(&plan.rules, plan.is_new_store));
     // No later try could do better, so the job ends here and its files are cleared away.
     if let Err(refusal) = checked {
-        return Ok(Ended { refusal: Some(refusal.to_string()), ..ended });
+        ended.status.refusal = Some(refusal.to_string());
+        return Ok(ended);
     }
-    transaction.add_segments(segments.into_iter().flatten().collect())?;
+    transaction.add_segments(reduces.into_iter().flat_map(|reduce| reduce.work.segments).collect())?;
     settle(transaction, outcomes, &plan.read, &report)?;
     ended.report = Some((report, plan.planned_at.elapsed().unwrap_or_default()));
     Ok(ended)
 }
 
-/// Refuses if what has happened to the store since the plan would have changed what the maps did.
-fn check_store(transaction: &Transaction, plan: &Plan, outcomes: &[Outcome]) -> Result<()> {
-    let refuse = |what: &str| Err(Error::Refused(format!("{what} since the job was planned; plan it again")));
-    if transaction.next.shape != plan.opened.shape {
-        return refuse("the store's layout has changed");
+/// Refuses if files of the job have been lost, and the tasks' results no longer fit together.
+fn check_output(
+    files: &Files,
+    shape: Shape,
+    maps: Winners,
+    reduces: &[Receipt<Reduced>],
+) -> Result<Result<()>> {
+    let refuse = |what: String| Ok(Err(Error::Refused(format!("{what}; plan it again"))));
+    for (reducer, Receipt { work, .. }) in (0..).zip(reduces) {
+        if work.maps != maps {
+            return refuse(format!("a map was run again after reduce-{reducer} had read it"));
+        }
+        let listed = files.list(&names::reducer(reducer))?;
+        let sizes: HashMap<&str, u64> = listed.iter().map(|file| (&*file.name, file.size)).collect();
+        for (bucket, segment) in &work.segments {
+            for (kind, size) in [(FileKind::Data, segment.end), (FileKind::Index, segment.index_bytes())] {
+                let (name, _) = shape.file(kind, *bucket, segment.data);
+                if sizes.get(&*name) != Some(&size) {
+                    return refuse(format!("{name} is missing, or is not as reduce-{reducer} wrote it"));
+                }
+            }
+        }
     }
-    if transaction.ledger.banned().0.len() != plan.banned_keys {
-        return refuse("keys have been removed for ever");
-    }
-    let changed: Vec<&Entry> = transaction
-        .ledger
-        .entries()
-        .filter(|entry| entry.commit > plan.opened.number && entry.status != Status::Skipped)
-        .collect();
-    let numbers: HashSet<u64> = changed.iter().map(|entry| entry.number).collect();
-    let paths: HashSet<&str> =
-        changed.iter().flat_map(|entry| entry.names()).map(|name| name.path.as_str()).collect();
-    let contents: HashSet<_> =
-        changed.iter().filter_map(|entry| entry.content).filter(|content| content.length > 0).collect();
-    let clashes = |outcome: &&Outcome| {
-        let path = outcome.entry.path().unwrap_or_default();
-        matches!(outcome.verdict, Verdict::Grown(old) | Verdict::Replaces(old) if numbers.contains(&old))
-            || paths.contains(path)
-            || earlier_paths(path).any(|path| paths.contains(path.as_str()))
-            || outcome.entry.content.is_some_and(|content| contents.contains(&content))
-    };
-    match outcomes.iter().find(clashes) {
-        Some(outcome) => refuse(&format!(
-            "another command has dealt with {} or its content",
-            printable(outcome.entry.path().unwrap_or_default())
-        )),
-        None => Ok(()),
-    }
+    Ok(Ok(()))
 }

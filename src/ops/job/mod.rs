@@ -14,6 +14,7 @@
 //! ```
 
 mod attempt;
+mod conflict;
 mod end;
 mod plan;
 mod status;

@@ -103,6 +103,10 @@ pub fn plan(files: &Files, context: &Context, options: &PackOptions, tasks: Opti
             return Ok(plan.summary());
         }
     }
+    for job in transaction.base.commit.open_jobs() {
+        let advice = "if it is of no more use, free its files with `blobpack job abort`";
+        context.progress.note(&format!("job {job}, of other inputs or options, is still open; {advice}"));
+    }
     let is_new_store = transaction.ledger.entries().next().is_none();
     if inputs.is_empty() {
         report.conclude(&options.rules, is_new_store)?;

@@ -29,6 +29,8 @@ pub enum State {
 pub struct JobStatus {
     pub job: Txn,
     pub state: State,
+    /// If `commit` ended it with nothing committed, why.
+    pub refusal: Option<String>,
     pub maps: Vec<TaskStatus>,
     pub reduces: Vec<TaskStatus>,
 }
@@ -63,8 +65,6 @@ pub(super) struct Ended {
     pub status: JobStatus,
     /// If it was committed, with the time since its plan.
     pub report: Option<(Report, Duration)>,
-    /// If `commit` ended it with nothing committed, why.
-    pub refusal: Option<String>,
     pub remarks: Vec<Remark>,
 }
 
@@ -135,6 +135,7 @@ pub(super) fn of_open_job(files: &Files, context: &Context, job: Txn, plan: &Pla
     Ok(JobStatus {
         job,
         state: State::Open,
+        refusal: None,
         maps: of_tasks(plan.maps())?,
         reduces: of_tasks(plan.reduces())?,
     })

@@ -21,7 +21,7 @@ use crate::ops::pack::history::History;
 use crate::ops::pack::outcome::{Announcer, Done, Outcome};
 use crate::ops::pack::tasks::{Tracker, Work, read_inputs};
 use crate::parallel::{self, lock};
-use crate::store::ledger::Ledger;
+use crate::store::ledger::{Hash128, Ledger};
 use crate::store::{Destination, Files, Rewriter, Shuffle, Shuffler};
 use crate::text::printable;
 
@@ -42,7 +42,22 @@ struct Shuffled {
     shuffles: Vec<Shuffle>,
 }
 
-pub(super) type Reduced = Vec<(u32, Segment)>;
+#[derive(Serialize, Deserialize)]
+pub(super) struct Reduced {
+    /// Whose shuffle files it has read.
+    pub maps: Winners,
+    pub segments: Vec<(u32, Segment)>,
+}
+
+/// Stands for the attempts that have won some tasks.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(super) struct Winners(Hash128);
+
+impl Winners {
+    pub fn of<T>(receipts: &[Receipt<T>]) -> Self {
+        Self(Hash128::of(String::from_iter(receipts.iter().map(|receipt| &*receipt.attempt)).as_bytes()))
+    }
+}
 
 pub fn map(files: &Files, context: &Context, job: Txn, number: u32, id: Option<&str>) -> Result<Ran> {
     let attempt = Attempt::new(files, job, Task::Map(number), id);
@@ -116,7 +131,9 @@ pub fn reduce(files: &Files, context: &Context, job: Txn, reducer: u32, id: Opti
             map.shuffles.iter_mut().for_each(|shuffle| shuffle.narrow(reducer));
             map
         };
-        for map in receipts(files, context, job, &plan.maps(), narrow)? {
+        let maps = receipts(files, context, job, &plan.maps(), narrow)?;
+        let winners = Winners::of(&maps);
+        for Receipt { work: map, .. } in maps {
             dead.add(&map.dead);
             shuffles.extend(map.shuffles);
         }
@@ -129,21 +146,21 @@ pub fn reduce(files: &Files, context: &Context, job: Txn, reducer: u32, id: Opti
             [FileKind::Data, FileKind::Index].map(|kind| plan.opened.shape.file(kind, bucket, attempt.txn).0)
         };
         files.sync(&Vec::from_iter(segments.iter().flat_map(written)))?;
-        Ok(segments)
+        Ok(Reduced { maps: winners, segments })
     })
 }
 
-/// What the winners of `tasks` have done, each passed through `shrink` as soon as it is read.
+/// The receipts of `tasks`, the work of each passed through `shrink` as soon as it is read.
 pub(super) fn receipts<T: DeserializeOwned + Send>(
     files: &Files,
     context: &Context,
     job: Txn,
     tasks: &[Task],
     shrink: impl Fn(T) -> T + Sync,
-) -> Result<Vec<T>> {
+) -> Result<Vec<Receipt<T>>> {
     parallel::map(files.request_threads(context), tasks, |task| {
         match files.document_if_present::<Receipt<T>>(&task.receipt(job))? {
-            Some(receipt) => Ok(shrink(receipt.work)),
+            Some(Receipt { attempt, work }) => Ok(Receipt { attempt, work: shrink(work) }),
             None => Err(Error::Refused(format!(
                 "{task} of job {job} is not done yet; `blobpack job status {job}` shows what is left to run"
             ))),

@@ -52,7 +52,7 @@ impl Examiner<'_> {
 
         // Passing over a large input after packing it would leave its records behind as dead bytes.
         // And which of its records were erased has to be known before they are written.
-        let mut thinnings = self.history.likely_thinnings(input);
+        let mut predecessor = self.history.likely_predecessor(input);
         if self.history.is_familiar(input) {
             let reading = reader.read(input, &prefixes, None, &|_| ())?;
             self.check_key_option(&reading)?;
@@ -63,7 +63,7 @@ impl Examiner<'_> {
                     self.progress.advance(size(input));
                     return Ok(self.outcome(input, position, reading, entry, verdict));
                 }
-                thinnings = self.history.thinnings(&verdict, &entry);
+                predecessor = self.history.predecessor(&verdict, &entry);
             }
         }
 
@@ -75,7 +75,7 @@ impl Examiner<'_> {
         let keys_shown = if position < 3 { self.keys_shown } else { 0 };
         let mut intake = Intake::new(feed, self.ledger, dead, entry.number)
             .keeping(self.rules.salvage, keys_shown)
-            .without_erased(thinnings);
+            .succeeding(predecessor);
         let reading = reader.read(input, &prefixes, Some(&mut intake), &advance)?;
         self.progress.advance(size(input).saturating_sub(taken.get()));
         self.check_key_option(&reading)?;
@@ -88,11 +88,14 @@ impl Examiner<'_> {
         }
         .map(Content::from);
         let mut verdict = self.judge(input, &reading, &entry, reader);
-        let due = self.history.thinnings(&verdict, &entry);
-        if verdict.keeps_records() && due != thinnings && (intake.is_thinned || !due.is_empty()) {
+        let due = self.history.predecessor(&verdict, &entry).filter(|_| intake.read > 0);
+        let due = due.map_or(&[][..], |old| old.thinnings_for(intake.first_record));
+        if verdict.keeps_records() && due != intake.thinnings && (intake.is_thinned || !due.is_empty()) {
             verdict = Verdict::skipped(Reason::Changed, ERASED_TOO_LATE.into());
-        } else if !due.is_empty() {
-            entry.more_mut().thinnings = due.into();
+        } else if verdict.keeps_records() && (reading.fault.is_some() || !due.is_empty()) {
+            let more = entry.more_mut();
+            (more.thinnings, more.first_record) =
+                (due.into(), reading.fault.as_ref().and(intake.first_record));
         }
         let first_keys: Vec<String> = intake.first_keys.iter().map(printable).collect();
         if !verdict.keeps_records() {

@@ -8,10 +8,10 @@ use super::lookups::{Group, Lookups, group};
 use super::options::{OnChange, Rules};
 use super::outcome::Verdict;
 use crate::input::{Digest, Input, Reader, Reading, Reason};
-use crate::store::ledger::{Content, Entry, Hash128, Ledger, Status, Thinning};
+use crate::store::ledger::{Content, Entry, Hash128, Ledger, Status};
 
 /// Of the inputs with one name in other folders, so many of the latest are tried as the start of a new one.
-const NAMESAKES_TRIED: usize = 64;
+pub const NAMESAKES_TRIED: usize = 64;
 
 pub struct History<'a> {
     ledger: &'a Ledger,
@@ -92,22 +92,21 @@ impl<'a> History<'a> {
         })
     }
 
-    /// Those of the earlier input that `entry` takes the place of, if it starts with the same records.
-    pub fn thinnings(&self, verdict: &Verdict, entry: &Entry) -> &'a [Thinning] {
-        let old = match *verdict {
+    /// The earlier input that `entry` takes the place of, if it may start with the same records.
+    pub fn predecessor(&self, verdict: &Verdict, entry: &Entry) -> Option<&'a Entry> {
+        match *verdict {
             Verdict::Grown(old) => self.ledger.get(old),
             Verdict::Replaces(old) => self
                 .ledger
                 .get(old)
                 .filter(|old| old.status == Status::Salvaged || old.content == entry.content),
             _ => None,
-        };
-        old.map_or(&[], |old| &old.more().thinnings)
+        }
     }
 
-    /// The best guess at them for an input that cannot be hashed first.
-    pub fn likely_thinnings(&self, input: &Input) -> &'a [Thinning] {
-        self.holders(input).next_back().map_or(&[], |old| &old.more().thinnings)
+    /// The best guess at it for an input that cannot be hashed first.
+    pub fn likely_predecessor(&self, input: &Input) -> Option<&'a Entry> {
+        self.holders(input).next_back()
     }
 
     /// The text inputs that this one may have grown from: those in its folder, and those with its

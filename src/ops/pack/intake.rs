@@ -10,14 +10,16 @@ use crate::format::commit::Totals;
 use crate::format::dead::Dead;
 use crate::input::{Digest, Sink};
 use crate::record::{CHUNK, Chunk, Head, Record};
-use crate::store::ledger::{Ledger, Thinning};
+use crate::store::ledger::{Entry, Hash128, Ledger, Thinning};
 use crate::store::{Feed, Mark};
 
 pub struct Intake<'a, 'f> {
     feed: &'a mut Feed<'f>,
     ledger: &'a Ledger,
-    /// Those of the earlier input that this one is taken to start with.
-    thinnings: &'a [Thinning],
+    /// The earlier input that this one is taken to start with, and its thinnings if they apply.
+    predecessor: Option<&'a Entry>,
+    pub thinnings: &'a [Thinning],
+    pub first_record: Option<Hash128>,
     /// Whether they have kept any record out.
     pub is_thinned: bool,
     /// What has been written and must not be seen.
@@ -44,7 +46,9 @@ impl<'a, 'f> Intake<'a, 'f> {
             start: feed.mark(),
             feed,
             ledger,
+            predecessor: None,
             thinnings: &[],
+            first_record: None,
             is_thinned: false,
             dead,
             input,
@@ -63,8 +67,8 @@ impl<'a, 'f> Intake<'a, 'f> {
         Self { hasher: digest.then(Box::default), keys_wanted, ..self }
     }
 
-    pub fn without_erased(self, thinnings: &'a [Thinning]) -> Self {
-        Self { thinnings, ..self }
+    pub fn succeeding(self, predecessor: Option<&'a Entry>) -> Self {
+        Self { predecessor, ..self }
     }
 
     pub fn digest(&self) -> Option<Digest> {
@@ -80,6 +84,14 @@ impl<'a, 'f> Intake<'a, 'f> {
         }
     }
 
+    #[cold]
+    fn begin(&mut self, first: &Record<'_>) {
+        if self.hasher.is_some() || self.predecessor.is_some() {
+            self.first_record = Some(Hash128::of(&[first.head.key, first.bytes].concat()));
+            self.thinnings = self.predecessor.map_or(&[], |old| old.thinnings_for(self.first_record));
+        }
+    }
+
     #[inline(always)]
     fn push(&mut self, head: Head<'_>, chunk: Option<Chunk>, bytes: &[u8]) -> Result<()> {
         if let Some(hasher) = &mut self.hasher {
@@ -90,11 +102,14 @@ impl<'a, 'f> Intake<'a, 'f> {
             self.first_keys.push(head.key.to_vec());
         }
         let record = Record { head, input: self.input, chunk, bytes };
+        if self.read == 0 {
+            self.begin(&record);
+        }
         self.read += u64::from(record.starts_value());
         if self.ledger.banned().holds(head.key) {
             return Ok(());
         }
-        if !self.thinnings.is_empty() && self.ledger.erased().holds(self.thinnings, self.read, head.key) {
+        if self.ledger.erased().holds(self.thinnings, self.read, head.key) {
             self.is_thinned = true;
             return Ok(());
         }

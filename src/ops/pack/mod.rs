@@ -5,7 +5,7 @@ pub(super) mod examine;
 pub(super) mod history;
 pub(crate) mod intake;
 pub(super) mod lineage;
-mod lookups;
+pub(super) mod lookups;
 pub(crate) mod options;
 pub(super) mod outcome;
 mod packer;
@@ -88,8 +88,9 @@ pub fn dry_run(files: &Files, context: &Context, options: &PackOptions) -> Resul
         Err(Error::NoStore(_)) => None,
         opened => Some(opened?),
     };
-    let layout = options.layout.settle(snapshot.as_ref().map(Snapshot::layout), context.hash, &inputs)?;
     let ledger = snapshot.as_ref().map(Ledger::read).transpose()?.unwrap_or_default();
+    let existing = snapshot.as_ref().and_then(|snapshot| options::settled_layout(&snapshot.commit, &ledger));
+    let layout = options.layout.settle(existing, context.hash, &inputs)?;
     let commit = snapshot.map_or_else(|| Commit::empty(layout), |snapshot| snapshot.commit);
     let (report, remarks) = drop_unchanged(&mut inputs, &ledger, options);
     let announcer = Announcer::new(&*context.progress);

@@ -6,9 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::format::codec::Compression;
+use crate::format::commit::Commit;
 use crate::input::{FindOptions, Input, ReadOptions};
 use crate::route::Layout;
 use crate::store::Transaction;
+use crate::store::ledger::Ledger;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct PackOptions {
@@ -129,11 +131,18 @@ impl LayoutOptions {
     }
 
     pub fn apply(&self, transaction: &mut Transaction, inputs: &[Input]) -> Result<()> {
-        let existing = (!transaction.is_new_store()).then(|| transaction.base.layout());
+        let existing = settled_layout(&transaction.base.commit, &transaction.ledger);
         transaction.next.shape.layout = self.settle(existing, transaction.context.hash, inputs)?;
         transaction.next.compression = self.compress.unwrap_or(transaction.next.compression);
         Ok(())
     }
+}
+
+/// `None` for a new store, and for one that has seen nothing but jobs that came to nothing.
+pub fn settled_layout(commit: &Commit, ledger: &Ledger) -> Option<Layout> {
+    let is_used =
+        ledger.entries().next().is_some() || !commit.lists.is_empty() || commit.open_jobs().next().is_some();
+    is_used.then_some(commit.shape.layout)
 }
 
 pub fn size(input: &Input) -> u64 {

@@ -78,7 +78,7 @@ impl Report {
         if is_new_store && self.inputs.packed + self.inputs.salvaged == 0 {
             let cause = if self.found == 0 { "no input was found" } else { "no input could be read" };
             return Err(Error::Refused(format!(
-                "{cause}, so no store was made; check the paths and the reading options"
+                "{cause}, so nothing was packed; check the paths and the reading options"
             )));
         }
         Ok(())

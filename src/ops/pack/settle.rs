@@ -8,6 +8,7 @@ use super::lineage::unnumbered;
 use super::outcome::{Outcome, Verdict};
 use super::report::Report;
 use crate::error::Result;
+use crate::format::names;
 use crate::input::{ReadOptions, Reader};
 use crate::store::Transaction;
 use crate::store::ledger::{Content, Entry, Ledger, Name, Status};
@@ -48,10 +49,14 @@ pub fn settle(
             for path in old.more().former.iter().map(String::as_str).chain(old.path()) {
                 remember(&mut entry, path);
             }
+            // A second successor, as of a log that was copied before it grew, finds the old entry retired.
+            let outgrown = old.more().outgrown || (matches!(verdict, Verdict::Grown(_)) && old.had_records());
+            let family = Some(old.more().family.unwrap_or_else(names::random_id));
+            entry.more_mut().family = family;
             transaction.retire(old.number, Status::Replaced);
-            if matches!(verdict, Verdict::Grown(_)) && old.had_records() {
-                transaction.ledger.update(old.number, |old| old.more_mut().outgrown = true);
-            }
+            transaction.ledger.update(old.number, |old| {
+                (old.more_mut().outgrown, old.more_mut().family) = (outgrown, family)
+            });
         }
         // A log may be seen first after its rotation, and still grow before the next.
         if let Some(path) = entry.path().filter(|_| verdict.keeps_records()).and_then(unnumbered) {

@@ -112,6 +112,12 @@ pub struct More {
     /// It was replaced by a longer version of itself, so its records are still in the store.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub outgrown: bool,
+    /// An id that it shares with the versions that it has replaced, or that have replaced it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub family: Option<u64>,
+    /// For a salvaged input, whose content no other can be compared with, the hash of its first record.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_record: Option<Hash128>,
     /// Which of its records `rm` has taken out.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub thinnings: Vec<Thinning>,
@@ -132,6 +138,8 @@ static NOTHING_MORE: More = More {
     copies: Vec::new(),
     former: Vec::new(),
     outgrown: false,
+    family: None,
+    first_record: None,
     thinnings: Vec::new(),
     key: None,
     origin: None,
@@ -162,7 +170,13 @@ impl Entry {
 
     /// Whether damage to the store may have cost it records, which packing it again would bring back.
     pub fn awaits_repacking(&self) -> bool {
-        matches!(self.status, Status::Damaged | Status::Salvaged) && self.totals.records < self.read
+        self.status == Status::Damaged || (self.status == Status::Salvaged && self.totals.records < self.read)
+    }
+
+    /// Its thinnings, unless an input with this first record cannot be another version of it.
+    pub fn thinnings_for(&self, first_record: Option<Hash128>) -> &[Thinning] {
+        let more = self.more();
+        if more.first_record.is_none() || more.first_record == first_record { &more.thinnings } else { &[] }
     }
 
     pub fn is_thinned(&self) -> bool {
@@ -173,8 +187,8 @@ impl Entry {
     pub fn thin(&mut self, store: u64, commit: u32) {
         let records = self.read;
         let thinnings = &mut self.more_mut().thinnings;
-        if !thinnings.iter().any(|earlier| (earlier.store, earlier.records) == (store, records)) {
-            thinnings.push(Thinning { store, commit, records });
+        if !thinnings.iter().any(|earlier| (earlier.scope, earlier.records) == (store, records)) {
+            thinnings.push(Thinning { scope: store, commit, records });
         }
     }
 
@@ -186,9 +200,13 @@ impl Entry {
     /// Forgets all that may spell out a key. The content's hash stays, so the file is still known.
     pub fn erase_names(&mut self) {
         self.name = None;
-        self.more = self
-            .more
-            .take()
-            .map(|more| Box::new(More { origin: more.origin, reason: more.reason, ..More::default() }));
+        self.more = self.more.take().map(|more| {
+            Box::new(More {
+                origin: more.origin,
+                reason: more.reason,
+                family: more.family,
+                ..More::default()
+            })
+        });
     }
 }

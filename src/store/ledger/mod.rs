@@ -180,7 +180,8 @@ impl Ledger {
 
     /// A file that stands for all others, with no trace of what has been changed since.
     pub(super) fn encode_whole(&self) -> io::Result<Vec<u8>> {
-        let keys = self.banned.0.iter().map(|&key| Line::Ban(key)).chain(self.erased.all().map(Line::Erase));
+        let erasures = self.erased.bearing_on(self.entries()).map(Line::Erase);
+        let keys = self.banned.0.iter().map(|&key| Line::Ban(key)).chain(erasures);
         encode(keys.chain(self.entries().map(|entry| Line::Input(Cow::Borrowed(entry)))))
     }
 }
