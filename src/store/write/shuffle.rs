@@ -1,5 +1,6 @@
 //! Shuffle files: runs cut by reducer, on their way to a reduce.
 
+use std::io;
 use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
@@ -64,8 +65,8 @@ struct State {
     finished: Vec<Shuffle>,
     /// How many of them are synced.
     synced: usize,
-    /// After a failed write, the open file is of no use.
-    broken: bool,
+    /// After a failed write, the open file is of no use. Every thread gives the cause, since any may be heard first.
+    failure: Option<Error>,
 }
 
 impl Shuffler {
@@ -77,10 +78,10 @@ impl Shuffler {
     /// Runs `work` on the open file, unless an earlier write to it has failed.
     fn with_state<T>(&self, work: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
         let mut state = lock(&self.state);
-        if state.broken {
-            return Err(Error::Refused("a write to a shuffle file failed; run the command again".into()));
+        if let Some(failure) = &state.failure {
+            return Err(echo(failure));
         }
-        work(&mut state).inspect_err(|_| state.broken = true)
+        work(&mut state).inspect_err(|failure| state.failure = Some(echo(failure)))
     }
 
     pub(super) fn append(&self, reducer: u32, writer: &mut RunWriter) -> Result<()> {
@@ -122,5 +123,14 @@ impl Shuffler {
         let first = std::mem::replace(&mut lock(&self.state).synced, shuffles.len());
         self.files.sync(&shuffles[first..].iter().map(|shuffle| shuffle.name.clone()).collect::<Vec<_>>())?;
         Ok(shuffles)
+    }
+}
+
+fn echo(error: &Error) -> Error {
+    match error {
+        Error::Io { action, path, cause } => {
+            Error::Io { action, path: path.clone(), cause: io::Error::new(cause.kind(), cause.to_string()) }
+        }
+        other => Error::Refused(other.to_string()),
     }
 }
