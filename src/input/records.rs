@@ -55,7 +55,7 @@ impl<'a> Records<'a> {
         if key.is_ascii() || self.rules.is_binary || str::from_utf8(key).is_ok() {
             return Ok(());
         }
-        Err("the key is not UTF-8; name the encoding with --encoding, such as windows-1252 or binary")
+        Err(KEY_NOT_UTF8)
     }
 
     /// Whether `--label` lets this label through.
@@ -165,4 +165,6 @@ fn check_key(key: &[u8]) -> Result<(), &'static str> {
     }
 }
 
+pub(super) const KEY_NOT_UTF8: &str =
+    "the key is not UTF-8; name the encoding with --encoding, such as windows-1252 or binary";
 pub(super) const KEY_TOO_LONG: &str = "the key is longer than 65,535 bytes";

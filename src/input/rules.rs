@@ -1,7 +1,7 @@
 //! The reading options, checked and compiled once.
 
 use encoding_rs::Encoding;
-use regex::bytes::Regex;
+use regex::bytes::{Regex, RegexBuilder};
 
 use super::format::{JsonFields, JsonPath};
 use super::options::DEFAULT_MAX_RECORD_SIZE;
@@ -38,7 +38,7 @@ impl Rules {
         let rules = Self {
             options: options.clone(),
             limit: usize::try_from(limit).unwrap_or(usize::MAX).min(usize::MAX / 4),
-            pattern: options.key_regex.as_deref().map(pattern).transpose()?,
+            pattern: options.key_regex.as_deref().map(|text| pattern(text, is_binary)).transpose()?,
             json_fields: JsonFields::for_records(&options.key, options.value.as_deref())?,
             array: options.records.as_deref().map(JsonPath::parse),
             // UTF-8 needs no converting, which would only replace the bytes that are not valid.
@@ -92,8 +92,11 @@ impl Rules {
     }
 }
 
-fn pattern(text: &str) -> Result<Regex, String> {
-    let regex = Regex::new(text).map_err(|error| format!("--key-regex is not valid: {error}"))?;
+fn pattern(text: &str, is_binary: bool) -> Result<Regex, String> {
+    let regex = RegexBuilder::new(text)
+        .unicode(!is_binary)
+        .build()
+        .map_err(|error| format!("--key-regex is not valid: {error}"))?;
     if regex.captures_len() < 2 {
         return Err(r"--key-regex needs a group in parentheses around the key, as in '^(\S+)'".into());
     }

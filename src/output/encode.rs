@@ -1,6 +1,9 @@
 //! Base64 and hex, for values that arrive in pieces.
 
+use std::sync::LazyLock;
+
 use base64::Engine;
+use base64::engine::Simd;
 use base64::engine::general_purpose::PAD;
 
 /// A way to write any bytes as text.
@@ -50,13 +53,7 @@ impl Encoder {
 
 /// Adds `bytes` in base64, padded.
 pub fn push_base64(bytes: &[u8], out: &mut Vec<u8>) {
-    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-    static ENGINE: std::sync::LazyLock<base64::engine::Simd> =
-        std::sync::LazyLock::new(|| base64::engine::Simd::standard(PAD));
-    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
-    static ENGINE: base64::engine::GeneralPurpose =
-        base64::engine::GeneralPurpose::new(&base64::alphabet::STANDARD, PAD);
-
+    static ENGINE: LazyLock<Simd> = LazyLock::new(|| Simd::standard(PAD));
     ENGINE.encode_slice(bytes, grow(out, bytes.len().div_ceil(3) * 4)).expect("room was made");
 }
 

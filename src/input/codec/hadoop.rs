@@ -9,6 +9,7 @@ use std::io::{self, BufRead, Read};
 use std::ops::Range;
 
 use super::Codec;
+use crate::format::codec::room;
 use crate::input::reading::invalid;
 use crate::input::stream::{append_exactly, read_array};
 
@@ -90,9 +91,4 @@ impl Codec for Blocks {
 
 fn read_size(from: &mut dyn BufRead) -> io::Result<usize> {
     i32::from_be_bytes(read_array(from)?).try_into().map_err(|_| invalid("negative size"))
-}
-
-fn room(buffer: &mut Vec<u8>, size: usize) -> &mut [u8] {
-    buffer.resize(buffer.len().max(size), 0);
-    buffer.split_at_mut(size).0
 }

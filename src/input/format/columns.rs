@@ -46,6 +46,7 @@ impl Columns {
     }
 }
 
+pub const REPEATED_HEADER: &str = "it repeats the header";
 pub const NO_VALUE_COLUMN: &str = "it has too few columns for --value";
 
 /// Whether a column is given by name, which needs a header.

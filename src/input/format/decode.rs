@@ -6,6 +6,7 @@ use base64::Engine;
 use base64::engine::Simd;
 use base64::engine::general_purpose::PAD_INDIFFERENT;
 
+use crate::format::codec::room;
 use crate::input::options::Decode;
 use crate::record::Kind;
 
@@ -35,7 +36,7 @@ impl ValueDecoder {
 
     /// Takes either alphabet, padded or not.
     pub fn base64(&mut self, text: &[u8]) -> Result<&[u8], &'static str> {
-        let room = self.room(base64::decoded_len_estimate(text.len()));
+        let room = room(&mut self.buffer, base64::decoded_len_estimate(text.len()));
         let size = STANDARD
             .decode_slice(text, room)
             .or_else(|_| URL_SAFE.decode_slice(text, room))
@@ -44,13 +45,8 @@ impl ValueDecoder {
     }
 
     fn hex(&mut self, text: &[u8]) -> Result<&[u8], &'static str> {
-        let room = self.room(text.len() / 2);
+        let room = room(&mut self.buffer, text.len() / 2);
         hex::decode_to_slice(text, room).map_err(|_| "the value is not valid hex")?;
         Ok(room)
-    }
-
-    fn room(&mut self, size: usize) -> &mut [u8] {
-        self.buffer.resize(self.buffer.len().max(size), 0);
-        self.buffer.split_at_mut(size).0
     }
 }

@@ -9,9 +9,12 @@ use crate::input::records::{Records, TOO_LONG};
 use crate::input::rules::Rules;
 use crate::input::stream::Stream;
 
+const MARK: &[u8] = "\u{feff}".as_bytes();
+
 pub struct Lines<'s, 'a> {
     pub stream: &'s mut Stream<'a>,
     limit: usize,
+    is_binary: bool,
     /// How many lines have been consumed.
     pub count: u64,
 }
@@ -27,11 +30,16 @@ pub enum Extent {
 impl<'s, 'a> Lines<'s, 'a> {
     /// Starts after the lines that `--skip-lines` passes over.
     pub fn new(stream: &'s mut Stream<'a>, rules: &Rules) -> io::Result<Self> {
-        let mut count = 0;
-        while count < rules.options.skip_lines.unwrap_or(0) && stream.skip_until(b'\n')? > 0 {
-            count += 1;
+        let mut lines = Self { stream, limit: rules.limit, is_binary: rules.is_binary, count: 0 };
+        let skipped = rules.options.skip_lines.unwrap_or(0);
+        // A JSON document may be one endless line.
+        if rules.array.is_none() || skipped > 0 {
+            lines.check_has_newlines()?;
         }
-        Ok(Self { stream, limit: rules.limit, count })
+        while lines.count < skipped && lines.stream.skip_until(b'\n')? > 0 {
+            lines.count += 1;
+        }
+        Ok(lines)
     }
 
     /// The next line, without its line end. Lines that are too long are rejected on the way.
@@ -40,6 +48,7 @@ impl<'s, 'a> Lines<'s, 'a> {
         loop {
             records.line = self.count + 1;
             match self.extent(0)? {
+                Extent::EndsAt(_) if self.pass_mark() => {}
                 Extent::EndsAt(end) => {
                     self.count += 1;
                     return Ok(Some(without_line_end(self.stream.advance(end))));
@@ -48,6 +57,16 @@ impl<'s, 'a> Lines<'s, 'a> {
                 Extent::NoLine => return Ok(None),
             }
         }
+    }
+
+    /// Consumes a byte-order mark at the start of a line, where joining files has left it.
+    #[inline(always)]
+    pub fn pass_mark(&mut self) -> bool {
+        let has_mark = self.stream.buffered().starts_with(MARK) && !self.is_binary;
+        if has_mark {
+            self.stream.consume(MARK.len());
+        }
+        has_mark
     }
 
     /// Finds the end of the line that starts `start` bytes ahead, and consumes nothing.
@@ -68,11 +87,10 @@ impl<'s, 'a> Lines<'s, 'a> {
                 break searched + length + 1;
             }
             searched = buffered.len();
-            if searched > self.limit + 1 {
+            if searched > self.limit + 2 {
                 return Ok(Extent::TooLong);
             }
             if !self.stream.fetch()? {
-                self.check_has_newlines()?;
                 break searched;
             }
         };
@@ -83,11 +101,12 @@ impl<'s, 'a> Lines<'s, 'a> {
         })
     }
 
-    /// With carriage returns for line ends, all of the input would pass for one record.
-    fn check_has_newlines(&self) -> Result<(), Fault> {
-        let rest = self.stream.buffered().trim_ascii_end();
-        if self.count == 0 && memchr(b'\r', rest).is_some() && memchr(b'\n', rest).is_none() {
-            return Err(carriage_returns(rest));
+    /// With carriage returns for line ends, all of the input would pass for one line.
+    fn check_has_newlines(&mut self) -> io::Result<()> {
+        let Extent::EndsAt(end) = self.extent(0)? else { return Ok(()) };
+        let start = self.stream.peek(end + 16).trim_ascii_end();
+        if memchr(b'\n', start).is_none() && memchr(b'\r', start).is_some() && start.len() <= end {
+            return Err(carriage_returns(start).into());
         }
         Ok(())
     }
@@ -109,7 +128,8 @@ pub fn carriage_returns(text: &[u8]) -> Fault {
 #[inline]
 pub fn without_line_end(line: &[u8]) -> &[u8] {
     let line = line.strip_suffix(b"\n").unwrap_or(line);
-    line.strip_suffix(b"\r").unwrap_or(line)
+    // Writing CRLF to a file in Windows' text mode doubles the carriage return.
+    line.strip_suffix(b"\r").map_or(line, |line| line.strip_suffix(b"\r").unwrap_or(line))
 }
 
 /// Whether a line holds only white space and empty cells.

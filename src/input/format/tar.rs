@@ -18,6 +18,12 @@ const BLOCK: usize = 512;
 /// The most that long names and other extensions may take up before a member. The library holds them whole.
 const LONGEST_HEADERS: u64 = 16 << 20;
 
+/// Archives are padded to 10 KiB, and to a mebibyte at most for tapes.
+const LONGEST_PADDING: u64 = 1 << 20;
+
+/// A name of this length may have been cut to fit a header.
+const SHORT_NAME: usize = 99;
+
 type Naming = fn(&[u8]) -> Head<'_>;
 
 /// Old archives have no magic, so it is the header's checksum that tells.
@@ -66,10 +72,14 @@ pub fn read(from: &mut Stream, naming: Naming, records: &mut Records) -> Parsed 
     while !from.at_end()? {
         without_data += read_archive(from, naming, records)?;
         // Another archive may follow the zeros that end this one.
+        let end = from.position();
         while let padding @ [_, ..] = from.peek(BLOCK)
             && is_zeros(padding)
         {
             from.advance(BLOCK);
+        }
+        if from.position() - end > LONGEST_PADDING {
+            return Err(invalid("more zeros than any padding, as in a download that stopped").into());
         }
     }
     if without_data > 0 {
@@ -122,8 +132,20 @@ fn read_archive(from: &mut Stream, naming: Naming, records: &mut Records) -> Par
 }
 
 fn take(entry: &mut Entry<impl Read>, head: Head<'_>, records: &mut Records) -> Parsed {
-    let mut extensions = entry.pax_extensions()?.into_iter().flatten().flatten();
-    if extensions.any(|extension| extension.key_bytes().starts_with(b"GNU.sparse.")) {
+    let (mut is_sparse, mut has_path, mut has_unreadable) = (false, false, false);
+    for extension in entry.pax_extensions()?.into_iter().flatten() {
+        let key = extension.ok().map(|extension| extension.key_bytes());
+        is_sparse |= key.is_some_and(|key| key.starts_with(b"GNU.sparse."));
+        has_path |= key == Some(b"path");
+        has_unreadable |= key.is_none();
+    }
+    // The library cannot read an extension with a newline in it, and falls back on the plain header's name.
+    let name = entry.header().path_bytes();
+    if has_unreadable && !has_path && (name.len() >= SHORT_NAME || name.contains(&b'?')) {
+        records.reject(
+            "the member's full name cannot be read from its pax header; archive it with --format=gnu",
+        );
+    } else if is_sparse {
         records.reject(
             "the member is a sparse file in pax form; archive it with --format=gnu, or without --sparse",
         );

@@ -2,7 +2,7 @@
 
 use memchr::{memchr, memchr_iter};
 
-use super::columns::{Columns, NO_VALUE_COLUMN, any_named};
+use super::columns::{Columns, NO_VALUE_COLUMN, REPEATED_HEADER, any_named};
 use super::decode::ValueDecoder;
 use super::lines::{Lines, is_blank};
 use crate::input::Fault;
@@ -17,12 +17,15 @@ pub fn read(from: &mut Stream, rules: &Rules, records: &mut Records) -> Parsed {
     let options = &rules.options;
     let delimiter = options.delimiter.unwrap_or(b'\t');
     let mut lines = Lines::new(from, rules)?;
-    let columns = if options.header || (any_named(options) && !options.no_header) {
-        let Some(header) = header(&mut lines, delimiter, records)? else { return Ok(()) };
-        let names: Vec<_> = header.split(|&byte| byte == delimiter).map(Vec::from).collect();
-        Columns::choose(options, Some(&names)).map_err(|fault| fault.showing(&header))?
-    } else {
-        Columns::choose(options, None)?
+    let has_header = options.header || (any_named(options) && !options.no_header);
+    let header = if has_header { header(&mut lines, delimiter, records)? } else { None };
+    let columns = match &header {
+        Some(header) => {
+            let names: Vec<_> = header.split(|&byte| byte == delimiter).map(Vec::from).collect();
+            Columns::choose(options, Some(&names)).map_err(|fault| fault.showing(header))?
+        }
+        None if has_header => return Ok(()),
+        None => Columns::choose(options, None)?,
     };
     if options.decode.is_some() && columns.value.is_none() && !columns.is_default() {
         return Err(Fault::wrong_format(
@@ -30,11 +33,14 @@ pub fn read(from: &mut Stream, rules: &Rules, records: &mut Records) -> Parsed {
         )
         .into());
     }
-    if columns.is_default() {
-        read_lines(lines, delimiter, rules, records, |line| at_first_delimiter(line, delimiter))
-    } else {
-        read_lines(lines, delimiter, rules, records, |line| by_columns(line, delimiter, &columns))
+    if columns.is_default() && !has_header {
+        return read_lines(lines, delimiter, rules, records, |line| at_first_delimiter(line, delimiter));
     }
+    read_lines(lines, delimiter, rules, records, |line| match header.as_deref() {
+        Some(header) if header == line => Err(REPEATED_HEADER),
+        _ if columns.is_default() => at_first_delimiter(line, delimiter),
+        _ => by_columns(line, delimiter, &columns),
+    })
 }
 
 fn header(lines: &mut Lines, delimiter: u8, records: &mut Records) -> Parsed<Option<Vec<u8>>> {

@@ -73,6 +73,25 @@ fn a_pax_sparse_member_is_not_taken_for_its_content() {
 }
 
 #[test]
+fn a_name_that_a_pax_header_does_not_give_in_full_is_no_key() {
+    let cut = "d".repeat(100);
+    let members = [
+        ("x", EntryType::XHeader, "12 path=a\nb\n"),
+        (&cut, EntryType::Regular, "1"),
+        ("x", EntryType::XHeader, "22 SCHILY.xattr.a=1\n2\n"),
+        ("short", EntryType::Regular, "2"),
+    ];
+    read("a", "", tar(&members)).is(&["short=2"], &[1]);
+}
+
+#[test]
+fn a_tar_that_trails_off_into_zeros_is_corrupt() {
+    let bytes = tar(&[("a", EntryType::Regular, "1")]);
+    read("a", "", [&bytes[..], &[0; 100 << 10]].concat()).is(&["a=1"], &[]);
+    read("a", "", [bytes, vec![0; 2 << 20]].concat()).fails(Reason::Corrupt, "zeros");
+}
+
+#[test]
 fn webdataset_labels_members_by_extension() {
     let bytes = tar(&["a/b.c/1.seg.jpg", "./2.JPG", "README"].map(|path| (path, EntryType::Regular, "v")));
     let outcome = read("a", "--from webdataset", &bytes);

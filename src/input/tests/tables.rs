@@ -29,6 +29,8 @@ fn values_are_decoded() {
     outcome.is(&["a=hi", "b=hi", "d=??>", "e="], &[3]);
     assert_eq!(outcome.taken[0].kind, Kind::Blob);
     read("a.csv", "--decode hex --value v", "k,v\na,\"4a4B\"\nb,4\n").is(&["a=JK"], &[3]);
+    read("a", "--decode base64 --value v", "{\"id\":1,\"v\":null}\n{\"id\":2,\"v\":\"aGk=\"}")
+        .is(&["2=hi"], &[1]);
     read("a.csv", "--decode hex", "k,v\na,4a\n").fails(Reason::WrongFormat, "--value");
 }
 
@@ -46,7 +48,49 @@ fn marks_and_line_ends_change_nothing() {
     let unmarked = utf16(u16::to_le_bytes, "a\t1\n");
     read("a", "", &unmarked).fails(Reason::WrongFormat, "--encoding utf-16le");
     read("a", "--encoding utf-16le", &unmarked).is(&["a=1"], &[]);
-    read("a", "", "a\t1\rb\t2\r").fails(Reason::WrongFormat, "carriage returns");
+    read("a", "-k id", "v\tid\r\r\n1\ta\r\r\n").is(&["a=1\ta"], &[]);
+    read("a.csv", "-k id", "v,id\r\r\n1,\"a\"\r\r\n").is(&["a=1,\"a\""], &[]);
+}
+
+#[test]
+fn carriage_returns_alone_are_named() {
+    for text in ["a\t1\rb\t2\r", "a\t1\rb\t2\r\n", "a\t1\rb\t2\n\n"] {
+        for options in ["", "--skip-lines 1", "--from csv --skip-lines 1"] {
+            read("a", options, text).fails(Reason::WrongFormat, "carriage returns");
+        }
+    }
+    read("a", "", "a\t1\r1\nb\t2").is(&["a=1\r1", "b=2"], &[]);
+}
+
+#[test]
+fn joined_files_keep_their_marks_and_headers_out_of_the_records() {
+    read("a", "", "\u{feff}a\t1\r\n\u{feff}b\t2\r\n\u{feff}").is(&["a=1", "b=2"], &[]);
+    read("a", "--encoding binary", "a\t1\n\u{feff}b\t2\n").is(&["a=1", "\u{feff}b=2"], &[]);
+    read("a", "--header", "k\tv\na\t1\n\u{feff}k\tv\nb\t2\n").is(&["a=1", "b=2"], &[3]);
+    read("a.csv", "", "\u{feff}\"k\",v\na,1\n".repeat(2)).is(&["a=a,1", "a=a,1"], &[3]);
+    read("a", "", "\u{feff}{\"id\":1}\n".repeat(2)).is(&["1={\"id\":1}"; 2], &[]);
+}
+
+#[test]
+fn a_pattern_does_not_cut_a_key_at_a_byte_that_is_not_utf8() {
+    let text = b"Jos\xe9 in\nJos \xe9 out\n";
+    let keys = |outcome: Outcome| Vec::from_iter(outcome.taken.into_iter().map(|record| record.key));
+    let outcome = read("a", r"--key-regex ^(\S+)", text);
+    assert!(outcome.reading.rejected[0].reason.contains("--encoding"));
+    assert_eq!(outcome.taken[0].value, b"Jos \xe9 out");
+    assert_eq!(keys(outcome), [b"Jos"]);
+    assert_eq!(keys(read("a", r"--key-regex ^(\S+) --encoding binary", text)), [&b"Jos\xe9"[..], b"Jos"]);
+    assert_eq!(keys(read("a", r"--key-regex ^.*\s(\w+)$", text)), [&b"in"[..], b"out"]);
+}
+
+#[test]
+fn a_long_preamble_is_a_title_and_an_inch_mark_is_none() {
+    let table = "id,a,b\n".to_owned() + &"k,1,2\n".repeat(20);
+    for preamble in ["# note\n".repeat(11), "Balance,12\n".repeat(8)] {
+        read("a.csv", "", preamble + &table).fails(Reason::WrongFormat, "--skip-lines");
+    }
+    read("a.csv", "", "id,name\na,5\" disk\nb,cable\nc,plug\n")
+        .is(&["a=a,5\" disk", "b=b,cable", "c=c,plug"], &[]);
 }
 
 #[test]

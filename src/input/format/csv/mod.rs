@@ -3,8 +3,8 @@
 mod quotes;
 mod rows;
 
-use self::rows::{Rows, cells, unquoted};
-use super::columns::{Columns, NO_VALUE_COLUMN};
+use self::rows::{Rows, cells, rows_of, unquoted};
+use super::columns::{Columns, NO_VALUE_COLUMN, REPEATED_HEADER};
 use super::decode::ValueDecoder;
 use super::lines::{Extent, Lines, carriage_returns, is_blank, without_line_end};
 use crate::input::Fault;
@@ -14,7 +14,8 @@ use crate::input::rules::Rules;
 use crate::input::stream::Stream;
 
 /// How many rows are compared with the header, to tell whether it is really a title.
-const SAMPLE: usize = 10;
+const SAMPLE: usize = 100;
+const NEAREST: usize = 10;
 
 pub fn read(from: &mut Stream, rules: &Rules, records: &mut Records) -> Parsed {
     let mut lines = Lines::new(from, rules)?;
@@ -71,13 +72,18 @@ impl Table {
         if cells(header, self.delimiter).any(|cell| !cell.starts_with(b"\"") && cell.contains(&b'\r')) {
             return Err(carriage_returns(header).into());
         }
-        let below = sample(rows.lines.stream.peek(16 * 1024), self.delimiter);
+        let below = rows_of(rows.lines.stream.peek(16 * 1024), self.delimiter);
+        let below: Vec<&[u8]> = below.filter(|row| width(row, self.delimiter) > 0).take(SAMPLE).collect();
         if is_title(header, &below, self.delimiter) {
             return Err(title_above_header(header).into());
         }
         // Under a title, rows with another delimiter would pass for a single column.
         if self.delimiter == b',' && rules.options.delimiter.is_none() {
-            below.into_iter().take_while(|row| width(row, b',') == 1).try_for_each(check_commas)?;
+            below
+                .into_iter()
+                .take(NEAREST)
+                .take_while(|row| width(row, b',') == 1)
+                .try_for_each(check_commas)?;
         }
         let names: Vec<_> =
             cells(header, self.delimiter).map(|cell| unquoted(cell, &mut Vec::new()).to_vec()).collect();
@@ -98,7 +104,7 @@ impl Table {
             return Err("there is no delimiter in it");
         }
         if row == self.header {
-            return Err("it repeats the header");
+            return Err(REPEATED_HEADER);
         }
         if key.trim_ascii().is_empty() && width(row, self.delimiter) == 0 {
             return Err("it is blank");
@@ -160,21 +166,12 @@ fn unquoted_bytes(text: &[u8]) -> impl Iterator<Item = &u8> {
     text.split(|&byte| byte == b'"').step_by(2).flatten()
 }
 
-/// The first rows of `text` that are not blank.
-fn sample(text: &[u8], delimiter: u8) -> Vec<&[u8]> {
-    let mut is_inside = false;
-    let rows = text.split(|&byte| {
-        is_inside ^= byte == b'"';
-        byte == b'\n' && !is_inside
-    });
-    rows.filter(|row| width(row, delimiter) > 0).take(SAMPLE).collect()
-}
-
-/// A title is narrower than the rows below: than most, or than any if it is a single cell.
+/// A title is narrower than the rows below: than most of the first few or of all, or if it is a single
+/// cell, than any of the first few.
 fn is_title(first: &[u8], below: &[&[u8]], delimiter: u8) -> bool {
-    let own = width(first, delimiter);
-    let wider = below.iter().filter(|row| width(row, delimiter) > own).count();
-    wider > if own == 1 { 0 } else { below.len() / 2 }
+    let (own, nearest) = (width(first, delimiter), below.get(..NEAREST).unwrap_or(below));
+    let wider = |rows: &[&[u8]]| rows.iter().filter(|row| width(row, delimiter) > own).count();
+    wider(nearest) > if own == 1 { 0 } else { nearest.len() / 2 } || wider(below) > below.len() / 2
 }
 
 pub fn title_above_header(first: &[u8]) -> Fault {

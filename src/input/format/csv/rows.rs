@@ -38,6 +38,7 @@ impl<'s, 'a> Rows<'s, 'a> {
         let end = loop {
             records.line = self.lines.count + 1;
             match self.lines.extent(0)? {
+                Extent::EndsAt(_) if self.lines.pass_mark() => {}
                 Extent::EndsAt(end) => {
                     match scan(self.lines.stream.peek(end), Quoting::Outside, self.delimiter) {
                         Quoting::Outside => break end,
@@ -109,6 +110,20 @@ impl<'s, 'a> Rows<'s, 'a> {
         records.reject(TOO_LONG);
         Ok(())
     }
+}
+
+/// The rows of a sample, the last perhaps cut short.
+pub fn rows_of(text: &[u8], delimiter: u8) -> impl Iterator<Item = &[u8]> {
+    let (mut rest, mut length, mut quoting) = (text, 0, Quoting::Outside);
+    text.split_inclusive(|&byte| byte == b'\n').filter_map(move |line| {
+        length += line.len();
+        quoting = scan(line, quoting, delimiter);
+        if quoting == Quoting::Inside {
+            return None;
+        }
+        quoting = Quoting::Outside;
+        rest.split_off(..std::mem::take(&mut length)).map(without_line_end)
+    })
 }
 
 /// Follows the quotes through one line. A quote opens a cell only at its start.

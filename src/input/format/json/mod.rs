@@ -67,13 +67,15 @@ impl<'r> Taker<'r> {
                 Some(key) => text_of(key, key_buffer),
             }?;
             records.check_text_key(key)?;
-            let value = match rules.options.value {
-                Some(_) => text_of(
-                    fields.value(json, spans).ok_or("it has no field that --value names")?,
-                    value_buffer,
-                )?,
-                None => json,
-            };
+            let value = match rules.options.value.as_ref().map(|_| fields.value(json, spans)) {
+                None => Ok(json),
+                Some(None) => Err("it has no field that --value names"),
+                // `null` and `true` are valid base64.
+                Some(Some(field)) if rules.options.decode.is_some() && !field.starts_with(b"\"") => {
+                    Err("the value to decode is not a string")
+                }
+                Some(Some(field)) => text_of(field, value_buffer),
+            }?;
             Ok((key, decoder.value(value)?))
         });
         match record {
