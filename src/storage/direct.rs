@@ -11,14 +11,15 @@ use super::linux;
 /// What `O_DIRECT` asks of an offset, a length and an address, on any common disk.
 pub const ALIGNMENT: usize = 4096;
 
-/// Fewer bytes are better left to the page cache.
-pub const LEAST_DIRECT: usize = 256 << 10;
+/// Smaller writes are better left to the page cache, and smaller reads to its read-ahead.
+pub const LEAST_DIRECT_WRITE: usize = 256 << 10;
+const LEAST_DIRECT_READ: usize = 48 << 10;
 
 /// Writes so that the sync at the end finds little left to do.
 pub fn write(file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
     let is_aligned = (offset as usize | bytes.len() | bytes.as_ptr().addr()).is_multiple_of(ALIGNMENT);
     if is_aligned
-        && bytes.len() >= LEAST_DIRECT
+        && bytes.len() >= LEAST_DIRECT_WRITE
         && directly(file, || file.write_all_at(bytes, offset))?.is_some()
     {
         return Ok(());
@@ -31,7 +32,7 @@ pub fn write(file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
 /// Fills all of `buffer`.
 pub fn read(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
     let mut filled = 0;
-    if buffer.len() >= LEAST_DIRECT {
+    if buffer.len() >= LEAST_DIRECT_READ {
         let before = (offset % ALIGNMENT as u64) as usize;
         let length = (before + buffer.len()).next_multiple_of(ALIGNMENT);
         let mut room = vec![0; length + ALIGNMENT];
@@ -63,11 +64,11 @@ mod tests {
 
     #[test]
     fn reads_need_no_alignment_and_fail_past_the_end() {
-        let (file, mut bytes) = (tempfile::tempfile().unwrap(), vec![0; 2 * LEAST_DIRECT + 77]);
+        let (file, mut bytes) = (tempfile::tempfile().unwrap(), vec![0; 2 * LEAST_DIRECT_READ + 77]);
         fastrand::Rng::with_seed(0).fill(&mut bytes);
         write(&file, 0, &bytes).unwrap();
-        for start in [0, 1, ALIGNMENT - 1, ALIGNMENT, LEAST_DIRECT + 77] {
-            for end in [start + 5, start + LEAST_DIRECT, bytes.len()] {
+        for start in [0, 1, ALIGNMENT - 1, ALIGNMENT, LEAST_DIRECT_READ + 77] {
+            for end in [start + 5, start + LEAST_DIRECT_READ, bytes.len()] {
                 let mut buffer = vec![0; end - start];
                 read(&file, start as u64, &mut buffer).unwrap();
                 assert!(buffer == bytes[start..end], "{start}..{end}");

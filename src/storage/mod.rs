@@ -17,7 +17,7 @@ use std::io::{self, Read, Write};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-pub use direct::{ALIGNMENT, LEAST_DIRECT};
+pub use direct::{ALIGNMENT, LEAST_DIRECT_WRITE};
 pub use remote::{connect_remote, is_remote};
 
 use crate::error::{Error, Result};

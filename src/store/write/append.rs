@@ -14,7 +14,7 @@ use crate::format::index::{BlockRef, Entry, Extent};
 use crate::format::names::Txn;
 use crate::format::seal::{FileKind, HEADER};
 use crate::parallel::{self, lock};
-use crate::storage::{ALIGNMENT, LEAST_DIRECT};
+use crate::storage::{ALIGNMENT, LEAST_DIRECT_WRITE};
 use crate::store::files::{Files, SealedFile};
 use crate::store::transaction::Transaction;
 use crate::store::transaction::fold::first_to_fold;
@@ -141,7 +141,7 @@ impl Appender {
     }
 
     pub fn append(&self, bucket: u32, writer: &mut RunWriter) -> Result<()> {
-        let aligned = writer.close_block() >= LEAST_DIRECT;
+        let aligned = writer.close_block() >= LEAST_DIRECT_WRITE;
         let mut tail = lock(&self.tails[bucket as usize]);
         if !tail.prepared {
             self.prepare(bucket, &mut tail)?;

@@ -19,7 +19,7 @@ use crate::error::{Error, Result};
 use crate::format::block::RunId;
 use crate::parallel::{self, lock, wait};
 use crate::route::Layout;
-use crate::storage::LEAST_DIRECT;
+use crate::storage::LEAST_DIRECT_WRITE;
 
 /// How many records ahead of the one being copied are fetched from memory.
 const LOOK_AHEAD: usize = 16;
@@ -185,7 +185,7 @@ impl Pool<'_> {
         if state.posted[at].written == partitions {
             match state.posted.remove(at).and_then(|posted| Arc::into_inner(posted.arena)) {
                 // A half must still give each partition enough for a direct write.
-                Some(arena) if is_light && arena.can_halve(2 * LEAST_DIRECT * partitions as usize) => {
+                Some(arena) if is_light && arena.can_halve(2 * LEAST_DIRECT_WRITE * partitions as usize) => {
                     state.free.extend(arena.halves()?)
                 }
                 arena => state.free.extend(arena.map(Arena::emptied)),
