@@ -21,23 +21,18 @@ pub enum FileKind {
     Scratch,
 }
 
-impl FileKind {
-    fn magic(self) -> &'static [u8; 8] {
-        match self {
-            Self::Data => b"BLOBPDAT",
-            Self::Index => b"BLOBPIDX",
-            Self::Scratch => b"BLOBPTMP",
-        }
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Seal([u8; HEADER]);
 
 impl Seal {
     pub fn new(kind: FileKind, store: u64, buckets: u32, bucket: u32, txn: Txn) -> Self {
+        let magic = match kind {
+            FileKind::Data => b"BLOBPDAT",
+            FileKind::Index => b"BLOBPIDX",
+            FileKind::Scratch => b"BLOBPTMP",
+        };
         let mut header = [0; HEADER];
-        header[..8].copy_from_slice(kind.magic());
+        header[..8].copy_from_slice(magic);
         header[8..24].copy_from_slice(
             [FORMAT_VERSION, bucket, buckets, txn.commit].map(u32::to_le_bytes).as_flattened(),
         );
@@ -47,10 +42,6 @@ impl Seal {
 
     pub fn scratch(txn: Txn) -> Self {
         Self::new(FileKind::Scratch, 0, 0, 0, txn)
-    }
-
-    pub fn is_scratch(&self) -> bool {
-        self.0.starts_with(FileKind::Scratch.magic())
     }
 
     /// The store and its number of buckets, as a header claims them.

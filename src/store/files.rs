@@ -154,7 +154,7 @@ impl Files {
     }
 
     pub fn sealed(&self, (name, seal): (String, Seal)) -> SealedFile {
-        SealedFile { files: self.clone(), name, seal, temporary: None }
+        SealedFile { files: self.clone(), name, seal, is_read_once: false, temporary: None }
     }
 }
 
@@ -190,13 +190,25 @@ pub struct SealedFile {
     files: Files,
     pub name: String,
     pub seal: Seal,
+    /// Whether the page cache has no use for what a pass over it reads.
+    is_read_once: bool,
     temporary: Option<Arc<dyn ReadAt>>,
 }
 
 impl SealedFile {
     /// A nameless file outside the store.
     pub fn temporary(&self, seal: Seal, file: Arc<dyn ReadAt>) -> Self {
-        Self { files: self.files.clone(), name: "a temporary file".into(), seal, temporary: Some(file) }
+        Self {
+            files: self.files.clone(),
+            name: "a temporary file".into(),
+            seal,
+            is_read_once: false,
+            temporary: Some(file),
+        }
+    }
+
+    pub fn read_once(self) -> Self {
+        Self { is_read_once: true, ..self }
     }
 
     pub fn is_remote(&self) -> bool {
@@ -215,23 +227,19 @@ impl SealedFile {
         Ok(OpenFile { file: self, reader })
     }
 
-    /// A part of a pass from start to end. Scratch files get only one.
+    /// A part of a pass from start to end.
     pub fn read_in_passing(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        if !self.is_read_once() {
+        if !self.is_read_once {
             return self.open()?.read(offset, buffer);
         }
         self.files.0.read_once(&self.name, offset, buffer).map_err(self.files.read_failed(&self.name))
-    }
-
-    fn is_read_once(&self) -> bool {
-        self.temporary.is_none() && self.seal.is_scratch()
     }
 
     /// The least and the most that are worth taking in one read of such a pass.
     pub fn read_sizes(&self) -> (usize, usize) {
         if self.is_remote() {
             (1 << 20, 8 << 20)
-        } else if self.is_read_once() {
+        } else if self.is_read_once {
             (16 << 10, 512 << 10)
         } else {
             (16 << 10, 128 << 10)

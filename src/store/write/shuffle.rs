@@ -44,7 +44,7 @@ impl Shuffle {
         let mut runs = Vec::new();
         for shuffle in shuffles {
             let extents: Vec<Extent> = shuffle.share(reducer).iter().map(|&(_, extent)| extent).collect();
-            let file = Arc::new(files.sealed((shuffle.name.clone(), Seal::scratch(shuffle.txn))));
+            let file = Arc::new(files.sealed((shuffle.name.clone(), Seal::scratch(shuffle.txn))).read_once());
             runs.extend(Run::all_of(&file, &extents));
         }
         // The sort is stable, so a run that goes on in the next file stays in order.
