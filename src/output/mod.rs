@@ -1,4 +1,4 @@
-//! Writing records out. Nothing here knows of a store.
+//! Writing records out. Nothing here reads a store.
 
 mod batch;
 mod cdb;

@@ -7,13 +7,14 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::sealed::SealedFile;
 use crate::context::{Context, most_threads};
 use crate::error::{Error, Result};
 use crate::format::commit::FileRef;
 use crate::format::names::{self, Txn};
-use crate::format::seal::{HEADER, Seal};
-use crate::format::{BAD_CHECKSUM, Malformed, document};
-use crate::storage::{self, FileSystem, IfPresent, Listed, NewFile, ReadAt, Storage};
+use crate::format::seal::Seal;
+use crate::format::{BAD_CHECKSUM, document};
+use crate::storage::{self, FileSystem, IfPresent, Listed, NewFile, Storage};
 use crate::text::printable;
 
 /// How many requests to a remote store are kept under way.
@@ -154,7 +155,7 @@ impl Files {
     }
 
     pub fn sealed(&self, (name, seal): (String, Seal)) -> SealedFile {
-        SealedFile { files: self.clone(), name, seal, is_read_once: false, temporary: None }
+        SealedFile::new(self.clone(), name, seal)
     }
 }
 
@@ -181,96 +182,5 @@ impl Writing {
 
     pub fn finish(self) -> Result<()> {
         self.file.finish().map_err(|cause| Error::io("write", &self.path, cause))
-    }
-}
-
-/// A file of blocks or pages. It holds no descriptor, so there may be any number of these.
-#[derive(Clone)]
-pub struct SealedFile {
-    files: Files,
-    pub name: String,
-    pub seal: Seal,
-    /// Whether the page cache has no use for what a pass over it reads.
-    is_read_once: bool,
-    temporary: Option<Arc<dyn ReadAt>>,
-}
-
-impl SealedFile {
-    /// A nameless file outside the store.
-    pub fn temporary(&self, seal: Seal, file: Arc<dyn ReadAt>) -> Self {
-        Self {
-            files: self.files.clone(),
-            name: "a temporary file".into(),
-            seal,
-            is_read_once: false,
-            temporary: Some(file),
-        }
-    }
-
-    pub fn read_once(self) -> Self {
-        Self { is_read_once: true, ..self }
-    }
-
-    pub fn is_remote(&self) -> bool {
-        self.temporary.is_none() && self.files.is_remote()
-    }
-
-    pub fn size(&self) -> Result<u64> {
-        self.files.size(&self.name)
-    }
-
-    pub fn open(&self) -> Result<OpenFile<'_>> {
-        let reader = match &self.temporary {
-            Some(file) => file.clone(),
-            None => self.files.0.open(&self.name).map_err(self.files.read_failed(&self.name))?.into(),
-        };
-        Ok(OpenFile { file: self, reader })
-    }
-
-    /// A part of a pass from start to end.
-    pub fn read_in_passing(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        if !self.is_read_once {
-            return self.open()?.read(offset, buffer);
-        }
-        self.files.0.read_once(&self.name, offset, buffer).map_err(self.files.read_failed(&self.name))
-    }
-
-    /// The least and the most that are worth taking in one read of such a pass.
-    pub fn read_sizes(&self) -> (usize, usize) {
-        if self.is_remote() {
-            (1 << 20, 8 << 20)
-        } else if self.is_read_once {
-            (16 << 10, 512 << 10)
-        } else {
-            (16 << 10, 128 << 10)
-        }
-    }
-
-    pub fn read_header(&self) -> Result<[u8; HEADER]> {
-        let mut header = [0; HEADER];
-        self.open()?.read(0, &mut header)?;
-        Ok(header)
-    }
-
-    pub fn check_header(&self) -> Result<()> {
-        if self.read_header()? != *self.seal.header() {
-            return Err(Error::damaged(&self.name, "its header is damaged, or is that of another file"));
-        }
-        Ok(())
-    }
-
-    pub fn damaged_at(&self, offset: u64) -> impl FnOnce(Malformed) -> Error {
-        move |fault| Error::damaged(&self.name, format_args!("at byte {offset}, {fault}"))
-    }
-}
-
-pub struct OpenFile<'a> {
-    pub file: &'a SealedFile,
-    reader: Arc<dyn ReadAt>,
-}
-
-impl OpenFile<'_> {
-    pub fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        self.reader.read_at(offset, buffer).map_err(self.file.files.read_failed(&self.file.name))
     }
 }

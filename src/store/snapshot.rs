@@ -3,10 +3,11 @@
 use std::io::ErrorKind;
 use std::sync::{Arc, OnceLock};
 
-use super::files::{Files, SealedFile};
+use super::files::Files;
 use super::head;
 use super::read::cursor::Run;
 use super::read::index_reader::Index;
+use super::sealed::SealedFile;
 use crate::error::{Error, Result};
 use crate::format::commit::{Commit, List, Segment};
 use crate::format::names;

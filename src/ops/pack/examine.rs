@@ -87,16 +87,8 @@ impl Examiner<'_> {
             Some(_) => None,
         }
         .map(Content::from);
-        let mut verdict = self.judge(input, &reading, &entry, reader);
-        let due = self.history.predecessor(&verdict, &entry).filter(|_| intake.read > 0);
-        let due = due.map_or(&[][..], |old| old.thinnings_for(intake.first_record));
-        if verdict.keeps_records() && due != intake.thinnings && (intake.is_thinned || !due.is_empty()) {
-            verdict = Verdict::skipped(Reason::Changed, ERASED_TOO_LATE.into());
-        } else if verdict.keeps_records() && (reading.fault.is_some() || !due.is_empty()) {
-            let more = entry.more_mut();
-            (more.thinnings, more.first_record) =
-                (due.into(), reading.fault.as_ref().and(intake.first_record));
-        }
+        let verdict = self.judge(input, &reading, &entry, reader);
+        let verdict = self.pass_on_thinnings(verdict, &mut entry, &intake, reading.fault.is_some());
         let first_keys: Vec<String> = intake.first_keys.iter().map(printable).collect();
         if !verdict.keeps_records() {
             intake.discard();
@@ -110,6 +102,29 @@ impl Examiner<'_> {
             )));
         }
         Ok(outcome)
+    }
+
+    /// Hands `entry` the thinnings of the input that it succeeds, or skips it if it was read under others.
+    fn pass_on_thinnings(
+        &self,
+        verdict: Verdict,
+        entry: &mut Entry,
+        intake: &Intake,
+        is_salvaged: bool,
+    ) -> Verdict {
+        if !verdict.keeps_records() || intake.read == 0 {
+            return verdict;
+        }
+        let predecessor = self.history.predecessor(&verdict, entry);
+        let due = predecessor.map_or(&[][..], |old| old.thinnings_for(intake.first_record));
+        if due != intake.thinnings && (intake.is_thinned || !due.is_empty()) {
+            return Verdict::skipped(Reason::Changed, ERASED_TOO_LATE.into());
+        }
+        if is_salvaged || !due.is_empty() {
+            let more = entry.more_mut();
+            (more.thinnings, more.first_record) = (due.into(), intake.first_record.filter(|_| is_salvaged));
+        }
+        verdict
     }
 
     fn judge(&self, input: &Input, reading: &Reading, entry: &Entry, reader: &mut Reader) -> Verdict {

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::format::block::{self, FOREIGN_BLOCK, Header};
 use crate::format::codec::{Codec, Decompressor, room};
 use crate::format::index::BlockRef;
-use crate::store::files::{OpenFile, SealedFile};
+use crate::store::sealed::{OpenFile, SealedFile};
 
 /// Those at the front of `blocks` that are worth taking in one read.
 pub fn within_reach(

@@ -12,7 +12,7 @@ use crate::format::codec::Decompressor;
 use crate::format::index::{BlockRef, Extent};
 use crate::format::records::{self, Stored};
 use crate::route::{Layout, Place};
-use crate::store::files::SealedFile;
+use crate::store::sealed::SealedFile;
 
 pub struct Run {
     pub(super) file: Arc<SealedFile>,

@@ -7,7 +7,7 @@ use crate::format::block::RunId;
 use crate::format::commit::{Segment, Totals};
 use crate::format::index::Extent;
 use crate::format::records::LARGEST_RECORD;
-use crate::store::files::SealedFile;
+use crate::store::sealed::SealedFile;
 use crate::store::snapshot::Snapshot;
 
 pub struct DataFile {

@@ -6,7 +6,7 @@ use crate::format::OUT_OF_RANGE;
 use crate::format::commit::Segment;
 use crate::format::index::{BlockRef, EXTENT, Entry, Extent, PAGE_WORDS, Word};
 use crate::format::seal::{CHECKSUM, HEADER};
-use crate::store::files::{OpenFile, SealedFile};
+use crate::store::sealed::{OpenFile, SealedFile};
 
 pub struct Index {
     pub entries: Pages,

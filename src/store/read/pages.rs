@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::format::codec::room;
 use crate::format::index::{self, PAGE, PAGE_WORDS, Word};
 use crate::format::seal::CHECKSUM;
-use crate::store::files::{OpenFile, SealedFile};
+use crate::store::sealed::{OpenFile, SealedFile};
 
 #[derive(Clone)]
 pub struct Pages {

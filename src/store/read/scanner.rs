@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::format::Malformed;
 use crate::format::block::{self, Header, LARGEST_HEADER};
 use crate::format::codec::{Decompressor, room};
-use crate::store::files::SealedFile;
+use crate::store::sealed::SealedFile;
 
 pub struct Scanner {
     pub file: Arc<SealedFile>,

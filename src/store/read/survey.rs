@@ -9,7 +9,8 @@ use crate::format::codec::Decompressor;
 use crate::format::index::Extent;
 use crate::format::records::Records;
 use crate::record::Record;
-use crate::store::files::{SealedFile, damage};
+use crate::store::files::damage;
+use crate::store::sealed::SealedFile;
 
 /// Returns the extents of the sound blocks within `range`, in input order, and visits their records.
 /// Past damage, it tries each offset until a block's checksum holds.

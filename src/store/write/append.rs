@@ -15,7 +15,8 @@ use crate::format::names::Txn;
 use crate::format::seal::{FileKind, HEADER};
 use crate::parallel::{self, lock};
 use crate::storage::{ALIGNMENT, LEAST_DIRECT_WRITE};
-use crate::store::files::{Files, SealedFile};
+use crate::store::files::Files;
+use crate::store::sealed::SealedFile;
 use crate::store::transaction::Transaction;
 use crate::store::transaction::fold::first_to_fold;
 

@@ -1,7 +1,8 @@
 //! One thread's way of handing records to [`load`](super::load::load).
 
 use super::arena::{Arena, Level};
-use super::load::{Hands, Pool};
+use super::hands::Hands;
+use super::load::Pool;
 use crate::error::Result;
 use crate::record::Record;
 use crate::route::Layout;

@@ -11,21 +11,16 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 
-use super::arena::{Arena, Sorter, Word};
+use super::arena::Arena;
 use super::destination::Destination;
 use super::feed::Feed;
-use super::run_writer::RunWriter;
+use super::hands::Hands;
 use crate::error::{Error, Result};
 use crate::format::block::RunId;
 use crate::parallel::{self, lock, wait};
 use crate::route::Layout;
 use crate::storage::LEAST_DIRECT_WRITE;
 
-/// How many records ahead of the one being copied are fetched from memory.
-const LOOK_AHEAD: usize = 16;
-
-/// Records of this size fill a block each, so longer runs would gain nothing.
-const LARGE_RECORD: usize = 4 << 10;
 const READERS_PER_SCRIBE: usize = 4;
 
 /// Runs `read` on each of `threads` threads, and writes all that they feed to `destination`.
@@ -78,17 +73,9 @@ struct Posted {
     written: u32,
 }
 
-/// One thread's means of writing.
-pub(super) struct Hands {
-    writer: RunWriter,
-    sorter: Sorter,
-    is_scribe: bool,
-}
-
 impl Pool<'_> {
     fn work(&self, read: impl Fn(&mut Feed<'_>) -> Result<()>) -> Result<()> {
-        let writer = RunWriter::new(self.destination.blocking())?;
-        let mut hands = Hands { writer, sorter: Sorter::default(), is_scribe: !self.become_reader() };
+        let mut hands = Hands::new(self.destination, !self.become_reader())?;
         if !hands.is_scribe {
             let mut feed = Feed::new(self, &mut hands);
             read(&mut feed)?;
@@ -169,8 +156,8 @@ impl Pool<'_> {
             let (arena, run, partition) = (posted.arena.clone(), posted.run, posted.claimed);
             posted.claimed += 1;
             drop(state);
-            self.write_partition(hands, &arena, run, partition)?;
-            let is_light = hands.writer.has_given_up_compressing() && arena.mean_length() >= LARGE_RECORD;
+            hands.write(self.destination, &arena, run, partition)?;
+            let is_light = hands.found_light(&arena);
             drop(arena);
             state = self.count_written(run, is_light)?;
         }
@@ -194,40 +181,6 @@ impl Pool<'_> {
         }
         Ok(state)
     }
-
-    fn write_partition(&self, hands: &mut Hands, arena: &Arena, run: RunId, partition: u32) -> Result<()> {
-        let Hands { writer, sorter, .. } = hands;
-        writer.start(run);
-        for bucket in (partition..self.layout().buckets).step_by(self.destination.partitions() as usize) {
-            let words = arena.sorted(bucket, sorter);
-            let mut group_end = 0;
-            for at in 0..words.len() {
-                if let Some(&ahead) = words.get(at + LOOK_AHEAD) {
-                    arena.prefetch(ahead);
-                }
-                if at == group_end {
-                    group_end += untangle(arena, &mut words[at..]);
-                }
-                let stored = arena.record(words[at]).map_err(|fault| Error::damaged("memory", fault))?;
-                writer.push(words[at].fingerprint(), &stored);
-                if writer.is_full() {
-                    self.destination.append(partition, writer)?;
-                }
-            }
-        }
-        if writer.is_empty() { Ok(()) } else { self.destination.append(partition, writer) }
-    }
-}
-
-/// Sorts the records that share the first one's fingerprint by key, and returns how many they are.
-#[inline(always)]
-fn untangle(arena: &Arena, words: &mut [Word]) -> usize {
-    let first = words[0];
-    let length = words.iter().take_while(|word| word.fingerprint() == first.fingerprint()).count();
-    if words[1..length].iter().any(|&word| arena.key(word) != arena.key(first)) {
-        words[..length].sort_by_key(|&word| arena.key(word));
-    }
-    length
 }
 
 /// Keeps the other threads from waiting for ever on one that has panicked.

@@ -4,6 +4,7 @@ pub mod append;
 pub mod arena;
 pub mod destination;
 pub mod feed;
+mod hands;
 pub mod index_writer;
 pub mod load;
 pub mod rewrite;

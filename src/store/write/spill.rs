@@ -15,8 +15,9 @@ use crate::format::BAD_CHECKSUM;
 use crate::format::index::{self, BlockRef, EXTENT, Entry, Extent, pages_length};
 use crate::format::names::{self, Txn};
 use crate::format::seal::{CHECKSUM, Seal};
-use crate::store::files::{Files, SealedFile};
+use crate::store::files::Files;
 use crate::store::read::pages::Pages;
+use crate::store::sealed::SealedFile;
 
 const TRAILER: usize = CHECKSUM + EXTENT + 24;
 

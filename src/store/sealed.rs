@@ -1,0 +1,98 @@
+//! Range reads of a file whose checksums are tied to its name.
+
+use std::sync::Arc;
+
+use super::files::Files;
+use crate::error::{Error, Result};
+use crate::format::Malformed;
+use crate::format::seal::{HEADER, Seal};
+use crate::storage::ReadAt;
+
+/// A file of blocks or pages. It holds no descriptor, so there may be any number of these.
+#[derive(Clone)]
+pub struct SealedFile {
+    files: Files,
+    pub name: String,
+    pub seal: Seal,
+    /// Whether the page cache has no use for what a pass over it reads.
+    is_read_once: bool,
+    temporary: Option<Arc<dyn ReadAt>>,
+}
+
+impl SealedFile {
+    pub(super) fn new(files: Files, name: String, seal: Seal) -> Self {
+        Self { files, name, seal, is_read_once: false, temporary: None }
+    }
+
+    /// A nameless file outside the store.
+    pub fn temporary(&self, seal: Seal, file: Arc<dyn ReadAt>) -> Self {
+        Self { temporary: Some(file), ..Self::new(self.files.clone(), "a temporary file".into(), seal) }
+    }
+
+    pub fn read_once(self) -> Self {
+        Self { is_read_once: true, ..self }
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.temporary.is_none() && self.files.is_remote()
+    }
+
+    pub fn size(&self) -> Result<u64> {
+        self.files.size(&self.name)
+    }
+
+    pub fn open(&self) -> Result<OpenFile<'_>> {
+        let reader = match &self.temporary {
+            Some(file) => file.clone(),
+            None => self.files.0.open(&self.name).map_err(self.files.read_failed(&self.name))?.into(),
+        };
+        Ok(OpenFile { file: self, reader })
+    }
+
+    /// A part of a pass from start to end.
+    pub fn read_in_passing(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        if !self.is_read_once {
+            return self.open()?.read(offset, buffer);
+        }
+        self.files.0.read_once(&self.name, offset, buffer).map_err(self.files.read_failed(&self.name))
+    }
+
+    /// The least and the most that are worth taking in one read of such a pass.
+    pub fn read_sizes(&self) -> (usize, usize) {
+        if self.is_remote() {
+            (1 << 20, 8 << 20)
+        } else if self.is_read_once {
+            (16 << 10, 512 << 10)
+        } else {
+            (16 << 10, 128 << 10)
+        }
+    }
+
+    pub fn read_header(&self) -> Result<[u8; HEADER]> {
+        let mut header = [0; HEADER];
+        self.open()?.read(0, &mut header)?;
+        Ok(header)
+    }
+
+    pub fn check_header(&self) -> Result<()> {
+        if self.read_header()? != *self.seal.header() {
+            return Err(Error::damaged(&self.name, "its header is damaged, or is that of another file"));
+        }
+        Ok(())
+    }
+
+    pub fn damaged_at(&self, offset: u64) -> impl FnOnce(Malformed) -> Error {
+        move |fault| Error::damaged(&self.name, format_args!("at byte {offset}, {fault}"))
+    }
+}
+
+pub struct OpenFile<'a> {
+    pub file: &'a SealedFile,
+    reader: Arc<dyn ReadAt>,
+}
+
+impl OpenFile<'_> {
+    pub fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        self.reader.read_at(offset, buffer).map_err(self.file.files.read_failed(&self.file.name))
+    }
+}

@@ -1,0 +1,71 @@
+//! Sorting one partition of an arena, and writing it as a run.
+
+use super::arena::{Arena, Sorter, Word};
+use super::destination::Destination;
+use super::run_writer::RunWriter;
+use crate::error::{Error, Result};
+use crate::format::block::RunId;
+
+/// How many records ahead of the one being copied are fetched from memory.
+const LOOK_AHEAD: usize = 16;
+
+/// Records of this size fill a block each, so longer runs would gain nothing.
+const LARGE_RECORD: usize = 4 << 10;
+
+/// One thread's means of writing.
+pub(super) struct Hands {
+    writer: RunWriter,
+    sorter: Sorter,
+    pub is_scribe: bool,
+}
+
+impl Hands {
+    pub fn new(destination: &Destination, is_scribe: bool) -> Result<Self> {
+        Ok(Self { writer: RunWriter::new(destination.blocking())?, sorter: Sorter::default(), is_scribe })
+    }
+
+    /// Whether the arena that it has just written from is one of large values that do not compress.
+    pub fn found_light(&self, arena: &Arena) -> bool {
+        self.writer.has_given_up_compressing() && arena.mean_length() >= LARGE_RECORD
+    }
+
+    pub fn write(
+        &mut self,
+        destination: &Destination,
+        arena: &Arena,
+        run: RunId,
+        partition: u32,
+    ) -> Result<()> {
+        let Self { writer, sorter, .. } = self;
+        writer.start(run);
+        for bucket in (partition..destination.layout().buckets).step_by(destination.partitions() as usize) {
+            let words = arena.sorted(bucket, sorter);
+            let mut group_end = 0;
+            for at in 0..words.len() {
+                if let Some(&ahead) = words.get(at + LOOK_AHEAD) {
+                    arena.prefetch(ahead);
+                }
+                if at == group_end {
+                    group_end += untangle(arena, &mut words[at..]);
+                }
+                let stored = arena.record(words[at]).map_err(|fault| Error::damaged("memory", fault))?;
+                writer.push(words[at].fingerprint(), &stored);
+                if writer.is_full() {
+                    destination.append(partition, writer)?;
+                }
+            }
+        }
+        if writer.is_empty() { Ok(()) } else { destination.append(partition, writer) }
+    }
+}
+
+/// Sorts the records that share the first one's fingerprint by key, and returns how many they are.
+#[inline(always)]
+fn untangle(arena: &Arena, words: &mut [Word]) -> usize {
+    let first = words[0];
+    let length = words.iter().take_while(|word| word.fingerprint() == first.fingerprint()).count();
+    if words[1..length].iter().any(|&word| arena.key(word) != arena.key(first)) {
+        words[..length].sort_by_key(|&word| arena.key(word));
+    }
+    length
+}
