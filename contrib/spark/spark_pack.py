@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
-import unzipped_pyspark  # noqa: F401
+import unzipped_pyspark
 
 # isort: split
 from py4j.protocol import Py4JJavaError
@@ -18,9 +18,15 @@ from pyspark import SparkConf, SparkContext, SparkFiles, TaskContext
 sys.path.append(str(Path(__file__).resolve().parent.parent))
 from blobpack_job import Failure, Phase, argument_parser, pack
 
+DEFAULTS = {
+    "spark.app.name": "blobpack",
+    "spark.speculation": "true",
+    "spark.python.daemon.module": unzipped_pyspark.__name__,
+}
+
 
 def attempt(program: str, arguments: list[str], settings: dict[str, str], tasks: Iterable[int]) -> None:
-    """Runs on an executor. It names nothing from blobpack_job, so that only the binary is shipped."""
+    """Runs on an executor. It names nothing from blobpack_job, which is not shipped."""
     context = TaskContext.get()
     name = f"spark_{context.taskAttemptId()}" if context else "spark"
     for task in tasks:
@@ -52,11 +58,16 @@ class Spark:
             raise Failure(f"Spark gave up on the {phase.name} tasks: {cause}") from None
 
     def start(self, binary: str) -> SparkContext:
-        conf = (
-            SparkConf().setIfMissing("spark.app.name", "blobpack").setIfMissing("spark.speculation", "true")
-        )
+        conf = SparkConf()
+        for name, value in DEFAULTS.items():
+            conf.setIfMissing(name, value)
         self.context = SparkContext(conf=conf)
         self.context.addFile(binary)
+        self.context.addFile(unzipped_pyspark.__file__)
+        # An executor keeps such files in its working folder, and a local master in one of the driver's.
+        environment = self.context.environment
+        folders = [environment.get("PYTHONPATH"), ".", SparkFiles.getRootDirectory()]
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
         return self.context
 
 

@@ -1,10 +1,11 @@
-"""Import this before PySpark to start a third of a second sooner.
+"""Starts PySpark from its unzipped source: imported first on the driver, and run as the workers' daemon.
 
-spark-submit offers PySpark as a zip with no bytecode, which is compiled on every run. Each Spark has
-the same source unzipped too: in `SPARK_HOME/python`, or after `pip install` as `SPARK_HOME` itself.
+Spark offers both a zip with no bytecode, which takes each of them almost half a second to compile. It
+has the same source unzipped too: in `SPARK_HOME/python`, or after `pip install` as `SPARK_HOME` itself.
 """
 
 import os
+import runpy
 import sys
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -20,3 +21,6 @@ def use_source_of(home: Path) -> None:
 
 if "SPARK_HOME" in os.environ:
     use_source_of(Path(os.environ["SPARK_HOME"]).resolve())
+
+if __name__ == "__main__":
+    runpy.run_module("pyspark.daemon", run_name="__main__", alter_sys=True)
