@@ -105,7 +105,7 @@ impl<'s, 'a> Lines<'s, 'a> {
     fn check_has_newlines(&mut self) -> io::Result<()> {
         let Extent::EndsAt(end) = self.extent(0)? else { return Ok(()) };
         let start = self.stream.peek(end + 16).trim_ascii_end();
-        if memchr(b'\n', start).is_none() && memchr(b'\r', start).is_some() && start.len() <= end {
+        if memchr(b'\n', start).is_none() && memchr(b'\r', start).is_some() {
             return Err(carriage_returns(start).into());
         }
         Ok(())

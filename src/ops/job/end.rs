@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
-use super::attempt::Receipt;
 use super::conflict::check_store;
 use super::find_job;
 use super::plan::Plan;
@@ -19,6 +18,7 @@ use crate::format::seal::FileKind;
 use crate::ops::pack::Report;
 use crate::ops::pack::outcome::{Announcer, Done, Outcome};
 use crate::ops::pack::settle::settle;
+use crate::parallel;
 use crate::store::{Files, Purpose, Transaction, damage};
 
 /// So many jobs that have ended keep their result.
@@ -111,7 +111,15 @@ fn publish_winners(transaction: &mut Transaction, job: Txn) -> Result<Ended> {
     };
 
     let mut report = plan.report.clone();
-    let output_fits = check_output(files, plan.opened.shape, winners, &reduces)?;
+    let misfits = parallel::map(
+        files.request_threads(context),
+        &Vec::from_iter((0..).zip(&reduces)),
+        |&(reducer, receipt)| misfit(files, plan.opened.shape, winners, reducer, &receipt.work),
+    )?;
+    let output_fits = match misfits.into_iter().flatten().next() {
+        Some(what) => Err(Error::Refused(format!("{what}; plan it again"))),
+        None => Ok(()),
+    };
     let checked = check_store(transaction, &plan, &outcomes)
         .and(output_fits)
         .and_then(|()| outcomes.iter().try_for_each(|outcome| report.add(outcome, &plan.rules)))
@@ -127,28 +135,26 @@ fn publish_winners(transaction: &mut Transaction, job: Txn) -> Result<Ended> {
     Ok(ended)
 }
 
-/// Refuses if files of the job have been lost, and the tasks' results no longer fit together.
-fn check_output(
+/// Why a reduce's work cannot be committed, if files of the job have been lost since it ran.
+fn misfit(
     files: &Files,
     shape: Shape,
     maps: Winners,
-    reduces: &[Receipt<Reduced>],
-) -> Result<Result<()>> {
-    let refuse = |what: String| Ok(Err(Error::Refused(format!("{what}; plan it again"))));
-    for (reducer, Receipt { work, .. }) in (0..).zip(reduces) {
-        if work.maps != maps {
-            return refuse(format!("a map was run again after reduce-{reducer} had read it"));
-        }
-        let listed = files.list(&names::reducer(reducer))?;
-        let sizes: HashMap<&str, u64> = listed.iter().map(|file| (&*file.name, file.size)).collect();
-        for (bucket, segment) in &work.segments {
-            for (kind, size) in [(FileKind::Data, segment.end), (FileKind::Index, segment.index_bytes())] {
-                let (name, _) = shape.file(kind, *bucket, segment.data);
-                if sizes.get(&*name) != Some(&size) {
-                    return refuse(format!("{name} is missing, or is not as reduce-{reducer} wrote it"));
-                }
+    reducer: u32,
+    work: &Reduced,
+) -> Result<Option<String>> {
+    if work.maps != maps {
+        return Ok(Some(format!("a map was run again after reduce-{reducer} had read it")));
+    }
+    let listed = files.list(&names::reducer(reducer))?;
+    let sizes: HashMap<&str, u64> = listed.iter().map(|file| (&*file.name, file.size)).collect();
+    for (bucket, segment) in &work.segments {
+        for (kind, size) in [(FileKind::Data, segment.end), (FileKind::Index, segment.index_bytes())] {
+            let (name, _) = shape.file(kind, *bucket, segment.data);
+            if sizes.get(&*name) != Some(&size) {
+                return Ok(Some(format!("{name} is missing, or is not as reduce-{reducer} wrote it")));
             }
         }
     }
-    Ok(Ok(()))
+    Ok(None)
 }

@@ -68,7 +68,6 @@ pub fn map(files: &Files, context: &Context, job: Txn, number: u32, id: Option<&
         drop(snapshot);
         let examiner = Examiner {
             history: &History::new(&ledger, &plan.rules, plan.read.signature()),
-            ledger: &ledger,
             read: &plan.read,
             rules: &plan.rules,
             key_options: &plan.opened.key_options,

@@ -53,7 +53,9 @@ pub fn fates(own: Side<'_>, source: Side<'_>) -> Vec<Fate> {
             Fate::Mend(found.number)
         } else if found.status.is_live() && has_successor {
             // The successor may have the same content, as it does after a repair.
-            entry.content.and_then(|content| known.by_content.remove(&(content, &found.options)));
+            if let Some(content) = entry.content {
+                known.by_content.remove(&(content, &found.options));
+            }
             Fate::Supersede(found.number)
         } else {
             Fate::Present

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::format::dead::Dead;
 use crate::input::{Fault, Input, ReadOptions, Reader, Reading, Reason};
 use crate::store::Feed;
-use crate::store::ledger::{Content, Entry, Hash128, Ledger, More, Name, Status};
+use crate::store::ledger::{Content, Entry, Hash128, More, Name, Status};
 use crate::text::{printable, word};
 
 /// So many of each input's bad records are shown.
@@ -23,7 +23,6 @@ const ERASED_TOO_LATE: &str = "it has keys that rm took out, and only its end sh
 
 pub struct Examiner<'a> {
     pub history: &'a History<'a>,
-    pub ledger: &'a Ledger,
     pub read: &'a ReadOptions,
     pub rules: &'a Rules,
     /// From the store's last commit.
@@ -44,8 +43,9 @@ impl Examiner<'_> {
         feed: &mut Feed<'_>,
         dead: &mut Dead,
     ) -> Result<Outcome> {
+        let ancestors = self.history.ancestors(input);
         let mut prefixes: Vec<u64> =
-            self.history.ancestors(input).iter().filter_map(|entry| Some(entry.content?.length)).collect();
+            ancestors.iter().filter_map(|entry| Some(entry.content?.length)).collect();
         prefixes.sort_unstable();
         prefixes.dedup();
         let mut entry = Entry { number: self.first_number + u64::from(position), ..Entry::default() };
@@ -53,7 +53,7 @@ impl Examiner<'_> {
         // Passing over a large input after packing it would leave its records behind as dead bytes.
         // And which of its records were erased has to be known before they are written.
         let mut predecessor = self.history.likely_predecessor(input);
-        if self.history.is_familiar(input) {
+        if self.history.is_familiar(input, &ancestors) {
             let reading = reader.read(input, &prefixes, None, &|_| ())?;
             self.check_key_option(&reading)?;
             if reading.fault.is_none() {
@@ -73,7 +73,7 @@ impl Examiner<'_> {
             self.progress.advance(bytes);
         };
         let keys_shown = if position < 3 { self.keys_shown } else { 0 };
-        let mut intake = Intake::new(feed, self.ledger, dead, entry.number)
+        let mut intake = Intake::new(feed, self.history.ledger, dead, entry.number)
             .keeping(self.rules.salvage, keys_shown)
             .succeeding(predecessor);
         let reading = reader.read(input, &prefixes, Some(&mut intake), &advance)?;
@@ -191,7 +191,7 @@ impl Examiner<'_> {
         (entry.format, entry.text, entry.options) =
             (reading.format, reading.is_text, self.history.options().into());
         entry.more = (more != More::default()).then(|| Box::new(more));
-        if input.key.as_ref().is_some_and(|key| self.ledger.banned().holds(key)) {
+        if input.key.as_ref().is_some_and(|key| self.history.ledger.banned().holds(key)) {
             entry.erase_names();
             return Outcome { position, verdict: Verdict::Removed, entry, remarks: Vec::new() };
         }

@@ -14,7 +14,7 @@ use crate::store::ledger::{Content, Entry, Hash128, Ledger, Status};
 pub const NAMESAKES_TRIED: usize = 64;
 
 pub struct History<'a> {
-    ledger: &'a Ledger,
+    pub ledger: &'a Ledger,
     rules: &'a Rules,
     options: String,
     by_path: Group<'a, &'a str>,
@@ -83,12 +83,12 @@ impl<'a> History<'a> {
 
     /// Whether an input may well be passed over or lack erased records, so that it is better hashed
     /// before it is packed.
-    pub fn is_familiar(&self, input: &Input) -> bool {
+    pub fn is_familiar(&self, input: &Input, ancestors: &[&Entry]) -> bool {
         input.stamp.is_some_and(|stamp| {
             self.holders(input).next().is_some()
                 || self.lookups().times.contains(&stamp.modified)
                 || self.lookups().awaits_thinned_input
-                || self.ancestors(input).iter().any(|entry| entry.is_thinned())
+                || ancestors.iter().any(|entry| entry.is_thinned())
         })
     }
 

@@ -19,9 +19,9 @@ pub struct Intake<'a, 'f> {
     /// The earlier input that this one is taken to start with, and its thinnings if they apply.
     predecessor: Option<&'a Entry>,
     pub thinnings: &'a [Thinning],
-    pub first_record: Option<Hash128>,
     /// Whether they have kept any record out.
     pub is_thinned: bool,
+    pub first_record: Option<Hash128>,
     /// What has been written and must not be seen.
     dead: &'a mut Dead,
     input: u64,

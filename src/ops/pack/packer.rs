@@ -43,7 +43,6 @@ impl Packer<'_> {
         let PackOptions { read, rules, .. } = self.options;
         let examiner = Examiner {
             history: &History::new(self.ledger, rules, read.signature()),
-            ledger: self.ledger,
             read,
             rules,
             key_options: &self.commit.key_options,

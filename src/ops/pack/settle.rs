@@ -49,13 +49,13 @@ pub fn settle(
             for path in old.more().former.iter().map(String::as_str).chain(old.path()) {
                 remember(&mut entry, path);
             }
-            // A second successor, as of a log that was copied before it grew, finds the old entry retired.
-            let outgrown = old.more().outgrown || (matches!(verdict, Verdict::Grown(_)) && old.had_records());
+            let has_grown = matches!(verdict, Verdict::Grown(_)) && old.had_records();
             let family = Some(old.more().family.unwrap_or_else(names::random_id));
             entry.more_mut().family = family;
             transaction.retire(old.number, Status::Replaced);
             transaction.ledger.update(old.number, |old| {
-                (old.more_mut().outgrown, old.more_mut().family) = (outgrown, family)
+                old.more_mut().outgrown |= has_grown;
+                old.more_mut().family = family;
             });
         }
         // A log may be seen first after its rotation, and still grow before the next.
