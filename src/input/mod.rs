@@ -14,6 +14,7 @@ mod find;
 mod format;
 mod options;
 mod origin;
+mod parse;
 mod reader;
 mod reading;
 mod records;
