@@ -15,7 +15,8 @@ pub mod seal;
 mod tests;
 mod varint;
 
-pub const FORMAT_VERSION: u32 = 1;
+/// That of new commits. A commit may lead to files that an earlier version wrote.
+pub const FORMAT_VERSION: u32 = 2;
 
 /// Bytes that are not what the format calls for. The caller knows the file and the offset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

@@ -8,10 +8,14 @@
 //! the header being read.
 
 use super::names::Txn;
-use super::{BAD_CHECKSUM, FORMAT_VERSION, Malformed};
+use super::{BAD_CHECKSUM, Malformed};
 
 pub const HEADER: usize = 40;
 pub const CHECKSUM: usize = 4;
+
+/// Every checksum covers the header, and new blocks are appended to old files, so this does not
+/// follow the format's version.
+const HEADER_VERSION: u32 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileKind {
@@ -34,7 +38,7 @@ impl Seal {
         let mut header = [0; HEADER];
         header[..8].copy_from_slice(magic);
         header[8..24].copy_from_slice(
-            [FORMAT_VERSION, bucket, buckets, txn.commit].map(u32::to_le_bytes).as_flattened(),
+            [HEADER_VERSION, bucket, buckets, txn.commit].map(u32::to_le_bytes).as_flattened(),
         );
         header[24..].copy_from_slice([txn.random, store].map(u64::to_le_bytes).as_flattened());
         Self(header)

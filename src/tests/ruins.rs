@@ -159,7 +159,7 @@ fn a_store_from_a_later_release_is_refused_and_left_alone() {
     let version = Commit { format_version: FORMAT_VERSION + 1, ..next.clone() };
     let feature = Commit { requires: vec!["dictionaries".into()], ..next };
     for (commit, needs, in_manifest) in
-        [(version, "format version 2", true), (feature, "dictionaries", false)]
+        [(version, "format version 3", true), (feature, "dictionaries", false)]
     {
         let store = sample.store.fork();
         for name in [names::commit(commit.number)].into_iter().chain(in_manifest.then(|| MANIFEST.into())) {

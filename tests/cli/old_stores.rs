@@ -50,6 +50,8 @@ fn format_1_is_read_whole() {
 #[test]
 fn format_1_takes_appends_and_remembers_its_inputs() {
     let sandbox = copy_of_fixture();
+    let version = || sandbox.run("stat --json").exits(0).json()["format_version"].clone();
+    assert_eq!(version(), 1);
     let known = r#"echo '{"key": "k1", "value": "final"}' | blobpack pack --from dump --name draft --json"#;
     assert_eq!(sandbox.shell(known).exits(0).json()["inputs"]["unchanged"], 1);
 
@@ -59,6 +61,7 @@ fn format_1_takes_appends_and_remembers_its_inputs() {
 
     sandbox.shell(r"printf 'k1\tnew\nbanned\tnew\n' | blobpack pack").exits(0);
     sandbox.shell(r#"echo '{"key": "k1", "value": "new"}' >> expected"#).exits(0);
+    assert_eq!(version(), 2);
     assert_holds_expected(&sandbox);
     sandbox.run("compact").exits(0);
     assert_holds_expected(&sandbox);

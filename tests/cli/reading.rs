@@ -114,7 +114,7 @@ fn ls_and_stat_say_where_values_lie() {
 fn stat_gives_the_totals() {
     let sandbox = Sandbox::with_store(SMALL);
     let fields = ["records", "value_bytes", "buckets", "reducers", "format_version"];
-    assert_eq!(fields.map(|field| sandbox.stat(field)), [5, 7, 4, 2, 1]);
+    assert_eq!(fields.map(|field| sandbox.stat(field)), [5, 7, 4, 2, 2]);
     assert_eq!(sandbox.stat("store_bytes"), sandbox.image().values().map(Vec::len).sum::<usize>());
     let text = sandbox.run("stat").exits(0).text();
     assert!(

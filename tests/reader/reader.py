@@ -79,7 +79,7 @@ class Store:
         text = self.pin.read()
         require(text[-21:] == b',"crc32":"%08x"}\n' % zlib.crc32(text[:-21]), self.pin.name)
         self.commit = json.loads(text)
-        if self.commit["format_version"] > 1 or self.commit["requires"]:
+        if self.commit["format_version"] > 2 or self.commit["requires"]:
             raise NotImplementedError("the store is of a later format")
 
     def close(self) -> None:

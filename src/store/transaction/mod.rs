@@ -11,6 +11,7 @@ use self::opening::Opened;
 use self::sweep::Sweep;
 use crate::context::Context;
 use crate::error::Result;
+use crate::format::FORMAT_VERSION;
 use crate::format::commit::{Commit, List, Segment};
 use crate::format::dead::Dead;
 use crate::format::names::{CHECKPOINT, Txn};
@@ -57,7 +58,7 @@ impl Transaction {
         let number = commit.number.max(opened.highest_number).saturating_add(1);
         let mut transaction = Self {
             context: context.clone(),
-            next: Commit { number, txn: Txn::new(number), ..commit.clone() },
+            next: Commit { format_version: FORMAT_VERSION, number, txn: Txn::new(number), ..commit.clone() },
             base: Snapshot::of(files.clone(), commit),
             ledger: Ledger::for_commit(number),
             lists: BTreeMap::new(),
