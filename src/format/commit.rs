@@ -1,18 +1,17 @@
 //! A commit, which names all files of one generation of the store, and the lists that it points to.
 
 use std::collections::BTreeMap;
-use std::ops::{AddAssign, SubAssign};
 
 use serde::{Deserialize, Serialize};
 
 use super::codec::Compression;
 use super::dead::Dead;
-use super::index::{EXTENT, LARGEST_FILE, pages_length};
+use super::index::LARGEST_FILE;
 use super::names::{self, Txn};
 use super::records::INPUT_NUMBERS;
-use super::seal::{CHECKSUM, FileKind, HEADER, Seal};
+use super::seal::{FileKind, Seal};
+pub use super::segment::{List, Segment, Totals};
 use super::{FORMAT_VERSION, Malformed, OUT_OF_RANGE, document};
-use crate::record::Record;
 use crate::route::Layout;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -71,80 +70,6 @@ pub struct Job {
     pub id: Txn,
     /// Names the file that says how it ended; `None` while it is open.
     pub result: Option<Txn>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Totals {
-    pub records: u64,
-    pub value_bytes: u64,
-}
-
-impl Totals {
-    #[inline]
-    pub fn count(&mut self, record: &Record<'_>) {
-        self.records += u64::from(record.starts_value());
-        self.value_bytes += record.bytes.len() as u64;
-    }
-}
-
-impl AddAssign for Totals {
-    fn add_assign(&mut self, other: Self) {
-        self.records = self.records.saturating_add(other.records);
-        self.value_bytes = self.value_bytes.saturating_add(other.value_bytes);
-    }
-}
-
-impl SubAssign for Totals {
-    fn sub_assign(&mut self, other: Self) {
-        self.records = self.records.saturating_sub(other.records);
-        self.value_bytes = self.value_bytes.saturating_sub(other.value_bytes);
-    }
-}
-
-impl std::iter::Sum for Totals {
-    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
-        all.fold(Self::default(), |mut sum, one| {
-            sum += one;
-            sum
-        })
-    }
-}
-
-/// One reducer's buckets, each with its segments in input order. Empty buckets are left out.
-pub type List = BTreeMap<u32, Vec<Segment>>;
-
-/// A byte range of a data file, and its index.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Segment {
-    pub data: Txn,
-    pub start: u64,
-    pub end: u64,
-    pub index: Txn,
-    pub entries: u64,
-    pub blocks: u32,
-    pub extents: u32,
-    /// Dead records count too.
-    pub totals: Totals,
-}
-
-impl Segment {
-    fn is_valid(&self) -> bool {
-        [HEADER as u64, self.start, self.end, LARGEST_FILE].is_sorted() && self.index_bytes() <= LARGEST_FILE
-    }
-
-    /// Whether a bucket of these segments has each key's values together.
-    pub fn is_one_run(segments: &[Self]) -> bool {
-        matches!(segments, [only] if only.extents == 1)
-    }
-
-    pub fn data_bytes(&self) -> u64 {
-        self.end.saturating_sub(self.start)
-    }
-
-    pub fn index_bytes(&self) -> u64 {
-        let extents = CHECKSUM as u64 + u64::from(self.extents) * EXTENT as u64;
-        pages_length(self.entries).saturating_add(HEADER as u64 + pages_length(self.blocks.into()) + extents)
-    }
 }
 
 #[derive(Debug)]

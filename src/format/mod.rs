@@ -11,6 +11,7 @@ pub mod index;
 pub mod names;
 pub mod records;
 pub mod seal;
+mod segment;
 #[cfg(test)]
 mod tests;
 mod varint;
