@@ -2,19 +2,15 @@
 
 use std::ffi::OsStr;
 use std::io::{self, Read};
-use std::sync::Mutex;
 
 use crate::context::Context;
-use crate::error::{Error, Result};
-use crate::format::dead::Dead;
+use crate::error::{Error, Refusal, Result};
 use crate::input::Sink;
+use crate::ops::add::add;
 use crate::ops::pack::LayoutOptions;
-use crate::ops::pack::intake::Intake;
 use crate::ops::select::Selection;
-use crate::parallel::{self, lock};
 use crate::record::{Head, MAX_KEY, MAX_LABEL, Record};
-use crate::store::ledger::Entry;
-use crate::store::{Destination, Files, Keys, Purpose, Saved, Snapshot, Transaction, load, lookup};
+use crate::store::{Files, Keys, Purpose, Snapshot, Transaction, lookup};
 
 /// One generation of a store. It stays as it is while writers go on, and may be shared by threads.
 pub struct Store {
@@ -116,9 +112,7 @@ impl Writer<'_> {
 
 fn checked(head: Head<'_>) -> Result<Head<'_>> {
     if !(1..=MAX_KEY).contains(&head.key.len()) || head.label.len() > MAX_LABEL {
-        return Err(Error::Refused(format!(
-            "a key has 1 to {MAX_KEY} bytes, and a label at most {MAX_LABEL}"
-        )));
+        return Err(Refusal::HeadSize { key: head.key.len(), label: head.label.len() }.into());
     }
     Ok(head)
 }
@@ -141,22 +135,6 @@ pub fn write(
     fill: impl FnOnce(&mut Writer<'_>) -> Result<()> + Send,
 ) -> Result<()> {
     let context = Context::new(None, None);
-    let mut transaction = Transaction::begin(&Files::connect(location.as_ref())?, &context, Purpose::Add)?;
-    LayoutOptions::default().apply(&mut transaction, &[])?;
-    let number = transaction.reserve_inputs(1);
-    let destination = Destination::new(&transaction, Saved::default())?;
-    let (fill, filled) = (Mutex::new(Some(fill)), Mutex::default());
-    load(&destination, context.threads, context.memory / 4 * 3, |feed| {
-        // One thread fills arenas, and the others write them.
-        let Some(fill) = lock(&fill).take() else { return Ok(()) };
-        let mut dead = Dead::default();
-        let mut intake = Intake::new(feed, &transaction.ledger, &mut dead, number);
-        fill(&mut Writer(&mut intake))?;
-        *lock(&filled) = (intake.totals, dead);
-        Ok(())
-    })?;
-    let (totals, dead) = parallel::unlock(filled);
-    destination.finish(&mut transaction, &dead)?;
-    transaction.ledger.put(Entry { number, read: totals.records, totals, ..Entry::default() });
-    transaction.commit().map(drop)
+    let transaction = Transaction::begin(&Files::connect(location.as_ref())?, &context, Purpose::Add)?;
+    add(transaction, &LayoutOptions::default(), |sink| fill(&mut Writer(sink)))
 }

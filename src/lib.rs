@@ -45,5 +45,5 @@ mod text;
 pub use api::{Store, Writer, write};
 #[doc(hidden)]
 pub use cli::main;
-pub use error::{Error, Result};
+pub use error::{Error, Refusal, Result};
 pub use record::{Chunk, Head, Kind, Record};

@@ -1,5 +1,6 @@
 //! The command line: arguments, messages, progress bars and exit statuses.
 
+mod advice;
 mod args;
 mod console;
 mod get;
@@ -21,6 +22,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub(crate) use advice::explain;
 use anyhow::{Context as _, Result};
 use args::{Arguments, Command, Global};
 use clap::{CommandFactory, Parser};
@@ -55,7 +57,7 @@ pub fn main() -> ExitCode {
     ExitCode::from(match result {
         Ok(exit) => exit as u8,
         Err(error) => {
-            console.say(&format!("error: {error:#}"));
+            console.say(&format!("error: {}", explain(&error)));
             2
         }
     })
@@ -148,7 +150,7 @@ impl Session {
         if !self.json {
             self.console.note_lazily(text);
         } else if let Err(error) = self.print_text(json) {
-            self.console.warn(&error.to_string());
+            self.console.warn(&explain(&error));
         }
     }
 }

@@ -32,7 +32,9 @@ impl Txn {
 /// 64 bits that no other process draws, even one started at the same moment on a like machine.
 pub fn random() -> u64 {
     // The standard library seeds these keys from the operating system, and changes them on each call.
-    std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ())
+    // A forked child inherits them, so the process and the time go in too.
+    let moment = (std::process::id(), std::time::SystemTime::now());
+    std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), moment)
 }
 
 impl fmt::Display for Txn {

@@ -85,7 +85,7 @@ impl<'q, 'o> Spool<'q, 'o> {
         if !may_go_on || self.queue.state.try_lock().is_ok() {
             let mut state = self.await_turn(|_| may_go_on);
             if state.failed {
-                return Err(Error::Refused("an earlier part of the output failed".into()));
+                return Err(Error::Aborted("an earlier part of the output failed".into()));
             } else if state.turn == self.number {
                 state.write(&mut self.bytes)?;
             }

@@ -1,5 +1,6 @@
 //! What each command does. These report through [`Progress`](crate::context::Progress) and print nothing.
 
+pub mod add;
 mod check;
 pub mod compact;
 mod copy;

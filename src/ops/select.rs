@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::str::FromStr;
 
 use crate::context::Context;
-use crate::error::{Error, Result};
+use crate::error::{Refusal, Result};
 use crate::format::commit::Segment;
 use crate::record::Record;
 use crate::store::{Keys, Means, Meter, Snapshot, merge};
@@ -72,10 +72,7 @@ impl Selection {
             [("bucket", self.bucket, layout.buckets), ("reducer", self.reducer, layout.reducers)]
         {
             if let Some(chosen) = chosen.filter(|&chosen| chosen >= count) {
-                return Err(Error::Refused(format!(
-                    "there is no {name} {chosen}; this store's are numbered 0 to {}",
-                    count - 1
-                )));
+                return Err(Refusal::NoSuchPart { part: name, number: chosen, count }.into());
             }
         }
         let buckets = snapshot

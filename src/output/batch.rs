@@ -6,9 +6,8 @@
 //! ```
 
 use super::{Outline, Output, push_line, push_number};
-use crate::error::{Error, Result};
+use crate::error::{Refusal, Result};
 use crate::record::{Head, Record};
-use crate::text::printable;
 
 pub struct Batch;
 
@@ -27,10 +26,7 @@ impl Output for Batch {
         if record.starts_value() {
             let Head { key, label, .. } = record.head;
             if label.contains(&b'\n') {
-                return Err(Error::Refused(format!(
-                    "a label of {} holds a newline, which --to batch cannot carry; use --to jsonl",
-                    printable(key)
-                )));
+                return Err(Refusal::LabelBreaksBatch { key: key.into() }.into());
             }
             push_number(record.size(), out);
             if !label.is_empty() {

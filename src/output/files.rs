@@ -14,9 +14,8 @@ use rustix::io::Errno;
 
 use super::names::Namer;
 use super::{Outline, Output};
-use crate::error::{Error, Result};
+use crate::error::{Error, Refusal, Result};
 use crate::record::Record;
-use crate::text::printable;
 
 pub struct Files {
     root: PathBuf,
@@ -127,15 +126,11 @@ impl Folder {
 
 fn cannot_create(root: &Path, path: &[u8], cause: Errno) -> Error {
     let path = within(root, path);
-    let obstacle = match cause {
-        Errno::EXIST => "already exists, and is not overwritten",
-        Errno::NOTDIR | Errno::LOOP => "is needed as a folder, but is a file or a link",
-        _ => return Error::io("create", path, cause.into()),
-    };
-    Error::Refused(format!(
-        "{} {obstacle}; name an empty folder with -C, or use --to jsonl if keys clash as `a` and `a/b` do",
-        printable(path)
-    ))
+    match cause {
+        Errno::EXIST => Refusal::FileExists { path }.into(),
+        Errno::NOTDIR | Errno::LOOP => Refusal::NotAFolder { path }.into(),
+        _ => Error::io("create", path, cause.into()),
+    }
 }
 
 fn within(root: &Path, path: &[u8]) -> Vec<u8> {

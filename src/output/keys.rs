@@ -2,7 +2,7 @@
 
 use super::jsonl::push_field;
 use super::{Outline, Output, push_number};
-use crate::error::{Error, Result};
+use crate::error::{Refusal, Result};
 use crate::format::commit::Totals;
 use crate::record::Record;
 use crate::text::printable;
@@ -35,11 +35,7 @@ impl KeyStyle {
             }
             Self::Terminal => out.extend_from_slice(printable(key).as_bytes()),
             _ if key.contains(&end) => {
-                let other = if end == 0 { "--json" } else { "-0 or --json" };
-                return Err(Error::Refused(format!(
-                    "the key {} would break its line; use {other}",
-                    printable(key)
-                )));
+                return Err(Refusal::KeyBreaksLine { key: key.into(), ends_with_nul: end == 0 }.into());
             }
             _ => out.extend_from_slice(key),
         }

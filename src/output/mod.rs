@@ -19,7 +19,7 @@ use std::path::PathBuf;
 use self::encode::Encoding;
 pub use self::keys::{Count, Field, KeyList, KeyStyle};
 use self::terminal::TextOnly;
-use crate::error::{Error, Result};
+use crate::error::{Refusal, Result};
 use crate::record::Record;
 
 /// The shape in which records are written out.
@@ -61,13 +61,12 @@ impl OutputOptions {
     /// Refuses options that contradict each other, and binary formats for a terminal. It is cheap:
     /// `dump` opens one for each bucket and joins their bytes, with `finish` called only on the last.
     pub fn open(&self, default: OutputFormat, to_terminal: bool) -> Result<Box<dyn Output>> {
-        let refuse = |why: &str| Err(Error::Refused(why.into()));
         let format = self.to.unwrap_or(default);
         if self.encode.is_some() && format != OutputFormat::Tsv {
-            return refuse("--encode works only with --to tsv; add that, or leave --encode out");
+            return Err(Refusal::OptionNeeds { option: "--encode", needs: "--to tsv" }.into());
         }
         if self.directory.is_some() && format != OutputFormat::Files {
-            return refuse("-C works only with --to files; add that, or leave -C out");
+            return Err(Refusal::OptionNeeds { option: "-C", needs: "--to files" }.into());
         }
         let raw = |output: Box<dyn Output>| if to_terminal { Box::new(TextOnly(output)) } else { output };
         Ok(match format {
@@ -78,12 +77,12 @@ impl OutputOptions {
             OutputFormat::Batch => raw(Box::new(batch::Batch)),
             OutputFormat::Cdb => raw(Box::new(cdb::Cdb)),
             OutputFormat::Tar if to_terminal => {
-                return refuse("a tar archive is not written to a terminal; redirect it with `> FILE.tar`");
+                return Err(Refusal::ArchiveToTerminal { format: "tar" }.into());
             }
             OutputFormat::Tar => Box::<tar::Tar>::default(),
             OutputFormat::Files => match &self.directory {
                 Some(folder) => Box::new(files::Files::new(folder.clone())),
-                None => return refuse("--to files needs a folder to write in; name one with -C DIR"),
+                None => return Err(Refusal::NoFolder.into()),
             },
         })
     }

@@ -1,9 +1,8 @@
 //! Keeping binary data off a terminal.
 
 use super::{Outline, Output};
-use crate::error::{Error, Result};
+use crate::error::{Refusal, Result};
 use crate::record::{Kind, Record};
-use crate::text::printable;
 
 /// Wraps a format that prints values raw, and stops it at a blob that is not plain text.
 pub struct TextOnly(pub Box<dyn Output>);
@@ -19,11 +18,7 @@ impl Output for TextOnly {
 
     fn record(&mut self, record: &Record<'_>, out: &mut Vec<u8>) -> Result<()> {
         if record.head.kind == Kind::Blob && !is_plain_text(record) {
-            return Err(Error::Refused(format!(
-                "a value of {} is binary, and is not written to a terminal; \
-                 redirect it with `> FILE`, or see it in base64 with --to jsonl",
-                printable(record.head.key)
-            )));
+            return Err(Refusal::BinaryToTerminal { key: record.head.key.into() }.into());
         }
         self.0.record(record, out)
     }

@@ -74,7 +74,7 @@ fn write(options: &OutputOptions, samples: &[Sample<'_>], chunk_size: usize) -> 
 
 #[track_caller]
 fn assert_refused<T>(result: Result<T>, words: &str) {
-    let message = result.err().expect("it should fail").to_string();
+    let message = crate::cli::explain(&result.err().expect("it should fail").into());
     assert!(message.contains(words), "{message}");
 }
 

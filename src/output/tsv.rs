@@ -4,9 +4,8 @@ use memchr::{memchr, memchr2};
 
 use super::Output;
 use super::encode::{Encoder, Encoding};
-use crate::error::{Error, Result};
+use crate::error::{Refusal, Result};
 use crate::record::Record;
-use crate::text::printable;
 
 pub struct Tsv {
     encoder: Option<Encoder>,
@@ -20,16 +19,10 @@ impl Tsv {
     fn check(&self, record: &Record<'_>) -> Result<()> {
         let key = record.head.key;
         if memchr2(b'\t', b'\n', key).is_some() {
-            return Err(Error::Refused(format!(
-                "the key {} holds a tab or a newline, which TSV cannot carry; use --to jsonl",
-                printable(key)
-            )));
+            return Err(Refusal::KeyBreaksTsv { key: key.into() }.into());
         }
         if self.encoder.is_none() && breaks_line(record) {
-            return Err(Error::Refused(format!(
-                "a value of {} holds a line end, which TSV cannot carry; add --encode base64, or use --to jsonl",
-                printable(key)
-            )));
+            return Err(Refusal::ValueBreaksTsv { key: key.into() }.into());
         }
         Ok(())
     }

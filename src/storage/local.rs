@@ -93,6 +93,20 @@ fn try_lock(file: &File) -> io::Result<bool> {
     }
 }
 
+/// A writer's lock. Forked children share it, so closing the file alone would not give it up.
+struct Exclusive {
+    file: File,
+    owner: u32,
+}
+
+impl Drop for Exclusive {
+    fn drop(&mut self) {
+        if self.owner == std::process::id() {
+            let _ = self.file.unlock();
+        }
+    }
+}
+
 impl Storage for Local {
     fn location(&self) -> String {
         self.root.to_string_lossy().into_owned()
@@ -211,7 +225,7 @@ impl FileSystem for Local {
             }
             // A writer that gave up making the store has taken the file with it.
             if file.metadata()?.nlink() > 0 {
-                return Ok(Some(Box::new(file)));
+                return Ok(Some(Box::new(Exclusive { file, owner: std::process::id() })));
             }
         }
     }
@@ -241,5 +255,9 @@ impl FileSystem for Local {
 impl ReadAt for File {
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         self.read_exact_at(buffer, offset)
+    }
+
+    fn as_file(&self) -> Option<&File> {
+        Some(self)
     }
 }

@@ -89,6 +89,11 @@ pub trait Storage: Send + Sync {
 pub trait ReadAt: Send + Sync {
     /// Fills all of `buffer` from `offset`.
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
+
+    /// The file itself, if it is one that can be mapped.
+    fn as_file(&self) -> Option<&std::fs::File> {
+        None
+    }
 }
 
 /// A file being written from start to end. Dropped unfinished, it may or may not stay.

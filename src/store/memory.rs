@@ -1,17 +1,12 @@
 //! Large buffers, and hints to the processor.
 
-use std::io;
-
 use memmap2::MmapMut;
 
-use crate::error::{Error, Result};
+use crate::error::{Refusal, Result};
 
 /// Zeroed, page-aligned memory that costs nothing until it is touched.
 pub fn pages(length: usize) -> Result<MmapMut> {
-    let failed = |cause: io::Error| {
-        Error::Refused(format!("cannot get {length} bytes of memory: {cause}; lower --memory"))
-    };
-    let map = MmapMut::map_anon(length).map_err(failed)?;
+    let map = MmapMut::map_anon(length).map_err(|cause| Refusal::NoMemory { bytes: length, cause })?;
     // Without huge pages, page faults and TLB misses cost as much as the copying. The first part
     // goes without, so that a small job does not pay for clearing one.
     #[cfg(target_os = "linux")]

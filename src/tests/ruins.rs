@@ -171,7 +171,7 @@ fn a_store_from_a_later_release_is_refused_and_left_alone() {
         let read = [observe::dump(&store, &context).map(drop), observe::problems(&store, &context).map(drop)];
         let recovered = recover(&store.files(), &Faulty::new(Local).files(), &context).map(drop);
         for result in written.chain(read).chain([recovered]) {
-            let message = result.unwrap_err().to_string();
+            let message = crate::cli::explain(&result.unwrap_err().into());
             assert!(message.contains(needs) && message.contains("upgrade blobpack"), "{message}");
         }
         assert!(all_files(&store) == before);

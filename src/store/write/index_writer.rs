@@ -1,6 +1,6 @@
 //! Writing an index, from one sorted stream of entries or from many.
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Refusal, Result};
 use crate::format::index::{self, BlockRef, Entry, Extent, PAGE, PAGE_WORDS};
 use crate::format::seal::Seal;
 use crate::store::files::{Files, Writing};
@@ -47,8 +47,7 @@ impl IndexWriter {
     }
 
     fn block_count(&self) -> Result<u32> {
-        let too_many = |_| Error::Refused("a bucket would pass 4 billion blocks; use more --buckets".into());
-        self.blocks.len().try_into().map_err(too_many)
+        self.blocks.len().try_into().map_err(|_| Refusal::IndexFull.into())
     }
 
     fn push_entries(&mut self, mut entries: &[Entry], first_block: u32) -> Result<()> {

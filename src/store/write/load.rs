@@ -104,7 +104,7 @@ impl Pool<'_> {
     }
 
     pub fn check(&self) -> Result<()> {
-        if self.stopped.load(Relaxed) { Err(Error::Refused("another thread failed".into())) } else { Ok(()) }
+        if self.stopped.load(Relaxed) { Err(Error::Aborted("another thread failed".into())) } else { Ok(()) }
     }
 
     pub fn layout(&self) -> Layout {
@@ -189,7 +189,7 @@ struct StopOnPanic<'a>(&'a Pool<'a>);
 impl Drop for StopOnPanic<'_> {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            self.0.stop(Error::Refused("a thread panicked".into()));
+            self.0.stop(Error::Aborted("a thread panicked".into()));
         }
     }
 }

@@ -1,0 +1,83 @@
+//! What to do about an error, in the words of the command line.
+
+use std::io::{self, ErrorKind};
+
+use crate::error::{Error, Owner, Refusal};
+
+/// An error's causes, and the remedy if there is one.
+pub fn explain(error: &anyhow::Error) -> String {
+    match error.downcast_ref().and_then(advice) {
+        Some(advice) => format!("{error:#}; {advice}"),
+        None => format!("{error:#}"),
+    }
+}
+
+fn advice(error: &Error) -> Option<String> {
+    let advice = match error {
+        Error::Declined(refusal) => return for_refusal(refusal),
+        Error::NoStore(_) => "name one with --store or BLOBPACK_STORE, or make one with `blobpack pack`",
+        Error::NoCommit(_) => "recover its records with `blobpack repair --into NEW`",
+        Error::Moved(_) => "run the command again, with --store naming its new place",
+        Error::Expired { .. } => {
+            "run the command again to read the newest, and give long readers more time with the writers' BLOBPACK_GRACE_SECONDS"
+        }
+        Error::Busy(_) => "try again when it is done, or add --wait",
+        Error::Overtaken(_) => "run the command again",
+        // A pipe with no name would be packed twice, so a blind rerun is not always safe.
+        Error::Unsure(_) => {
+            "look for the change with `blobpack inputs` or `blobpack stat`, and run the command again only if it is not there"
+        }
+        Error::TooNew { .. } => "upgrade blobpack",
+        Error::Damaged { file, .. } => match Owner::of(file) {
+            Owner::Store => "see all damage with `blobpack verify`, and mend it with `blobpack repair`",
+            Owner::OpenJob(job) => {
+                return Some(format!("give the job up with `blobpack job abort {job}`, and plan it again"));
+            }
+            Owner::Scratch => "run the command again",
+        },
+        Error::Io { cause, .. } | Error::Output(cause) => for_system(cause)?,
+        Error::Unreadable(_) => "run the task again, and from its third attempt on the input is skipped",
+        Error::Refused(_) | Error::Cancelled | Error::Aborted(_) => return None,
+    };
+    Some(advice.into())
+}
+
+fn for_system(cause: &io::Error) -> Option<&'static str> {
+    use ErrorKind::*;
+    Some(match cause.kind() {
+        StorageFull | QuotaExceeded => "free some space and run the command again",
+        FileTooLarge => "raise the file size limit (ulimit -f) and run the command again",
+        PermissionDenied | ReadOnlyFilesystem => "check its permissions",
+        NotFound => "check the path",
+        _ => return None,
+    })
+}
+
+fn for_refusal(refusal: &Refusal) -> Option<String> {
+    use Refusal::*;
+    Some(match refusal {
+        // Limits.
+        HeadSize { .. } => return None,
+        NoMemory { .. } => "lower --memory".into(),
+        DataFileFull | IndexFull => "spread the store with `blobpack compact --buckets N`".into(),
+
+        // Stores and layouts.
+        NoSuchPart { .. } | NoSuchShard { .. } | Forked => return None,
+
+        // Writing records out.
+        OptionNeeds { option, .. } => format!("add that, or leave {option} out"),
+        NoFolder => "--to files needs one, so name it with -C DIR".into(),
+        ArchiveToTerminal { format } => format!("redirect it with `> FILE.{format}`"),
+        BinaryToTerminal { .. } => "redirect it with `> FILE`, or see it in base64 with --to jsonl".into(),
+        KeyBreaksTsv { .. } | LabelBreaksBatch { .. } => "use --to jsonl".into(),
+        ValueBreaksTsv { .. } => "add --encode base64, or use --to jsonl".into(),
+        KeyBreaksLine { ends_with_nul: true, .. } => "use --json".into(),
+        KeyBreaksLine { .. } => "use -0 or --json".into(),
+        FileExists { .. } | NotAFolder { .. } => "name an empty folder with -C".into(),
+        // Finding and reading inputs.
+
+        // Packing and upkeep.
+
+        // Remote stores and jobs.
+    })
+}

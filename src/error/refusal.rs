@@ -1,0 +1,56 @@
+//! The requests that are refused.
+
+use std::io;
+
+use crate::text::printable;
+
+/// Why a request cannot be met as it stands. The fields are the facts that its text gives.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's text says what it and its fields mean")]
+pub enum Refusal {
+    // Limits.
+    #[error("a key has 1 to 65535 bytes and a label at most 255, not {key} and {label}")]
+    HeadSize { key: usize, label: usize },
+    #[error("cannot get {bytes} bytes of memory: {cause}")]
+    NoMemory { bytes: usize, cause: io::Error },
+    #[error("a data file would pass 16 TiB")]
+    DataFileFull,
+    #[error("a bucket would pass 4 billion blocks")]
+    IndexFull,
+
+    // Stores and layouts.
+    #[error("there is no {part} {number}; this store's are numbered 0 to {}", count - 1)]
+    NoSuchPart { part: &'static str, number: u32, count: u32 },
+    #[error("there is no shard {index} of {count}; they are numbered from 0")]
+    NoSuchShard { index: u32, count: u32 },
+    #[error("this writer belongs to the process that opened it, and not to one forked from that")]
+    Forked,
+
+    // Writing records out.
+    #[error("{option} works only with {needs}")]
+    OptionNeeds { option: &'static str, needs: &'static str },
+    #[error("no folder was named for the files")]
+    NoFolder,
+    #[error("a {format} archive is not written to a terminal")]
+    ArchiveToTerminal { format: &'static str },
+    #[error("a value of {} is binary, and is not written to a terminal", printable(key))]
+    BinaryToTerminal { key: Vec<u8> },
+    #[error("the key {} holds a tab or a newline, which TSV cannot carry", printable(key))]
+    KeyBreaksTsv { key: Vec<u8> },
+    #[error("a value of {} holds a line end, which TSV cannot carry", printable(key))]
+    ValueBreaksTsv { key: Vec<u8> },
+    #[error("a label of {} holds a newline, which the batch protocol cannot carry", printable(key))]
+    LabelBreaksBatch { key: Vec<u8> },
+    #[error("the key {} would break its line", printable(key))]
+    KeyBreaksLine { key: Vec<u8>, ends_with_nul: bool },
+    #[error("{} already exists, and is not overwritten", printable(path))]
+    FileExists { path: Vec<u8> },
+    #[error("{} is needed as a folder, but is a file or a link", printable(path))]
+    NotAFolder { path: Vec<u8> },
+    // Finding and reading inputs.
+
+    // Packing and upkeep.
+
+    // Remote stores and jobs.
+}
