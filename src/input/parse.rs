@@ -3,7 +3,7 @@
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::reading::Parsed;
+use super::reading::{Parsed, Stop};
 use super::records::Records;
 use super::rules::Rules;
 use super::stream::Stream;
