@@ -19,6 +19,7 @@ use crate::{Error, ops};
     mut_arg("buckets", |arg| arg.help("Data files in all [default: as the store has]")),
     mut_arg("reducers", |arg| arg.help("Folders for them [default: as the store has, or one for 8 buckets if those change]")),
     mut_arg("compress", |arg| arg.help("zstd, zstd:LEVEL, lz4 or none [default: as the store has]")),
+    mut_arg("block_size", |arg| arg.help("The size of a block; small ones make lookups faster and the store larger [default: as the store has]")),
 )]
 pub struct CompactArguments {
     #[command(flatten)]

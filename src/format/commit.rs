@@ -1,6 +1,7 @@
 //! A commit, which names all files of one generation of the store, and the lists that it points to.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +15,8 @@ pub use super::segment::{List, Segment, Totals};
 use super::{FORMAT_VERSION, Malformed, OUT_OF_RANGE, document};
 use crate::route::Layout;
 
+pub const BLOCK_SIZES: RangeInclusive<u32> = 512..=256 << 10;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Commit {
     pub format_version: u32,
@@ -26,6 +29,9 @@ pub struct Commit {
     #[serde(flatten)]
     pub shape: Shape,
     pub compression: Compression,
+    /// How many bytes of records make a block, if the user has chosen that.
+    #[serde(default)]
+    pub block_size: Option<u32>,
     /// Of live records.
     #[serde(flatten)]
     pub totals: Totals,
@@ -88,6 +94,7 @@ impl Commit {
             txn: Txn::new(0),
             shape: Shape { store_id: names::random_id(), layout },
             compression: Compression::default(),
+            block_size: None,
             totals: Totals::default(),
             next_input: 0,
             dead: Dead::default(),
@@ -125,6 +132,7 @@ impl Commit {
         layout.check().is_ok()
             && self.next_input <= INPUT_NUMBERS
             && self.dead.is_valid()
+            && self.block_size.is_none_or(|size| BLOCK_SIZES.contains(&size))
             && self.lists.keys().all(|&reducer| reducer < layout.reducers)
             && self.lists.values().chain(&self.ledger).all(|file| file.size <= LARGEST_FILE)
     }
@@ -136,6 +144,13 @@ impl Commit {
             is_own && !segments.is_empty() && segments.iter().all(Segment::is_valid)
         };
         if list.iter().all(is_valid) { Ok(list) } else { Err(OUT_OF_RANGE) }
+    }
+
+    /// A lookup decompresses a whole block, so small ones are the fastest to read. But zstd builds its
+    /// tables anew for each block, and large ones take it a third less time and a seventh less room.
+    pub fn block_size(&self) -> usize {
+        let usual = if matches!(self.compression, Compression::Zstd(_)) { 32 << 10 } else { 4 << 10 };
+        self.block_size.unwrap_or(usual) as usize
     }
 
     pub fn job(&self, id: Txn) -> Option<Job> {

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::hash::Hash128;
 use crate::record::Record;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -13,11 +14,21 @@ pub struct Dead {
     inputs: Vec<(u64, u64)>,
     /// Chunked values that are not whole, by input and serial.
     values: BTreeSet<(u64, u64)>,
+    /// What each `rm` of keys has yet to reclaim.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    keys: Vec<DeadKeys>,
+}
+
+/// The records of some keys in some inputs. Later inputs may bring the keys back.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct DeadKeys {
+    inputs: Vec<(u64, u64)>,
+    hashes: BTreeSet<Hash128>,
 }
 
 impl Dead {
     pub fn is_empty(&self) -> bool {
-        self.inputs.is_empty() && self.values.is_empty()
+        self.inputs.is_empty() && self.values.is_empty() && self.keys.is_empty()
     }
 
     pub fn is_valid(&self) -> bool {
@@ -28,6 +39,39 @@ impl Dead {
     pub fn holds(&self, record: &Record<'_>) -> bool {
         self.holds_input(record.input)
             || record.chunk.is_some_and(|chunk| self.values.contains(&(record.input, chunk.serial)))
+            || (!self.keys.is_empty() && self.holds_by_key(record))
+    }
+
+    #[cold]
+    fn holds_by_key(&self, record: &Record<'_>) -> bool {
+        let hash = Hash128::of(record.head.key);
+        let has_input =
+            |dead: &DeadKeys| dead.inputs.iter().any(|&(start, end)| (start..end).contains(&record.input));
+        self.keys.iter().any(|dead| has_input(dead) && dead.hashes.contains(&hash))
+    }
+
+    /// Whether any records are dead for their key, whatever becomes of their inputs.
+    #[inline]
+    pub fn has_keys(&self) -> bool {
+        !self.keys.is_empty()
+    }
+
+    /// Whether some records of this key may be dead although their input is not.
+    #[inline]
+    pub fn may_hold_key(&self, key: &[u8]) -> bool {
+        self.keys.iter().any(|dead| dead.hashes.contains(&Hash128::of(key)))
+    }
+
+    pub fn add_keys(&mut self, hashes: BTreeSet<Hash128>, inputs: impl IntoIterator<Item = Range<u64>>) {
+        if !hashes.is_empty() {
+            let inputs = inputs.into_iter().map(|range| (range.start, range.end)).collect();
+            self.keys.push(DeadKeys { inputs, hashes });
+        }
+    }
+
+    /// For a key whose bucket has been rewritten without its dead records.
+    pub fn forget_key(&mut self, hash: Hash128) {
+        self.keys.retain_mut(|dead| !(dead.hashes.remove(&hash) && dead.hashes.is_empty()));
     }
 
     #[inline]
@@ -58,5 +102,6 @@ impl Dead {
     pub fn add(&mut self, other: &Self) {
         other.inputs.iter().for_each(|&(start, end)| self.add_inputs(start..end));
         self.values.extend(&other.values);
+        self.keys.extend(other.keys.iter().cloned());
     }
 }

@@ -7,6 +7,7 @@ pub mod codec;
 pub mod commit;
 pub mod dead;
 pub mod document;
+pub mod hash;
 pub mod index;
 pub mod names;
 pub mod records;

@@ -23,8 +23,11 @@ pub fn compact(files: &Files, context: &Context, options: &LayoutOptions) -> Res
         .reducers
         .or(options.buckets.is_none_or(|buckets| buckets == old.buckets).then_some(old.reducers));
     let layout = Layout::choose(old.hash, options.buckets.or(Some(old.buckets)), reducers, old.buckets)?;
-    let everything = options.compress.is_some() || !transaction.next.dead.is_empty() || layout != old;
-    transaction.next.compression = options.compress.unwrap_or(transaction.next.compression);
+    let everything = options.compress.is_some()
+        || options.block_size.is_some()
+        || !transaction.next.dead.is_empty()
+        || layout != old;
+    options.set_blocks(&mut transaction.next);
 
     let all = transaction.base.buckets(files.request_threads(context), |_| true)?;
     let concerned = all.into_iter().filter(|(_, segments)| everything || !Segment::is_one_run(segments));

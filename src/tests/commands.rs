@@ -76,7 +76,12 @@ pub fn batch(keys: &[String]) -> Keys {
 }
 
 pub fn layout(buckets: u32, reducers: u32, compress: Compression) -> LayoutOptions {
-    LayoutOptions { buckets: Some(buckets), reducers: Some(reducers), compress: Some(compress) }
+    LayoutOptions {
+        buckets: Some(buckets),
+        reducers: Some(reducers),
+        compress: Some(compress),
+        block_size: None,
+    }
 }
 
 pub fn packing(paths: &[String], layout: LayoutOptions) -> PackOptions {

@@ -6,11 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::format::codec::Compression;
-use crate::format::commit::Commit;
+use crate::format::commit::{BLOCK_SIZES, Commit};
 use crate::input::{FindOptions, Input, ReadOptions};
 use crate::route::Layout;
 use crate::store::Transaction;
 use crate::store::ledger::Ledger;
+use crate::text::parse_size;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct PackOptions {
@@ -100,6 +101,11 @@ pub struct LayoutOptions {
     /// zstd, zstd:LEVEL, lz4 or none; the store remembers it [default: zstd:1]
     #[arg(long, value_name = "CODEC")]
     pub compress: Option<Compression>,
+
+    /// Records are compressed, checked and read in blocks of this size; the store remembers it. Small ones
+    /// make lookups faster and the store larger [default: 32K with zstd, else 4K]
+    #[arg(long, value_name = "SIZE", value_parser = parse_block_size)]
+    pub block_size: Option<u32>,
 }
 
 impl LayoutOptions {
@@ -133,9 +139,23 @@ impl LayoutOptions {
     pub fn apply(&self, transaction: &mut Transaction, inputs: &[Input]) -> Result<()> {
         let existing = settled_layout(&transaction.base.commit, &transaction.ledger);
         transaction.next.shape.layout = self.settle(existing, transaction.context.hash, inputs)?;
-        transaction.next.compression = self.compress.unwrap_or(transaction.next.compression);
+        self.set_blocks(&mut transaction.next);
         Ok(())
     }
+
+    /// Sets how the commit's new blocks are made.
+    pub fn set_blocks(&self, commit: &mut Commit) {
+        commit.compression = self.compress.unwrap_or(commit.compression);
+        commit.block_size = self
+            .block_size
+            .map(|size| size.clamp(*BLOCK_SIZES.start(), *BLOCK_SIZES.end()))
+            .or(commit.block_size);
+    }
+}
+
+fn parse_block_size(text: &str) -> Result<u32, String> {
+    let size = u32::try_from(parse_size(text)?).ok().filter(|size| BLOCK_SIZES.contains(size));
+    size.ok_or_else(|| "a block has 512 bytes to 256K".into())
 }
 
 /// `None` for a new store, and for one that has seen nothing but jobs that came to nothing.

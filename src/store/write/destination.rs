@@ -59,7 +59,7 @@ impl Destination {
         let first_run = if is_fresh_append { transaction.txn().random as u32 >> 1 } else { saved.runs };
         Ok(Self {
             layout,
-            blocking: Blocking::for_loading(transaction.next.compression),
+            blocking: Blocking::of(&transaction.next),
             commit: transaction.txn().commit,
             runs: first_run.into(),
             way: Way::Append(Appender::new(transaction, saved.tails)?),
@@ -80,7 +80,7 @@ impl Destination {
     pub fn nowhere(layout: Layout) -> Self {
         Self {
             layout,
-            blocking: Blocking::for_loading(Compression::None),
+            blocking: Blocking { compression: Compression::None, ..Blocking::for_scratch() },
             commit: 0,
             runs: 0.into(),
             way: Way::Nowhere,

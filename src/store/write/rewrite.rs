@@ -7,7 +7,6 @@ use super::run_writer::{Blocking, RunWriter};
 use crate::context::{Context, Progress};
 use crate::error::Result;
 use crate::format::block::RunId;
-use crate::format::codec::Compression;
 use crate::format::commit::{Commit, Segment, Shape, Totals};
 use crate::format::index::Extent;
 use crate::format::names::Txn;
@@ -21,7 +20,7 @@ use crate::store::read::watch::Meter;
 pub struct Rewriter {
     files: Files,
     shape: Shape,
-    compression: Compression,
+    blocking: Blocking,
     /// Names the new files, so one rewriter may write each bucket only once.
     txn: Txn,
     /// For each call of `rewrite`.
@@ -35,7 +34,7 @@ impl Rewriter {
         Self {
             files: files.clone(),
             shape: commit.shape,
-            compression: commit.compression,
+            blocking: Blocking::of(commit),
             txn,
             means: Means::new(files, context, 2),
             progress: context.progress.clone(),
@@ -49,7 +48,7 @@ impl Rewriter {
         runs: Vec<Run>,
         mut keep: impl FnMut(&Record<'_>) -> bool,
     ) -> Result<Vec<(u32, Segment)>> {
-        let mut writer = RunWriter::new(Blocking::for_lookups(self.compression))?;
+        let mut writer = RunWriter::new(self.blocking)?;
         writer.start(RunId { commit: self.txn.commit, ..RunId::default() });
         let mut open: Option<NewSegment> = None;
         let mut written = Vec::new();

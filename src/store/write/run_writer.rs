@@ -7,7 +7,7 @@ use memmap2::MmapMut;
 use crate::error::{Error, Result};
 use crate::format::block::{self, LARGEST_BLOCK, RunId};
 use crate::format::codec::{Compression, Compressor};
-use crate::format::commit::Totals;
+use crate::format::commit::{Commit, Totals};
 use crate::format::index::{BlockRef, Entry, Extent, LARGEST_FILE};
 use crate::format::records::{self, Stored};
 use crate::format::seal::Seal;
@@ -24,25 +24,17 @@ pub struct Blocking {
     pub block_size: usize,
 }
 
-/// A lookup decompresses a whole block, so these are the fastest to read.
+/// For records that do not compress, where a larger block would save nothing.
 const SMALL_BLOCK: usize = 4 << 10;
-/// zstd builds its tables anew for each block, so these take a third less time and a seventh less room.
-const LARGE_BLOCK: usize = 32 << 10;
 
 impl Blocking {
-    /// For new records, whose runs are many, so that a batch of lookups reads most blocks anyway.
-    pub fn for_loading(compression: Compression) -> Self {
-        let block_size = if matches!(compression, Compression::Zstd(_)) { LARGE_BLOCK } else { SMALL_BLOCK };
-        Self { compression, block_size }
-    }
-
-    pub fn for_lookups(compression: Compression) -> Self {
-        Self { compression, block_size: SMALL_BLOCK }
+    pub fn of(commit: &Commit) -> Self {
+        Self { compression: commit.compression, block_size: commit.block_size() }
     }
 
     /// Scratch data is read once and in order.
     pub fn for_scratch() -> Self {
-        Self { compression: Compression::Lz4, block_size: LARGE_BLOCK }
+        Self { compression: Compression::Lz4, block_size: 32 << 10 }
     }
 }
 
