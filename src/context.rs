@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use rustix::process::{Resource, getrlimit};
 
+use crate::parallel::Threads;
 use crate::route::Hash;
 
 const MEMORY_PER_THREAD: u64 = 128 << 20;
 const LEAST_MEMORY_PER_THREAD: usize = 2 << 20;
+const MEMORY_PER_REQUEST: usize = 512 << 10;
 
 /// Hears from long work. Nothing below the command line prints.
 pub trait Progress: Send + Sync {
@@ -60,6 +62,19 @@ impl Context {
     pub fn memory_per_thread(&self) -> usize {
         self.memory / self.threads
     }
+
+    /// How many reads or writes may be under way at once. A thread that waits needs no core, but it
+    /// has a file or a socket open and a buffer to fill.
+    pub fn requests(&self) -> usize {
+        let wanted = (32 * self.threads).min(256);
+        wanted.min(self.memory / MEMORY_PER_REQUEST).min(most_threads()).max(self.threads)
+    }
+
+    /// For work that reads or writes files. Remote ones are certain to keep it waiting.
+    pub fn overlap(&self, is_remote: bool) -> Threads {
+        let at_most = self.requests();
+        Threads { at_first: if is_remote { at_most } else { self.threads }, at_most }
+    }
 }
 
 /// How many threads `ulimit -n` leaves room for, at four open files each.
@@ -72,14 +87,51 @@ pub fn most_threads() -> usize {
 #[cfg(target_os = "linux")]
 fn machine_memory() -> u64 {
     let system = rustix::system::sysinfo();
-    ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"]
-        .iter()
-        .filter_map(|path| std::fs::read_to_string(path).ok()?.trim().parse().ok())
-        .fold(system.totalram as u64 * u64::from(system.mem_unit), u64::min)
+    let groups = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let limit = cgroup_limit("/sys/fs/cgroup".as_ref(), &groups);
+    (system.totalram as u64 * u64::from(system.mem_unit)).min(limit.unwrap_or(u64::MAX))
+}
+
+/// The lowest memory limit of these control groups and of those above them, in version 1 or 2.
+#[cfg(target_os = "linux")]
+fn cgroup_limit(mount: &std::path::Path, groups: &str) -> Option<u64> {
+    let places = groups.lines().filter_map(|line| match line.split_once(':')?.1.split_once(':')? {
+        ("", group) => Some(("", group, "memory.max")),
+        ("memory", group) => Some(("memory", group, "memory.limit_in_bytes")),
+        _ => None,
+    });
+    let files = places.flat_map(|(controller, group, file)| {
+        let group = std::path::Path::new(group.trim_start_matches('/'));
+        group.ancestors().map(move |group| mount.join(controller).join(group).join(file))
+    });
+    files.filter_map(|file| std::fs::read_to_string(file).ok()?.trim().parse().ok()).min()
 }
 
 /// The least that a Mac comes with.
 #[cfg(not(target_os = "linux"))]
 fn machine_memory() -> u64 {
     8 << 30
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_limit_on_any_enclosing_cgroup_counts() {
+        let mount = tempfile::tempdir().unwrap();
+        for (file, limit) in [
+            ("yarn/task/memory.max", "max"),
+            ("yarn/memory.max", "4096"),
+            ("memory/slurm/job/memory.limit_in_bytes", "1024"),
+            ("memory/memory.limit_in_bytes", "9223372036854771712"),
+        ] {
+            let path = mount.path().join(file);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, format!("{limit}\n")).unwrap();
+        }
+        assert_eq!(cgroup_limit(mount.path(), "0::/yarn/task\n"), Some(4096));
+        assert_eq!(cgroup_limit(mount.path(), "5:cpu:/yarn\n4:memory:/slurm/job\n0::/\n"), Some(1024));
+        assert_eq!(cgroup_limit(mount.path(), "0::/other\n"), None);
+    }
 }

@@ -8,17 +8,15 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::sealed::SealedFile;
-use crate::context::{Context, most_threads};
+use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::format::commit::FileRef;
 use crate::format::names::{self, Txn};
 use crate::format::seal::Seal;
 use crate::format::{BAD_CHECKSUM, document};
+use crate::parallel::Threads;
 use crate::storage::{self, FileSystem, IfPresent, Listed, NewFile, Storage};
 use crate::text::printable;
-
-/// How many requests to a remote store are kept under way.
-const REMOTE_REQUESTS: usize = 32;
 
 /// The files of one store.
 #[derive(Clone)]
@@ -46,13 +44,14 @@ impl Files {
         self.file_system().is_none()
     }
 
-    /// Threads for work that needs little memory and, on a remote store, mostly waits.
+    /// Threads for work that needs little memory and may wait for these files.
+    pub fn overlap(&self, context: &Context) -> Threads {
+        context.overlap(self.is_remote())
+    }
+
+    /// The same for work that is shared out beforehand, and so cannot take on more threads.
     pub fn request_threads(&self, context: &Context) -> usize {
-        if self.is_remote() {
-            context.threads.max(REMOTE_REQUESTS.min(most_threads()))
-        } else {
-            context.threads
-        }
+        self.overlap(context).at_first
     }
 
     pub fn failed(&self, action: &'static str, name: &str) -> impl FnOnce(io::Error) -> Error {
