@@ -1,6 +1,7 @@
 //! Turns the paths that the user gave into a list of inputs.
 
 mod examine;
+mod hadoop;
 mod order;
 mod walk;
 
@@ -10,12 +11,13 @@ use std::io::{self, IsTerminal, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use foldhash::{HashSet, HashSetExt};
+use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 
 use self::examine::{Entry, Named, examine, in_parallel};
 use self::walk::Walk;
 use super::{Format, Input, ReadOptions, Source};
 use crate::error::{Error, Result};
+use crate::text::printable;
 
 // Which files a pack takes.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -41,7 +43,7 @@ pub struct FindOptions {
     #[arg(long, value_name = "GLOB")]
     pub exclude: Vec<String>,
 
-    /// In folders, also take names that start with . or _
+    /// In folders, also take names that start with . or _; and take Hadoop's ._COPYING_ and MapFile index files
     #[arg(long)]
     pub hidden: bool,
 
@@ -76,7 +78,31 @@ pub fn find(options: &FindOptions, read: &ReadOptions, store: &str, threads: usi
     }
     let mut inputs = without_repeats(entries, has_keys);
     name_pipe(&mut inputs, options.name.as_deref(), has_keys)?;
-    Ok(Found { inputs, notes: walk.notes() })
+    let mut notes = walk.notes();
+    if !options.hidden {
+        notes.append(&mut hadoop::drop_side_files(&mut inputs, has_keys, threads));
+    }
+    if has_keys && paths.len() > 1 {
+        check_keys_differ(&inputs)?;
+    }
+    Ok(Found { inputs, notes })
+}
+
+/// Under `--from files` a key stands for one file, and paths under different folders may be equal.
+fn check_keys_differ(inputs: &[Input]) -> Result<()> {
+    let mut by_key = HashMap::with_capacity(inputs.len());
+    for input in inputs {
+        let key = input.key.as_deref().unwrap_or_default();
+        if let Some(earlier) = by_key.insert(key, input) {
+            let (first, second, key) = (printable(&earlier.shown), printable(&input.shown), printable(key));
+            return Err(Error::Refused(format!(
+                "{first} and {second} would both get the key {key}, so nothing was packed; to keep their \
+                 folders in the keys, name the folder above them, and choose with --include 'FOLDER/**'; to \
+                 store both under one key, pack each folder in a command of its own"
+            )));
+        }
+    }
+    Ok(())
 }
 
 fn read_list(options: &FindOptions) -> Result<Vec<u8>> {

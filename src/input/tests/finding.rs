@@ -90,3 +90,23 @@ fn only_a_pipe_takes_a_name() {
         assert!(tree.find(line).is_err(), "{line}");
     }
 }
+
+#[test]
+fn hadoops_side_files_are_passed_over() {
+    let tree = Tree::new(&["map/bloom", "map/index", "text/data", "text/index", "x", "y._COPYING_"]);
+    fs::write(tree.at("@/map/data"), from_hadoop("none.seq")).unwrap();
+    assert_eq!(tree.shown("@"), ["map/data", "text/data", "text/index", "x"]);
+    assert_eq!(tree.find("@").unwrap().notes.len(), 2);
+    assert_eq!(tree.shown("@/map/data @/map/index @/y._COPYING_"), ["map/data"]);
+    assert_eq!(tree.shown("@/map/index"), ["map/index"]);
+    assert_eq!(tree.shown("@ --hidden").len(), 7);
+    assert_eq!(tree.shown("@ --from files").len(), 6);
+}
+
+#[test]
+fn two_files_never_share_a_key() {
+    let tree = Tree::new(&["train/cat/1.jpg", "val/cat/1.jpg", "more/cat/2.jpg"]);
+    let refusal = tree.find("@/train @/val --from files").err().unwrap().to_string();
+    assert!(refusal.contains("both get the key cat/1.jpg"), "{refusal}");
+    assert_eq!(tree.shown("@/train @/more @/train --from files").len(), 2);
+}

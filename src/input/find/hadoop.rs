@@ -1,0 +1,71 @@
+//! Files that Hadoop keeps beside its data, and that hold no records of their own.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+
+use foldhash::HashMap;
+
+use crate::input::format::is_seq;
+use crate::input::{Input, Source, remote};
+use crate::parallel;
+use crate::text::counted;
+
+/// Takes them out, even where they are named outright, since a shell's `*` names them too. Gives notes.
+pub fn drop_side_files(inputs: &mut Vec<Input>, has_keys: bool, threads: usize) -> Vec<String> {
+    let mut notes = Vec::new();
+    let mut drop = |inputs: &mut Vec<Input>, what: &str, is_dropped: &dyn Fn(&str) -> bool| {
+        let before = inputs.len();
+        inputs.retain(|input| input.source.is_pipe() || !input.path.as_deref().is_some_and(is_dropped));
+        if inputs.len() < before {
+            let count = counted((before - inputs.len()) as u64, "file");
+            notes.push(format!("left out {count} {what}; --hidden takes them"));
+        }
+    };
+    drop(inputs, "that Hadoop is still copying (._COPYING_)", &|path| path.ends_with("._COPYING_"));
+    if !has_keys {
+        let folders = map_files(inputs, threads);
+        drop(inputs, "that only index a MapFile", &|path| {
+            folder_of_index(path).is_some_and(|folder| folders.get(folder) == Some(&true))
+        });
+    }
+    notes
+}
+
+fn folder_of_index(path: &str) -> Option<&str> {
+    path.strip_suffix("/index").or_else(|| path.strip_suffix("/bloom"))
+}
+
+/// For each folder that has an index among the inputs, whether a SequenceFile named `data` is there too.
+fn map_files(inputs: &[Input], threads: usize) -> HashMap<String, bool> {
+    let indexed = inputs.iter().filter_map(|input| folder_of_index(input.path.as_ref()?));
+    let mut folders: HashMap<_, _> = indexed.map(|folder| (folder.to_owned(), false)).collect();
+    let data: Vec<_> = inputs
+        .iter()
+        .filter_map(|input| Some((input.path.as_ref()?.strip_suffix("/data")?, &input.source)))
+        .filter(|(folder, _)| folders.contains_key(*folder))
+        .collect();
+    let Ok(examined) = parallel::map(threads, &data, |&(folder, source)| {
+        // Data that cannot be read is reported when its turn comes. Its index must not pass for it.
+        let is_map_file = magic(source).map_or_else(
+            |error| error.kind() != io::ErrorKind::UnexpectedEof,
+            |magic| is_seq(&magic),
+        );
+        Ok::<_, std::convert::Infallible>((folder.to_owned(), is_map_file))
+    });
+    folders.extend(examined);
+    folders
+}
+
+fn magic(source: &Source) -> io::Result<[u8; 4]> {
+    let mut magic = [0; 4];
+    match source {
+        Source::File(path) => File::open(path)?.read_exact_at(&mut magic, 0)?,
+        Source::Remote(url) => {
+            let (storage, name) = remote::connect(url).map_err(io::Error::other)?;
+            storage.open(name)?.read_at(0, &mut magic)?;
+        }
+        Source::Pipe(_) | Source::Stdin => {}
+    }
+    Ok(magic)
+}
