@@ -75,6 +75,12 @@ fn for_refusal(refusal: &Refusal) -> Option<String> {
         KeyBreaksLine { .. } => "use -0 or --json".into(),
         FileExists { .. } | NotAFolder { .. } => "name an empty folder with -C".into(),
         // Finding and reading inputs.
+        OptionValue { .. } | InvalidPattern { .. } | WrongForFormat(_) => return None,
+        WholeLines { others, .. } => format!("leave out {others}"),
+        UnknownEncoding(_) => "try --encoding with windows-1252, latin1, utf-16le, shift_jis, gbk or binary".into(),
+        SameKey { .. } => "to keep their folders in the keys, name the folder above them and choose with \
+                           --include 'FOLDER/**'; to store both under one key, pack each in a command of its own"
+            .into(),
 
         // Packing and upkeep.
 

@@ -49,7 +49,19 @@ pub enum Refusal {
     #[error("{} is needed as a folder, but is a file or a link", printable(path))]
     NotAFolder { path: Vec<u8> },
     // Finding and reading inputs.
-
+    #[error("{option} needs {needs}")]
+    OptionValue { option: &'static str, needs: &'static str },
+    #[error("{option} is not valid: {cause}")]
+    InvalidPattern { option: &'static str, cause: String },
+    #[error("{option} stores whole lines")]
+    WholeLines { option: &'static str, others: &'static str },
+    /// The text is what an input of that format would be left out with.
+    #[error("{0}")]
+    WrongForFormat(String),
+    #[error("the encoding {} is not known", printable(.0))]
+    UnknownEncoding(String),
+    #[error("{} and {} would both get the key {}", printable(first), printable(second), printable(key))]
+    SameKey { first: String, second: String, key: Vec<u8> },
     // Packing and upkeep.
 
     // Remote stores and jobs.

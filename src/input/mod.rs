@@ -10,8 +10,11 @@
 mod codec;
 mod detect;
 mod digest;
+mod fault;
 mod find;
 mod format;
+mod json_fields;
+mod magic;
 mod options;
 mod origin;
 mod parse;
@@ -26,10 +29,10 @@ mod stream;
 mod tests;
 
 pub use digest::Digest;
+pub use fault::{Fault, Reason};
 pub use find::{FindOptions, find};
-pub use format::Format;
-pub use options::ReadOptions;
+pub use options::{Format, ReadOptions};
 pub use reader::Reader;
-pub use reading::{BadRecord, Fault, Reading, Reason};
-pub use records::Sink;
+pub use reading::{BadRecord, Reading};
+pub use records::{Sink, Span};
 pub use source::{Input, Source, Stamp};

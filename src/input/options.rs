@@ -1,9 +1,10 @@
 //! The options that say how inputs are read, as the user gave them.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
-use super::Format;
-use crate::text::{parse_size, quoted};
+use crate::text::{parse_size, quoted, word};
 
 pub(super) const DEFAULT_MAX_RECORD_SIZE: u64 = 256 << 20;
 
@@ -16,18 +17,23 @@ pub struct ReadOptions {
     #[arg(long, value_name = "FORMAT")]
     pub from: Option<Format>,
 
-    /// The key: a column's number (from 1) or name, a JSON path such as user.id, or a WARC header. If
-    /// repeated, the first one present wins
+    /// The key: a column's number (from 1) or name, a JSON or Parquet path such as user.id, or a WARC header.
+    /// If repeated, the first one present wins
     #[arg(short, long, value_name = "FIELD")]
     pub key: Vec<String>,
 
-    /// Store only this field as the value. For WARC, "body" stores the record without its WARC header
+    /// Store only this field as the value. If repeated, each is a value labelled with its field. For WARC,
+    /// "body" stores the record without its WARC header
     #[arg(long, value_name = "FIELD")]
-    pub value: Option<String>,
+    pub value: Vec<String>,
 
     /// For log lines: the first group of this regular expression is the key, and the line is the value
     #[arg(long, value_name = "RE", allow_hyphen_values = true)]
     pub key_regex: Option<String>,
+
+    /// For log lines: join a line that has no key, such as one of a stack trace, to the record before it
+    #[arg(long)]
+    pub multiline: bool,
 
     /// The JSON array whose elements are the records: Records for CloudTrail, "." for the top level
     #[arg(long, value_name = "PATH")]
@@ -37,6 +43,10 @@ pub struct ReadOptions {
     #[arg(long, value_name = "LABEL")]
     pub label: Vec<String>,
 
+    /// Give all values this label, in place of any other
+    #[arg(long, value_name = "LABEL")]
+    pub set_label: Option<String>,
+
     /// The value is encoded binary: store the bytes that it stands for
     #[arg(long, value_name = "ENCODING")]
     pub decode: Option<Decode>,
@@ -44,6 +54,15 @@ pub struct ReadOptions {
     /// The character between columns [default: a tab for tsv, a comma for csv]
     #[arg(short, long, value_name = "C", value_parser = parse_delimiter)]
     pub delimiter: Option<u8>,
+
+    /// The character that escapes a quote, a delimiter or a line end: '\' for Spark's CSV and MySQL's
+    /// exports. With "none", no row is suspected of having escapes
+    #[arg(long, value_name = "C", value_parser = parse_escape)]
+    pub escape: Option<Escape>,
+
+    /// Pass over lines that start with this, such as '#'. May repeat
+    #[arg(long, value_name = "PREFIX", allow_hyphen_values = true)]
+    pub comment: Vec<String>,
 
     /// The first row names the columns [default for csv, and for tsv when a column is given by name]
     #[arg(long, conflicts_with = "no_header")]
@@ -67,6 +86,54 @@ pub struct ReadOptions {
     pub max_record_size: Option<u64>,
 }
 
+/// How an input's bytes are cut into records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    /// Lines of a key, a tab and a value
+    Tsv,
+    /// A JSON object on each line
+    Jsonl,
+    /// Rows under a header, with quoting
+    Csv,
+    /// Members by their path
+    Tar,
+    /// A tar whose members are grouped by name and labelled by extension
+    Webdataset,
+    /// Hadoop SequenceFile
+    Seq,
+    /// Web archive records by their URI
+    Warc,
+    /// The text that cdb -d prints
+    Cdb,
+    /// Each file is one value, by its path
+    Files,
+    /// What blobpack writes with --to jsonl
+    Dump,
+    /// The rows of a Parquet table
+    Parquet,
+}
+
+impl Format {
+    pub(super) fn is_text(self) -> bool {
+        matches!(self, Self::Tsv | Self::Jsonl | Self::Csv | Self::Dump)
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, to: &mut fmt::Formatter) -> fmt::Result {
+        to.pad(&word(self))
+    }
+}
+
+/// The character that takes the meaning from the one after it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Escape {
+    /// There is none, however much a row looks as if there were.
+    None,
+    By(u8),
+}
+
 /// How binary values are written in text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -87,6 +154,10 @@ impl ReadOptions {
             encoding_rs::Encoding::for_label(label.as_bytes()).map_or(label, |known| known.name())
         });
         let size = self.max_record_size.filter(|&size| size != DEFAULT_MAX_RECORD_SIZE);
+        let escape = self.escape.map(|escape| match escape {
+            Escape::None => "none".into(),
+            Escape::By(byte) => char::from(byte).to_string(),
+        });
         let words = [
             spelled("--from", self.from),
             spelled("--key", &self.key),
@@ -101,6 +172,10 @@ impl ReadOptions {
             spelled("--skip-lines", self.skip_lines.filter(|&count| count > 0)),
             spelled("--encoding", encoding.map(str::to_ascii_lowercase)),
             spelled("--max-record-size", size),
+            spelled("--set-label", &self.set_label),
+            spelled("--escape", escape),
+            spelled("--comment", self.comment.iter().collect::<std::collections::BTreeSet<_>>()),
+            self.multiline.then(|| "--multiline".into()).into_iter().collect(),
         ];
         words.concat().join(" ")
     }
@@ -115,6 +190,17 @@ impl ReadOptions {
 /// The option with each of its values, quoted for a shell.
 fn spelled(option: &str, values: impl IntoIterator<Item: ToString>) -> Vec<String> {
     values.into_iter().map(|value| format!("{option} {}", quoted(&value.to_string()))).collect()
+}
+
+fn parse_escape(text: &str) -> Result<Escape, &'static str> {
+    match text.as_bytes() {
+        b"none" => Ok(Escape::None),
+        // A doubled quote is always understood.
+        b"\"" => Ok(Escape::None),
+        br"\\" => Ok(Escape::By(b'\\')),
+        &[byte] if byte.is_ascii_punctuation() => Ok(Escape::By(byte)),
+        _ => Err(r"an escape is one punctuation mark, such as '\', or none"),
+    }
 }
 
 fn parse_delimiter(text: &str) -> Result<u8, String> {

@@ -4,7 +4,9 @@ use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Read};
 
-use super::{Fault, Reason, Source, Stamp, remote};
+use super::fault::{Fault, Reason};
+use super::remote;
+use super::source::{Source, Stamp};
 
 enum Handle {
     File(File),
@@ -80,7 +82,7 @@ impl<'a> Origin<'a> {
             return Ok(());
         }
         self.grew.set(now.size > opened.size && self.taken == opened.size);
-        Err(Fault::new(Reason::Changed, "it changed while it was read; pack it again when it is complete"))
+        Err(Fault::changed())
     }
 }
 

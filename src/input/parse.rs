@@ -3,13 +3,18 @@
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::reading::{Parsed, Stop};
-use super::records::Records;
+use super::fault::{Fault, Parsed, Reason, Stop};
+use super::format::{self, parquet};
+use super::options::Format;
+use super::reading::Reading;
+use super::records::{Records, Sink};
 use super::rules::Rules;
-use super::stream::Stream;
-use super::{Fault, Format, Input, Reading, Reason, Sink, detect, format};
+use super::source::Input;
+use super::stream::{Stream, skip_while};
+use super::{detect, magic};
 
-/// Settles the format, converting text to UTF-8 if need be, and runs its parser.
+/// Settles the format, converting text to UTF-8 if need be, and runs its parser. `progress` is told of
+/// bytes that do not come through `content`.
 pub(super) fn parse(
     content: &mut Stream,
     buffer: &mut Vec<u8>,
@@ -17,16 +22,40 @@ pub(super) fn parse(
     rules: &Rules,
     sink: Option<&mut dyn Sink>,
     reading: &mut Reading,
+    progress: &dyn Fn(u64),
 ) -> Parsed {
     let declared = detect::declared_format(content, input.file_name(), rules);
     let has_mark = Encoding::for_bom(content.peek(3)).is_some();
-    if declared.is_none_or(Format::is_text) && !rules.is_binary && (has_mark || rules.encoding.is_some()) {
+    if declared == Some(Format::Parquet) {
+        parse_parquet(content, input, rules, sink, reading, progress)
+    } else if declared.is_none_or(Format::is_text)
+        && !rules.is_binary
+        && (has_mark || rules.encoding.is_some())
+    {
         let mut builder = DecodeReaderBytesBuilder::new();
         builder.encoding(rules.encoding.filter(|_| !has_mark)).utf8_passthru(true).strip_bom(true);
         parse_as(declared, &mut Stream::new(builder.build(content), buffer), input, rules, sink, reading)
     } else {
         parse_as(declared, content, input, rules, sink, reading)
     }
+}
+
+fn parse_parquet(
+    content: &mut Stream,
+    input: &Input,
+    rules: &Rules,
+    sink: Option<&mut dyn Sink>,
+    reading: &mut Reading,
+    progress: &dyn Fn(u64),
+) -> Parsed {
+    reading.format = Some(Format::Parquet);
+    rules.check_fit(Format::Parquet)?;
+    let stamp = reading.stamp;
+    let mut records = sink.map(|sink| Records::new(sink, rules, reading));
+    let digest = parquet::read(content, input, stamp, rules, records.as_mut(), progress)?;
+    let finished = records.map_or(Ok(()), Records::finish);
+    reading.digest = Some(digest);
+    Ok(finished?)
 }
 
 fn parse_as(
@@ -37,19 +66,29 @@ fn parse_as(
     sink: Option<&mut dyn Sink>,
     reading: &mut Reading,
 ) -> Parsed {
+    // A log that was truncated under its writer starts with as many NULs as it had bytes.
+    let may_be_log = declared.is_none_or(Format::is_text) && !rules.is_binary;
+    let nuls = match content.peek(4) {
+        head @ [0, ..] if may_be_log && magic::utf16_order(head).is_none() => {
+            skip_while(content, |byte| byte == 0)?
+        }
+        _ => 0,
+    };
     let format = declared.unwrap_or_else(|| detect::text_format(content, rules));
     reading.format = Some(format);
     reading.is_text = format.is_text() && rules.array.is_none();
     let Some(sink) = sink else { return Ok(()) };
     if format != Format::Files && content.at_end()? {
-        return Ok(());
+        let only_nuls = Fault::wrong_format("it holds only NUL bytes; fetch or write it again");
+        return if nuls == 0 { Ok(()) } else { Err(only_nuls.into()) };
     }
     if format.is_text() {
         detect::check_is_text(content, rules)?;
     }
-    rules.check_fit(format).map_err(Fault::wrong_format)?;
+    rules.check_fit(format)?;
     let size = reading.stamp.map(|stamp| stamp.size);
     let mut records = Records::new(sink, rules, reading);
+    records.nuls = nuls;
     let key = input.key.as_deref().unwrap_or_default();
     match format::read(format, content, key, size, rules, &mut records) {
         Ok(()) => Ok(records.finish()?),
@@ -58,9 +97,9 @@ fn parse_as(
                 format!("{format} data {how}, at byte {}", content.position())
             });
             // A file that is still growing can be in the wrong format too.
-            if fault.reason == Reason::Changed {
-                records.finish()?;
-            }
+            records
+                .finish()
+                .or_else(|wrong| if fault.reason == Reason::Changed { Err(wrong) } else { Ok(()) })?;
             Err(fault.into())
         }
         Err(failure) => Err(failure),

@@ -5,13 +5,17 @@ use std::fs;
 use std::io::BufRead;
 
 use super::codec::{self, Layers};
-use super::digest::Digester;
+use super::digest::{Digest, Digester};
+use super::fault::{Fault, Parsed, Stop};
+use super::options::{Format, ReadOptions};
 use super::origin::Origin;
 use super::parse::parse;
-use super::reading::{Parsed, Stop};
+use super::reading::Reading;
+use super::records::Sink;
+use super::remote;
 use super::rules::Rules;
+use super::source::{Input, Source, Stamp};
 use super::stream::Stream;
-use super::{Digest, Fault, Format, Input, ReadOptions, Reading, Sink, Source, Stamp, remote};
 use crate::error::Result;
 
 /// Reads inputs one after another, reusing its buffers. Each worker has one.
@@ -27,6 +31,12 @@ impl Reader {
     pub fn new(options: &ReadOptions) -> Result<Self> {
         let rules = Rules::new(options)?;
         Ok(Self { layers: Layers::new(rules.limit), rules, raw: Vec::new(), converted: Vec::new() })
+    }
+
+    /// Lets a Parquet file use as many of `threads` as are spare, and read ahead within `memory` bytes.
+    pub fn with_budget(mut self, threads: usize, memory: usize) -> Self {
+        (self.rules.threads, self.rules.memory) = (threads, memory);
+        self
     }
 
     /// Reads an input to its end. `prefixes` are ascending lengths at which to take a digest too, and
@@ -76,8 +86,9 @@ impl Reader {
         };
         content.start_digest(digester);
 
-        let parsed = parse(&mut content, &mut self.converted, input, &self.rules, sink, reading);
-        if let Err(Stop::Store(_)) = parsed {
+        let parsed = parse(&mut content, &mut self.converted, input, &self.rules, sink, reading, progress);
+        // Parquet is read in ranges, of which its parser takes the digest.
+        if matches!(parsed, Err(Stop::Store(_))) || reading.format == Some(Format::Parquet) {
             return parsed;
         }
         // Damage gives garbage long before a checksum fails, so the bytes are judged before the parser is.

@@ -3,10 +3,11 @@
 use std::fmt::Display;
 use std::io::{self, Read};
 
-use super::reading::Parsed;
+use super::fault::{Fault, Parsed, ends_early};
+use super::options::Format;
+use super::reading::{BadRecord, Reading};
 use super::rules::Rules;
 use super::stream::Stream;
-use super::{BadRecord, Fault, Reading};
 use crate::error::Result;
 use crate::record::{CHUNK, Head, Kind, MAX_KEY, MAX_LABEL};
 use crate::text::counted;
@@ -15,6 +16,14 @@ use crate::text::counted;
 const LISTED: usize = 100;
 
 pub(super) const TOO_LONG: &str = "it is longer than --max-record-size";
+
+/// Lines of a text that the sink treats alike. It ends where a record does.
+#[derive(Clone, Copy, Debug)]
+pub struct Span {
+    pub last_line: u64,
+    /// If not, its records and bad records are dropped, and not counted.
+    pub is_wanted: bool,
+}
 
 /// Where a reader puts an input's records. Keys and labels are within the limits of `record`.
 /// An `Err` is the store's own failure: the reader stops at once and passes it on.
@@ -28,6 +37,16 @@ pub trait Sink {
 
     /// Takes back the record that `stream` has just taken, which has turned out to be bad.
     fn retract(&mut self);
+
+    /// The span that holds `line`, which is the first line of a record past the last span. A format
+    /// without lines asks once, for line 1.
+    fn span(&mut self, _line: u64) -> Span {
+        Span { last_line: u64::MAX, is_wanted: true }
+    }
+
+    /// Says that more text could still change the records from here on. That is the last record, or all
+    /// after a quote that is not closed.
+    fn open_record(&mut self) {}
 }
 
 /// The records of one input.
@@ -35,17 +54,83 @@ pub(super) struct Records<'a> {
     sink: &'a mut dyn Sink,
     rules: &'a Rules,
     reading: &'a mut Reading,
-    /// The line or number of the record at hand.
+    /// The first line, or the number, of the record at hand.
     pub line: u64,
+    /// How many lines have been consumed.
+    pub lines: u64,
+    /// How many NULs have been passed over between lines.
+    pub nuls: u64,
+    span: Span,
+    /// The sink need be told nothing before this line.
+    quiet_until: u64,
+    /// The first line that more text could change, and whether the sink knows.
+    open: (u64, bool),
+    has_skipped: bool,
     taken: u64,
-    unwanted: u64,
+    /// How many `--label` has left out.
+    unlabelled: u64,
     /// What to report if no record turns out to be sound.
     if_none: Option<Fault>,
 }
 
 impl<'a> Records<'a> {
     pub fn new(sink: &'a mut dyn Sink, rules: &'a Rules, reading: &'a mut Reading) -> Self {
-        Self { sink, rules, reading, line: 0, taken: 0, unwanted: 0, if_none: None }
+        Self {
+            sink,
+            rules,
+            reading,
+            line: 0,
+            lines: 0,
+            nuls: 0,
+            span: Span { last_line: 0, is_wanted: true },
+            quiet_until: 0,
+            open: (u64::MAX, false),
+            has_skipped: false,
+            taken: 0,
+            unlabelled: 0,
+            if_none: None,
+        }
+    }
+
+    /// Whether the sink wants the record at hand.
+    #[inline(always)]
+    pub fn is_wanted(&mut self) -> bool {
+        self.line < self.quiet_until || self.ask_sink()
+    }
+
+    #[cold]
+    fn ask_sink(&mut self) -> bool {
+        if self.line.max(1) > self.span.last_line {
+            self.span = self.sink.span(if self.reading.is_text { self.line } else { 1 });
+            self.has_skipped |= !self.span.is_wanted;
+            if !self.reading.is_text {
+                self.span.last_line = u64::MAX;
+            }
+        }
+        let (open, is_told) = &mut self.open;
+        if self.span.is_wanted {
+            if self.line >= *open && !std::mem::replace(is_told, true) {
+                self.sink.open_record();
+            }
+            self.quiet_until =
+                self.span.last_line.saturating_add(1).min(if *is_told { u64::MAX } else { *open });
+        }
+        self.span.is_wanted
+    }
+
+    /// How many of the lines that come next are not wanted.
+    pub fn unwanted_lines(&mut self) -> u64 {
+        self.line = self.lines + 1;
+        if self.is_wanted() { 0 } else { self.span.last_line.saturating_sub(self.lines) }
+    }
+
+    /// Says that more text could change the record at hand, and all after it.
+    #[cold]
+    pub fn leave_open(&mut self) {
+        if self.reading.is_text {
+            self.open.0 = self.open.0.min(self.line);
+            self.quiet_until = 0;
+        }
     }
 
     /// Why a key found in text cannot be used.
@@ -65,9 +150,10 @@ impl<'a> Records<'a> {
     }
 
     /// Whether a record with this head is to be taken. If not, it has been counted.
+    #[inline]
     pub fn admits(&mut self, head: Head<'_>) -> bool {
         if !self.wants(head.label) {
-            self.unwanted += 1;
+            self.unlabelled += 1;
         } else if head.label.len() > MAX_LABEL {
             self.reject("the label is longer than 255 bytes");
         } else if let Err(reason) = check_key(head.key) {
@@ -78,16 +164,32 @@ impl<'a> Records<'a> {
         false
     }
 
+    #[inline(always)]
+    fn relabelled<'h>(&self, head: Head<'h>) -> Head<'h>
+    where
+        'a: 'h,
+    {
+        let rules: &'a Rules = self.rules;
+        rules.options.set_label.as_ref().map_or(head, |label| Head { label: label.as_bytes(), ..head })
+    }
+
     /// Takes a record that has passed `admits` or `check_text_key`, as do the next two.
-    #[inline]
+    #[inline(always)]
     pub fn put(&mut self, head: Head<'_>, value: &[u8]) -> Parsed {
-        self.taken += 1;
-        Ok(self.sink.record(head, value)?)
+        if self.is_wanted() {
+            self.taken += 1;
+            self.sink.record(self.relabelled(head), value)?;
+        }
+        Ok(())
     }
 
     pub fn stream(&mut self, head: Head<'_>, size: u64, from: &mut dyn Read) -> Parsed {
-        self.sink.stream(head, size, from)??;
-        self.taken += 1;
+        if self.is_wanted() {
+            self.sink.stream(self.relabelled(head), size, from)??;
+            self.taken += 1;
+        } else if io::copy(&mut from.take(size), &mut io::sink())? < size {
+            return Err(ends_early().into());
+        }
         Ok(())
     }
 
@@ -102,13 +204,15 @@ impl<'a> Records<'a> {
 
     /// Takes back what `stream` has just taken.
     pub fn retract(&mut self) {
-        self.taken -= 1;
-        self.sink.retract();
+        if self.span.is_wanted {
+            self.taken -= 1;
+            self.sink.retract();
+        }
     }
 
     #[cold]
     pub fn reject(&mut self, reason: impl Display) {
-        self.reject_text(reason, b"", |_| None);
+        self.reject_with(reason, |fault| fault);
     }
 
     /// Rejects a record of text. Should all records be bad, the first is shown, with `advise`'s remedy.
@@ -119,24 +223,58 @@ impl<'a> Records<'a> {
         text: &[u8],
         advise: fn(&[u8]) -> Option<&'static str>,
     ) {
+        self.reject_with(reason, |fault| match advise(text) {
+            Some(advice) => Fault::wrong_format(format!("{fault}; {advice}")).showing(text),
+            None => fault.showing(text),
+        });
+    }
+
+    /// Rejects a line that has no key, and says which option would make sense of it.
+    #[cold]
+    pub fn reject_keyless(
+        &mut self,
+        reason: impl Display,
+        line: &[u8],
+        advise: fn(&[u8]) -> Option<&'static str>,
+    ) {
+        let may_go_on =
+            (self.taken > 0 || self.has_skipped) && self.reading.is_text && self.rules.may_join_lines();
+        let remedy = match line {
+            [b'#', ..] if self.reading.is_text => "; if it is a comment, add --comment '#'",
+            _ if may_go_on => "; if it belongs to the line before, add --multiline",
+            _ => "",
+        };
+        self.reject_text(format_args!("{reason}{remedy}"), line, advise);
+    }
+
+    /// `explain` adds to what is reported if no record is sound.
+    #[cold]
+    pub fn reject_with(&mut self, reason: impl Display, explain: impl FnOnce(Fault) -> Fault) {
+        if !self.is_wanted() {
+            return;
+        }
         self.reading.bad_records += 1;
         if self.reading.rejected.len() < LISTED {
             self.reading.rejected.push(BadRecord { line: self.line, reason: reason.to_string() });
         }
         if self.if_none.is_none() && self.taken == 0 {
             let format = self.reading.format.map(|format| format!(" as {format}")).unwrap_or_default();
-            let advice = advise(text).map(|advice| format!("; {advice}")).unwrap_or_default();
-            let detail = format!("no record can be read{format}: in the first, {reason}{advice}");
-            self.if_none = Some(Fault::wrong_format(detail).showing(text));
+            let detail = format!("no record can be read{format}: in the first, {reason}");
+            self.if_none = Some(explain(Fault::wrong_format(detail)));
         }
     }
 
-    pub fn has_rejected(&self) -> bool {
-        self.reading.bad_records > 0
+    pub fn set_format(&mut self, format: Format) {
+        self.reading.format = Some(format);
     }
 
-    pub fn set_header(&mut self, row: &[u8]) {
+    pub fn set_header(&mut self, row: &[u8], is_assumed: bool) {
         self.reading.header = Some(String::from_utf8_lossy(row).into_owned());
+        self.reading.header_is_assumed = is_assumed;
+    }
+
+    pub fn set_preamble(&mut self, bytes: u64) {
+        self.reading.preamble = bytes;
     }
 
     pub fn note(&mut self, note: String) {
@@ -145,10 +283,14 @@ impl<'a> Records<'a> {
 
     /// Fails if there were records, but only bad ones.
     pub fn finish(mut self) -> Result<(), Fault> {
-        if self.taken == 0 && self.unwanted > 0 {
-            self.note(format!("--label matches none of its {}", counted(self.unwanted, "value")));
+        self.reading.closed_lines = self.lines.min(self.open.0.saturating_sub(1));
+        if self.taken == 0 && self.unlabelled > 0 {
+            self.note(format!("--label matches none of its {}", counted(self.unlabelled, "value")));
         }
-        self.if_none.filter(|_| self.taken + self.unwanted == 0).map_or(Ok(()), Err)
+        if self.nuls > 0 && !self.has_skipped {
+            self.note(format!("passed over {} outside its lines", counted(self.nuls, "NUL byte")));
+        }
+        self.if_none.filter(|_| self.taken + self.unlabelled == 0 && !self.has_skipped).map_or(Ok(()), Err)
     }
 }
 

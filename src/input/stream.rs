@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, Read};
 
 use super::digest::Digester;
-use super::reading::{Fault, ends_early};
+use super::fault::{Fault, ends_early};
 
 /// The most that is read at a time: small enough to be parsed while it is still in the L2 cache.
 const STEP: usize = 128 * 1024;
@@ -22,6 +22,8 @@ pub struct Stream<'a> {
     /// How `from` ended, once it has.
     ending: Option<Result<(), Fault>>,
     digester: Option<Box<Digester<'a>>>,
+    /// Whether `from` is a codec, so that the file itself has other bytes.
+    pub is_decompressed: bool,
 }
 
 impl<'a> Stream<'a> {
@@ -29,7 +31,17 @@ impl<'a> Stream<'a> {
         if !(2 * STEP..=LARGEST_KEPT).contains(&buffer.len()) {
             *buffer = vec![0; 2 * STEP];
         }
-        Self { from: Box::new(from), buffer, start: 0, end: 0, fetched: 0, ending: None, digester: None }
+        let from = Box::new(from);
+        Self {
+            from,
+            buffer,
+            start: 0,
+            end: 0,
+            fetched: 0,
+            ending: None,
+            digester: None,
+            is_decompressed: false,
+        }
     }
 
     /// Hashes all bytes that are not yet consumed.

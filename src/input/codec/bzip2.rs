@@ -4,8 +4,8 @@ use std::io::{self, BufRead};
 
 use bzip2::{Decompress, Status};
 
-use super::Codec;
-use crate::input::reading::{ends_early, invalid};
+use super::member::Codec;
+use crate::input::fault::{ends_early, invalid};
 
 /// The library cannot reset its state, so each member has a new one, until it ends.
 pub struct Bzip2(Option<Decompress>);

@@ -2,8 +2,9 @@
 
 use std::io::{self, BufRead, Read, Take};
 
-use super::{Codec, Compression};
-use crate::input::Fault;
+use super::compression::Compression;
+use super::member::Codec;
+use crate::input::fault::Fault;
 use crate::input::stream::skip_while;
 
 /// Reads all members of compressed data. Its errors are faults, with their offset.

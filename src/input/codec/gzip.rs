@@ -6,8 +6,9 @@ use std::io::{self, BufRead};
 use crc32fast::Hasher;
 use flate2::Decompress;
 
-use super::{Codec, zlib};
-use crate::input::reading::{ends_early, invalid};
+use super::member::Codec;
+use super::zlib;
+use crate::input::fault::{ends_early, invalid};
 use crate::input::stream::{append_exactly, read_array};
 
 const HAS_HEADER_CRC: u8 = 2;

@@ -8,9 +8,9 @@
 use std::io::{self, BufRead, Read};
 use std::ops::Range;
 
-use super::Codec;
+use super::member::Codec;
 use crate::format::codec::room;
-use crate::input::reading::invalid;
+use crate::input::fault::invalid;
 use crate::input::stream::{append_exactly, read_array};
 
 /// A chunk is at most the writer's buffer, which is 256 KiB unless configured otherwise.

@@ -1,11 +1,13 @@
 //! LZ4 frames. The library's decoder owns its reader, so it is fed through a queue, a block at a time.
 
 use std::io::{self, BufRead, Cursor, Read};
+use std::ops::Range;
 
 use lz4_flex::frame::FrameDecoder;
 
-use super::Codec;
-use crate::input::reading::{ends_early, invalid};
+use super::member::Codec;
+use crate::format::codec::room;
+use crate::input::fault::{ends_early, invalid};
 use crate::input::stream::{append_exactly, read_array};
 
 const MAGIC: [u8; 4] = [0x04, 0x22, 0x4d, 0x18];
@@ -82,6 +84,51 @@ impl Codec for Lz4 {
         }
         let count = self.decoder.read(into)?;
         self.pending -= count;
+        Ok(count)
+    }
+}
+
+/// What `lz4 -l` writes: a magic, and blocks after their lengths. It has no end mark and no checksum.
+#[derive(Default)]
+pub struct Legacy {
+    block: Vec<u8>,
+    decoded: Vec<u8>,
+    pending: Range<usize>,
+}
+
+impl Legacy {
+    const MAGIC: usize = 0x184c_2102;
+    const BLOCK: usize = 8 << 20;
+}
+
+impl Codec for Legacy {
+    fn start(&mut self, _: &mut dyn BufRead) -> io::Result<()> {
+        self.pending = 0..0;
+        Ok(())
+    }
+
+    /// Joined files count as one member, since nothing marks the end of one.
+    fn decode(&mut self, from: &mut dyn BufRead, into: &mut [u8]) -> io::Result<usize> {
+        while self.pending.is_empty() {
+            if from.fill_buf()?.is_empty() {
+                return Ok(0);
+            }
+            match u32::from_le_bytes(read_array(from)?) as usize {
+                Self::MAGIC => {}
+                length if length > lz4_flex::block::get_maximum_output_size(Self::BLOCK) => {
+                    return Err(invalid("impossible block size"));
+                }
+                length => {
+                    self.block.clear();
+                    append_exactly(from, length as u64, &mut self.block)?;
+                    let room = room(&mut self.decoded, Self::BLOCK.min(255 * length));
+                    let size = lz4_flex::block::decompress_into(&self.block, room);
+                    self.pending = 0..size.map_err(|_| invalid("invalid block"))?;
+                }
+            }
+        }
+        let count = self.decoded.get(self.pending.clone()).unwrap_or_default().read(into)?;
+        self.pending.start += count;
         Ok(count)
     }
 }

@@ -4,8 +4,8 @@ use std::io::{self, BufRead};
 
 use lzma_rust2::{Action, Status, XzStream};
 
-use super::{Codec, window_too_large};
-use crate::input::reading::ends_early;
+use super::member::{Codec, window_too_large};
+use crate::input::fault::ends_early;
 
 pub struct Xz {
     /// `None` between members.

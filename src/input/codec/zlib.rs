@@ -4,8 +4,8 @@ use std::io::{self, BufRead};
 
 use flate2::{Decompress, FlushDecompress, Status};
 
-use super::Codec;
-use crate::input::reading::{ends_early, invalid};
+use super::member::Codec;
+use crate::input::fault::{ends_early, invalid};
 
 pub struct Zlib(Decompress);
 

@@ -8,8 +8,8 @@ use std::path::{self, Path, PathBuf};
 use std::{fs, io};
 
 use crate::error::{Error, Result};
-use crate::input::source::spell;
-use crate::input::{Input, Source, Stamp, remote};
+use crate::input::remote;
+use crate::input::source::{Input, Source, Stamp, spell};
 use crate::parallel;
 use crate::storage::{Listed, is_remote};
 

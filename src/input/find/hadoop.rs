@@ -6,8 +6,9 @@ use std::os::unix::fs::FileExt;
 
 use foldhash::HashMap;
 
-use crate::input::format::is_seq;
-use crate::input::{Input, Source, remote};
+use crate::input::magic::is_seq;
+use crate::input::remote;
+use crate::input::source::{Input, Source};
 use crate::parallel;
 use crate::text::counted;
 
@@ -47,10 +48,8 @@ fn map_files(inputs: &[Input], threads: usize) -> HashMap<String, bool> {
         .collect();
     let Ok(examined) = parallel::map(threads, &data, |&(folder, source)| {
         // Data that cannot be read is reported when its turn comes. Its index must not pass for it.
-        let is_map_file = magic(source).map_or_else(
-            |error| error.kind() != io::ErrorKind::UnexpectedEof,
-            |magic| is_seq(&magic),
-        );
+        let is_map_file = magic(source)
+            .map_or_else(|error| error.kind() != io::ErrorKind::UnexpectedEof, |magic| is_seq(&magic));
         Ok::<_, std::convert::Infallible>((folder.to_owned(), is_map_file))
     });
     folders.extend(examined);

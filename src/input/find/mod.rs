@@ -2,55 +2,24 @@
 
 mod examine;
 mod hadoop;
+mod options;
 mod order;
 mod walk;
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fs;
 use std::io::{self, IsTerminal, Read};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 
 use self::examine::{Entry, Named, examine, in_parallel};
+pub use self::options::FindOptions;
 use self::walk::Walk;
-use super::{Format, Input, ReadOptions, Source};
-use crate::error::{Error, Result};
-use crate::text::printable;
-
-// Which files a pack takes.
-#[derive(Clone, Debug, Default, clap::Args)]
-#[command(next_help_heading = "Finding inputs")]
-pub struct FindOptions {
-    /// Files, folders, s3:// or hdfs:// paths, or - for stdin
-    #[arg(value_name = "INPUT", help_heading = None::<&str>)]
-    pub inputs: Vec<OsString>,
-
-    /// Take more inputs from this file, one a line; - for stdin
-    #[arg(short = 'T', long, value_name = "FILE")]
-    pub files_from: Option<PathBuf>,
-
-    /// Paths in the --files-from list end with NUL, as find -print0 writes them
-    #[arg(short = '0', long, requires = "files_from")]
-    pub null: bool,
-
-    /// In folders, take only files whose name, or path under the folder, matches. May repeat
-    #[arg(long, value_name = "GLOB")]
-    pub include: Vec<String>,
-
-    /// In folders, leave out files and folders whose name, or path under the folder, matches. May repeat
-    #[arg(long, value_name = "GLOB")]
-    pub exclude: Vec<String>,
-
-    /// In folders, also take names that start with . or _; and take Hadoop's ._COPYING_ and MapFile index files
-    #[arg(long)]
-    pub hidden: bool,
-
-    /// A name for stdin in the ledger, so that a retried pipeline does not add its records twice
-    #[arg(long, value_name = "NAME")]
-    pub name: Option<String>,
-}
+use super::options::{Format, ReadOptions};
+use super::source::{Input, Source};
+use crate::error::{Error, Refusal, Result};
 
 pub struct Found {
     /// In input order.
@@ -94,12 +63,8 @@ fn check_keys_differ(inputs: &[Input]) -> Result<()> {
     for input in inputs {
         let key = input.key.as_deref().unwrap_or_default();
         if let Some(earlier) = by_key.insert(key, input) {
-            let (first, second, key) = (printable(&earlier.shown), printable(&input.shown), printable(key));
-            return Err(Error::Refused(format!(
-                "{first} and {second} would both get the key {key}, so nothing was packed; to keep their \
-                 folders in the keys, name the folder above them, and choose with --include 'FOLDER/**'; to \
-                 store both under one key, pack each folder in a command of its own"
-            )));
+            let (first, second) = (earlier.shown.clone(), input.shown.clone());
+            return Err(Refusal::SameKey { first, second, key: key.into() }.into());
         }
     }
     Ok(())

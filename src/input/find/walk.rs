@@ -8,10 +8,11 @@ use std::path::{Path, PathBuf};
 use globset::{GlobBuilder, GlobSet};
 
 use super::examine::{Entry, in_parallel};
-use super::{FindOptions, order};
+use super::options::FindOptions;
+use super::order;
 use crate::error::{Error, Result};
-use crate::input::source::spell;
-use crate::input::{Stamp, remote};
+use crate::input::remote;
+use crate::input::source::{Stamp, spell};
 use crate::storage::Listed;
 use crate::text::{counted, printable};
 

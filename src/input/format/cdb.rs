@@ -2,8 +2,7 @@
 
 use std::io::{self, BufRead};
 
-use crate::input::Fault;
-use crate::input::reading::{Parsed, ends_early, invalid};
+use crate::input::fault::{Fault, Parsed, ends_early, invalid};
 use crate::input::records::{KEY_TOO_LONG, Records, unlabelled};
 use crate::input::stream::Stream;
 use crate::record::{CHUNK, Kind, MAX_KEY};

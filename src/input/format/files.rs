@@ -1,7 +1,6 @@
 //! `--from files`: the whole input is one value.
 
-use crate::input::Fault;
-use crate::input::reading::Parsed;
+use crate::input::fault::{Fault, Parsed};
 use crate::input::records::{Records, unlabelled};
 use crate::input::rules::Rules;
 use crate::input::stream::Stream;

@@ -2,21 +2,28 @@
 
 use std::io::{self, BufRead};
 
-use memchr::memchr;
+use memchr::{memchr, memchr_iter, memrchr};
 
-use crate::input::Fault;
+use crate::input::fault::Fault;
 use crate::input::records::{Records, TOO_LONG};
 use crate::input::rules::Rules;
-use crate::input::stream::Stream;
+use crate::input::stream::{Stream, skip_while};
 
-const MARK: &[u8] = "\u{feff}".as_bytes();
+pub const MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// How much of a text's start is looked at to tell what it is.
+pub const SAMPLE: usize = 64 << 10;
+
+/// So many NULs at the end of a text stand for data that was never written: a disk's smallest block.
+const LOST_NULS: u64 = 512;
 
 pub struct Lines<'s, 'a> {
     pub stream: &'s mut Stream<'a>,
     limit: usize,
     is_binary: bool,
-    /// How many lines have been consumed.
-    pub count: u64,
+    pub comments: Vec<&'s [u8]>,
+    /// For each byte, whether a line that starts with it may start with something to pass over.
+    may_be_noise: [bool; 256],
 }
 
 /// Where a line ends, counted from the stream's position.
@@ -27,46 +34,177 @@ pub enum Extent {
     NoLine,
 }
 
+/// What the lines that start with `#` are, in a format that is known by them.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Directives {
+    Comments,
+    /// Some name the columns: W3C logs, Zeek and VCF.
+    Headers,
+}
+
+/// Anywhere else such a line is a record, since a key may be a hashtag or a colour.
+pub fn directives(text: &mut Stream) -> Option<Directives> {
+    if text.peek(1) != b"#" {
+        return None;
+    }
+    let mut lines = text.peek(SAMPLE).split(|&byte| byte == b'\n').peekable();
+    let mut found = None;
+    while let Some(line @ [b'#', ..]) = lines.next() {
+        let starts = |markers: &[&str]| markers.iter().any(|marker| line.starts_with(marker.as_bytes()));
+        let next_is_hashtag =
+            lines.peek().is_some_and(|next| next.starts_with(b"#") && !next.starts_with(b"#types"));
+        if starts(&["#Fields:", "#separator ", "#CHROM\tPOS", "##fileformat=VCF"])
+            || (starts(&["#fields\t"]) && !next_is_hashtag)
+        {
+            return Some(Directives::Headers);
+        } else if starts(&["#Software:", "#Version:", "##gff-version"]) {
+            found = Some(Directives::Comments);
+        } else if line.contains(&b'\t') {
+            break;
+        }
+    }
+    found
+}
+
 impl<'s, 'a> Lines<'s, 'a> {
-    /// Starts after the lines that `--skip-lines` passes over.
-    pub fn new(stream: &'s mut Stream<'a>, rules: &Rules) -> io::Result<Self> {
-        let mut lines = Self { stream, limit: rules.limit, is_binary: rules.is_binary, count: 0 };
+    /// Starts after the lines that `--skip-lines` passes over, and gives no comments or directives.
+    pub fn new(stream: &'s mut Stream<'a>, rules: &'s Rules, records: &mut Records) -> io::Result<Self> {
+        let hash = directives(stream).map(|_| &b"#"[..]);
+        let comments = rules.options.comment.iter().map(String::as_bytes).chain(hash).collect();
+        let mut lines = Self::with_comments(stream, rules, comments);
         let skipped = rules.options.skip_lines.unwrap_or(0);
         // A JSON document may be one endless line.
         if rules.array.is_none() || skipped > 0 {
             lines.check_has_newlines()?;
         }
-        while lines.count < skipped && lines.stream.skip_until(b'\n')? > 0 {
-            lines.count += 1;
-        }
+        while records.lines < skipped && lines.skip_line(records)? {}
         Ok(lines)
+    }
+
+    /// Gives all lines that start with `#`, and skips none.
+    pub fn with_directives(stream: &'s mut Stream<'a>, rules: &'s Rules) -> io::Result<Self> {
+        let comments = rules.options.comment.iter().map(String::as_bytes);
+        let mut lines =
+            Self::with_comments(stream, rules, comments.filter(|prefix| !prefix.starts_with(b"#")).collect());
+        lines.check_has_newlines()?;
+        Ok(lines)
+    }
+
+    fn with_comments(stream: &'s mut Stream<'a>, rules: &Rules, comments: Vec<&'s [u8]>) -> Self {
+        let mut may_be_noise = [false; 256];
+        let starts = comments.iter().copied().chain([MARK, b"\0"]).filter_map(<[u8]>::first);
+        for &first in starts {
+            may_be_noise.get_mut(usize::from(first)).into_iter().for_each(|slot| *slot = true);
+        }
+        Self { stream, limit: rules.limit, is_binary: rules.is_binary, comments, may_be_noise }
+    }
+
+    /// Says that the records start here, and passes over the lines that the sink does not want.
+    pub fn begin(&mut self, records: &mut Records) -> io::Result<()> {
+        records.set_preamble(self.stream.position());
+        self.pass_noise(records)?;
+        records.set_preamble(self.stream.position());
+        while !self.stream.at_end()?
+            && let unwanted @ 1.. = records.unwanted_lines()
+        {
+            let text = self.stream.buffered();
+            let count = unwanted.min(memchr_iter(b'\n', text).count() as u64);
+            let last = if count < unwanted {
+                memrchr(b'\n', text)
+            } else {
+                memchr_iter(b'\n', text).nth(count as usize - 1)
+            };
+            match last {
+                Some(last) => {
+                    self.stream.consume(last + 1);
+                    records.lines += count;
+                }
+                None => drop(self.skip_line(records)?),
+            }
+        }
+        Ok(())
     }
 
     /// The next line, without its line end. Lines that are too long are rejected on the way.
     #[inline(always)]
     pub fn next(&mut self, records: &mut Records) -> io::Result<Option<&[u8]>> {
         loop {
-            records.line = self.count + 1;
-            match self.extent(0)? {
-                Extent::EndsAt(_) if self.pass_mark() => {}
-                Extent::EndsAt(end) => {
-                    self.count += 1;
-                    return Ok(Some(without_line_end(self.stream.advance(end))));
+            match self.next_extent(records)? {
+                Extent::EndsAt(end) => return Ok(Some(self.take(end, 1, records))),
+                Extent::TooLong => {
+                    self.skip_line(records)?;
+                    records.reject(TOO_LONG);
                 }
-                Extent::TooLong => self.reject_long_line(records)?,
                 Extent::NoLine => return Ok(None),
             }
         }
     }
 
-    /// Consumes a byte-order mark at the start of a line, where joining files has left it.
+    /// Moves to where the next record starts, and finds the end of that line.
     #[inline(always)]
-    pub fn pass_mark(&mut self) -> bool {
-        let has_mark = self.stream.buffered().starts_with(MARK) && !self.is_binary;
-        if has_mark {
-            self.stream.consume(MARK.len());
+    pub fn next_extent(&mut self, records: &mut Records) -> io::Result<Extent> {
+        let first = self.stream.buffered().first();
+        if first.is_none_or(|&first| self.may_be_noise.get(usize::from(first)) == Some(&true)) {
+            self.pass_noise(records)?;
         }
-        has_mark
+        records.line = records.lines + 1;
+        self.extent(0)
+    }
+
+    /// Consumes `count` lines, which end at `end`, and gives them without the last line end.
+    #[inline(always)]
+    pub fn take(&mut self, end: usize, count: u64, records: &mut Records) -> &[u8] {
+        records.lines += count;
+        let text = self.stream.advance(end);
+        if !text.ends_with(b"\n") {
+            records.leave_open();
+        }
+        without_line_end(text)
+    }
+
+    #[cold]
+    fn pass_noise(&mut self, records: &mut Records) -> io::Result<()> {
+        while self.reach_comment(records)? && self.skip_line(records)? {}
+        Ok(())
+    }
+
+    /// Consumes the byte-order marks that joining files leaves at the start of a line, and the NULs that
+    /// truncating a log does. Says whether a comment follows.
+    pub fn reach_comment(&mut self, records: &mut Records) -> io::Result<bool> {
+        while !self.is_binary {
+            match self.stream.peek(MARK.len()) {
+                MARK => self.stream.consume(MARK.len()),
+                [0, ..] => {
+                    let count = skip_while(self.stream, |byte| byte == 0)?;
+                    if count >= LOST_NULS && self.stream.at_end()? {
+                        records.line = records.lines + 1;
+                        records.leave_open();
+                        records
+                            .reject("the text ends in NUL bytes, as when a download or a write has stopped");
+                    } else {
+                        records.nuls += count;
+                    }
+                }
+                _ => break,
+            }
+        }
+        Ok(self.comments.iter().any(|prefix| self.stream.peek(prefix.len()) == *prefix))
+    }
+
+    /// Consumes a line of any length, and says whether it had an end.
+    pub fn skip_line(&mut self, records: &mut Records) -> io::Result<bool> {
+        records.line = records.lines + 1;
+        while !self.stream.at_end()? {
+            let buffered = self.stream.buffered();
+            let (newline, all) = (memchr(b'\n', buffered), buffered.len());
+            self.stream.consume(newline.map_or(all, |newline| newline + 1));
+            if newline.is_some() {
+                records.lines += 1;
+                return Ok(true);
+            }
+        }
+        records.leave_open();
+        Ok(false)
     }
 
     /// Finds the end of the line that starts `start` bytes ahead, and consumes nothing.
@@ -74,12 +212,12 @@ impl<'s, 'a> Lines<'s, 'a> {
     pub fn extent(&mut self, start: usize) -> io::Result<Extent> {
         match memchr(b'\n', self.stream.buffered().get(start..).unwrap_or_default()) {
             Some(length) if start + length <= self.limit => Ok(Extent::EndsAt(start + length + 1)),
-            _ => self.extent_after_fetching(start),
+            _ => self.extent_within(start, self.limit),
         }
     }
 
     #[cold]
-    fn extent_after_fetching(&mut self, start: usize) -> io::Result<Extent> {
+    pub fn extent_within(&mut self, start: usize, limit: usize) -> io::Result<Extent> {
         let mut searched = start;
         let end = loop {
             let buffered = self.stream.buffered();
@@ -87,7 +225,7 @@ impl<'s, 'a> Lines<'s, 'a> {
                 break searched + length + 1;
             }
             searched = buffered.len();
-            if searched > self.limit + 2 {
+            if searched > limit + 2 {
                 return Ok(Extent::TooLong);
             }
             if !self.stream.fetch()? {
@@ -96,26 +234,28 @@ impl<'s, 'a> Lines<'s, 'a> {
         };
         Ok(match without_line_end(self.stream.peek(end)).len() {
             _ if end == start => Extent::NoLine,
-            length if length > self.limit => Extent::TooLong,
+            length if length > limit => Extent::TooLong,
             _ => Extent::EndsAt(end),
         })
     }
 
     /// With carriage returns for line ends, all of the input would pass for one line.
     fn check_has_newlines(&mut self) -> io::Result<()> {
-        let Extent::EndsAt(end) = self.extent(0)? else { return Ok(()) };
-        let start = self.stream.peek(end + 16).trim_ascii_end();
+        const LONGEST: usize = 1 << 20;
+        let end = match self.extent_within(0, LONGEST)? {
+            Extent::EndsAt(end) => end + 16,
+            Extent::TooLong => LONGEST,
+            Extent::NoLine => return Ok(()),
+        };
+        let start = self.stream.peek(end).trim_ascii_end();
         if memchr(b'\n', start).is_none() && memchr(b'\r', start).is_some() {
-            return Err(carriage_returns(start).into());
+            // A first line this long may have a carriage return in its value, so the rest decides.
+            let end = if let Extent::EndsAt(end) = self.extent(0)? { end + 16 } else { LONGEST };
+            let start = self.stream.peek(end).trim_ascii_end();
+            if memchr(b'\n', start).is_none() {
+                return Err(carriage_returns(start).into());
+            }
         }
-        Ok(())
-    }
-
-    #[cold]
-    pub fn reject_long_line(&mut self, records: &mut Records) -> io::Result<()> {
-        self.stream.skip_until(b'\n')?;
-        self.count += 1;
-        records.reject(TOO_LONG);
         Ok(())
     }
 }

@@ -1,42 +1,77 @@
 //! `--key-regex`: log lines, whose key a regular expression finds.
 
 use memchr::memmem;
-use regex::bytes::Regex;
+use regex::bytes::{CaptureLocations, Regex};
 
 use super::lines::{Lines, is_blank};
-use crate::input::reading::Parsed;
+use super::multiline::{self, Taker};
+use crate::input::fault::Parsed;
 use crate::input::records::{KEY_NOT_UTF8, Records, unlabelled};
 use crate::input::rules::Rules;
 use crate::input::stream::Stream;
 use crate::record::Kind;
 
 pub fn read(from: &mut Stream, regex: &Regex, rules: &Rules, records: &mut Records) -> Parsed {
-    let mut lines = Lines::new(from, rules)?;
-    let mut groups = regex.capture_locations();
+    let mut lines = Lines::new(from, rules, records)?;
+    let mut pattern = Pattern::new(regex, rules);
     if rules.options.header
         && let Some(header) = lines.next(records)?
     {
-        records.set_header(header);
+        records.set_header(header, false);
+    }
+    lines.begin(records)?;
+    if rules.options.multiline {
+        return multiline::read(lines, rules.limit, &mut pattern, records);
     }
     while let Some(line) = lines.next(records)? {
-        if is_blank(line, b' ') {
-            continue;
-        }
-        // No class matches a byte that is not UTF-8, so a key would end at one without a word.
-        let mended =
-            (!rules.is_binary && str::from_utf8(line).is_err()).then(|| String::from_utf8_lossy(line));
-        let text = mended.as_deref().map_or(line, str::as_bytes);
-        let span = regex.captures_read(&mut groups, text).and_then(|_| groups.get(1));
-        let key = match span.and_then(|(start, end)| text.get(start..end)) {
-            Some(key) if mended.is_some() && memmem::find(key, "\u{fffd}".as_bytes()).is_some() => {
-                Err(KEY_NOT_UTF8)
-            }
-            key => key.ok_or("--key-regex does not match"),
-        };
-        match key.and_then(|key| records.check_text_key(key).map(|()| key)) {
-            Ok(key) => records.put(unlabelled(key, Kind::Text), line)?,
-            Err(reason) => records.reject_text(reason, line, |_| None),
+        if !is_blank(line, b' ') {
+            pattern.take_joined(line, line, records)?;
         }
     }
     Ok(())
+}
+
+pub struct Pattern<'r> {
+    regex: &'r Regex,
+    groups: CaptureLocations,
+    is_binary: bool,
+}
+
+impl<'r> Pattern<'r> {
+    pub fn new(regex: &'r Regex, rules: &Rules) -> Self {
+        Self { regex, groups: regex.capture_locations(), is_binary: rules.is_binary }
+    }
+
+    /// No class matches a byte that is not UTF-8, so a key would end at one without a word.
+    fn mended(&self, line: &[u8]) -> Option<String> {
+        (!self.is_binary && str::from_utf8(line).is_err()).then(|| String::from_utf8_lossy(line).into_owned())
+    }
+
+    fn key<'t>(&mut self, text: &'t [u8]) -> Option<&'t [u8]> {
+        let (start, end) =
+            self.regex.captures_read(&mut self.groups, text).and_then(|_| self.groups.get(1))?;
+        text.get(start..end)
+    }
+}
+
+impl Taker for Pattern<'_> {
+    fn has_key(&mut self, line: &[u8]) -> bool {
+        let mended = self.mended(line);
+        self.key(mended.as_deref().map_or(line, str::as_bytes)).is_some_and(|key| !key.is_empty())
+    }
+
+    #[inline]
+    fn take_joined(&mut self, first: &[u8], text: &[u8], records: &mut Records) -> Parsed {
+        let mended = self.mended(first);
+        let Some(key) = self.key(mended.as_deref().map_or(first, str::as_bytes)) else {
+            records.reject_keyless("--key-regex does not match", first, |_| None);
+            return Ok(());
+        };
+        let is_mended = mended.is_some() && memmem::find(key, "\u{fffd}".as_bytes()).is_some();
+        match if is_mended { Err(KEY_NOT_UTF8) } else { records.check_text_key(key) } {
+            Ok(()) => records.put(unlabelled(key, Kind::Text), text)?,
+            Err(reason) => records.reject_text(reason, first, |_| None),
+        }
+        Ok(())
+    }
 }

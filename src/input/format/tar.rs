@@ -3,11 +3,10 @@
 use std::cell::Cell;
 use std::io::{self, Read};
 
-use tar::{Archive, Entry, EntryType, Header};
+use tar::{Archive, Entry, EntryType};
 
-use crate::input::Fault;
-use crate::input::detect::looks_like;
-use crate::input::reading::{Parsed, ends_early, invalid};
+use crate::input::fault::{Fault, Parsed, ends_early, invalid};
+use crate::input::magic::{is_tar, looks_like};
 use crate::input::records::{Records, unlabelled};
 use crate::input::stream::Stream;
 use crate::record::{Head, Kind};
@@ -18,24 +17,18 @@ const BLOCK: usize = 512;
 /// The most that long names and other extensions may take up before a member. The library holds them whole.
 const LONGEST_HEADERS: u64 = 16 << 20;
 
-/// Archives are padded to 10 KiB, and to a mebibyte at most for tapes.
+/// Where a header says what kind of member follows.
+const KIND_AT: usize = 156;
+
+/// Archives are padded to a whole number of records, which have 10 KiB by default. More zeros than this
+/// count as padding only if they fill a record whose size is a power of two.
 const LONGEST_PADDING: u64 = 1 << 20;
+const LARGEST_RECORD: u64 = 64 << 20;
 
 /// A name of this length may have been cut to fit a header.
 const SHORT_NAME: usize = 99;
 
 type Naming = fn(&[u8]) -> Head<'_>;
-
-/// Old archives have no magic, so it is the header's checksum that tells.
-pub fn is_tar(head: &[u8]) -> bool {
-    let Some(block) = head.get(..BLOCK).filter(|block| block.contains(&0)) else { return false };
-    let bytes =
-        block.iter().enumerate().map(|(at, &byte)| if (148..156).contains(&at) { b' ' } else { byte });
-    let header = Header::from_byte_slice(block);
-    header.as_ustar().is_some()
-        || header.as_gnu().is_some()
-        || header.cksum().is_ok_and(|sum| sum == bytes.map(u32::from).sum::<u32>())
-}
 
 pub fn by_path(mut path: &[u8]) -> Head<'_> {
     while let Some(rest) = path.strip_prefix(b"./") {
@@ -68,9 +61,20 @@ pub fn read(from: &mut Stream, naming: Naming, records: &mut Records) -> Parsed 
         );
         return Err(Fault::wrong_format(detail).showing(head).into());
     }
-    let mut without_data = 0;
+    let mut passed = Passed::default();
     while !from.at_end()? {
-        without_data += read_archive(from, naming, records)?;
+        let (start, head) = (from.position(), from.peek(BLOCK));
+        if start > 0 && !is_tar(head) {
+            return Err(Fault::corrupt(format!(
+                "other bytes follow the end of the tar archive, at byte {start}; --salvage keeps the members before them"
+            ))
+            .into());
+        }
+        // The header of a volume's label has no size, which the library takes for damage.
+        if head.get(KIND_AT) == Some(&b'V') {
+            from.advance(BLOCK);
+        }
+        read_archive(from, naming, &mut passed, records)?;
         // Another archive may follow the zeros that end this one.
         let end = from.position();
         while let padding @ [_, ..] = from.peek(BLOCK)
@@ -78,29 +82,40 @@ pub fn read(from: &mut Stream, naming: Naming, records: &mut Records) -> Parsed 
         {
             from.advance(BLOCK);
         }
-        if from.position() - end > LONGEST_PADDING {
+        let (zeros, size) = (from.position() - end, from.position() - start);
+        if zeros > LONGEST_PADDING && !size.is_multiple_of(zeros.next_power_of_two().min(LARGEST_RECORD))
+            || zeros > LARGEST_RECORD
+        {
             return Err(invalid("more zeros than any padding, as in a download that stopped").into());
         }
     }
-    if without_data > 0 {
-        records.note(format!(
-            "passed over {} with no data (links, devices or FIFOs)",
-            counted(without_data, "member")
-        ));
+    for (count, what) in [
+        (passed.without_data, "with no data (symbolic links, devices or FIFOs)"),
+        (passed.from_macos, "named ._*, in which macOS keeps a file's attributes"),
+    ] {
+        if count > 0 {
+            records.note(format!("passed over {} {what}", counted(count, "member")));
+        }
     }
     Ok(())
+}
+
+/// How many members give no record, and are not bad.
+#[derive(Default)]
+struct Passed {
+    without_data: u64,
+    from_macos: u64,
 }
 
 fn is_zeros(bytes: &[u8]) -> bool {
     bytes.iter().all(|&byte| byte == 0)
 }
 
-/// Reads up to an end marker, and counts the members that hold no data.
-fn read_archive(from: &mut Stream, naming: Naming, records: &mut Records) -> Parsed<u64> {
+/// Reads up to an end marker.
+fn read_archive(from: &mut Stream, naming: Naming, passed: &mut Passed, records: &mut Records) -> Parsed {
     let (allowance, hit_end) = (Cell::new(LONGEST_HEADERS), Cell::new(false));
     let mut archive = Archive::new(Rationed { from, allowance: &allowance, hit_end: &hit_end });
     let mut path = Vec::new();
-    let mut without_data = 0;
     for entry in archive.entries()? {
         // The library's own words quote the header, which must stay out of the ledger.
         let mut entry =
@@ -110,12 +125,18 @@ fn read_archive(from: &mut Stream, naming: Naming, records: &mut Records) -> Par
         path.clear();
         path.extend_from_slice(&entry.path_bytes());
         match entry.header().entry_type() {
-            _ if path.ends_with(b"/") || file_name(&path).starts_with(b"._") => {}
+            _ if path.ends_with(b"/") => {}
+            _ if file_name(&path).starts_with(b"._") => passed.from_macos += 1,
             EntryType::Directory | EntryType::XGlobalHeader => {}
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
                 take(&mut entry, naming(&path), records)?
             }
-            _ if entry.size() == 0 => without_data += 1,
+            // Its bytes went by under another name, and were not kept.
+            EntryType::Link if records.admits(naming(&path)) => {
+                records.reject("the member is a hard link; archive it with tar --hard-dereference");
+            }
+            EntryType::Link => {}
+            _ if entry.size() == 0 => passed.without_data += 1,
             _ => records.reject("the member is of a kind that is not known"),
         }
         let unread = if entry.header().entry_type().is_gnu_sparse() {
@@ -128,7 +149,7 @@ fn read_archive(from: &mut Stream, naming: Naming, records: &mut Records) -> Par
     if hit_end.get() {
         return Err(invalid("no end marker, so it was cut between members").into());
     }
-    Ok(without_data)
+    Ok(())
 }
 
 fn take(entry: &mut Entry<impl Read>, head: Head<'_>, records: &mut Records) -> Parsed {

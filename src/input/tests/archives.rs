@@ -38,8 +38,9 @@ fn joined_tars_give_their_files_and_count_their_links() {
     let second =
         tar(&[("@", GNULongName, "long name"), ("short", Regular, ""), ("odd", EntryType::new(b'Q'), "?")]);
     let outcome = read("a", "", gzip([first, second].concat()));
-    outcome.is(&["d/a=1", "long name="], &[7]);
-    assert!(outcome.reading.notes[0].contains("2 members"));
+    outcome.is(&["d/a=1", "long name="], &[5, 7]);
+    assert!(outcome.reading.rejected[0].reason.contains("--hard-dereference"));
+    assert!(outcome.reading.notes[0].contains("1 member with no data"));
     read("a.tar", "", [0; 10240]).is(&[], &[]);
     read("a.tar", "", "text\n").fails(Reason::WrongFormat, "plain text");
 }
@@ -53,7 +54,7 @@ fn a_tar_cut_before_its_end_marker_is_corrupt() {
         outcome.fails(Reason::Corrupt, "at byte");
         assert!(["a=1".to_string(), "b=22".into()].starts_with(&outcome.pairs()));
     }
-    bench.read("a.tar", [&bytes[..], &[b'x'; 600]].concat()).fails(Reason::Corrupt, "invalid header");
+    bench.read("a.tar", [&bytes[..], &[b'x'; 600]].concat()).fails(Reason::Corrupt, "follow the end");
 }
 
 #[test]
@@ -117,7 +118,7 @@ fn warc_records_are_kept_whole_or_in_part() {
 
 #[test]
 fn warc_reading_resumes_after_a_wrong_length() {
-    for error in [-6, -2, -1, 1, 2, 4, 30, 100, 1 << 40] {
+    for error in [-6, -3, -1, 1, 3, 4, 30, 100, 1 << 40] {
         let text = [
             warc("a", "first\r\n", error),
             warc("b", "2", 0),
@@ -141,7 +142,7 @@ fn large_warc_records_stream_and_are_taken_back_if_wrong() {
     assert!(outcome.streamed == 1 && outcome.taken[0].value == warc("a", &block, 0).as_bytes());
     read("a", "--value WARC-Type", text(0)).is(&["a=response", "b=response"], &[]);
     read("a", "--value body", text(-3)).is(&["b=2"], &[1]);
-    read("a", "--value body", text(2)).is(&["b=2"], &[1]);
+    read("a", "--value body", text(3)).is(&["b=2"], &[1]);
     for error in [4, 6, 40] {
         let outcome = read("a", "", text(error));
         outcome.fails(Reason::Corrupt, "covers other records");

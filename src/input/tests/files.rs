@@ -119,8 +119,13 @@ fn options_that_cannot_work_are_refused() {
         ("--from tar -k 1", "does not apply"),
         ("--from jsonl --decode hex", "needs --value"),
         ("--max-record-size 0", "every record"),
+        ("--value a --value a", "differ"),
+        ("--set-label=", "1 to 255"),
+        ("--comment=", "start with"),
+        ("--multiline --value 2", "leave out --value"),
     ];
     for (line, words) in refused {
-        assert!(Reader::new(&options(line)).err().unwrap().to_string().contains(words), "{line}");
+        let refusal = crate::cli::explain(&Reader::new(&options(line)).err().unwrap().into());
+        assert!(refusal.contains(words), "{line}: {refusal}");
     }
 }

@@ -17,7 +17,8 @@ fn tsv_columns_go_by_number_or_name() {
     read("a", "-k id", text).is(&["1=Ann\tOslo", "2=\tRome"], &[4]);
     assert_eq!(read("a", "--header", text).reading.header.unwrap(), "ID\t Name \tcity");
     read("a", "-k town", text).fails(Reason::WrongFormat, "--key town names no column");
-    read("a", "-k id", "\"id\"\t\"v\"\n").fails(Reason::WrongFormat, "--from csv");
+    read("a", "-k id", "\"v\"\t\"id\"\n1\t\"a\"\n").is(&["a=1\t\"a\""], &[]);
+    read("a", "--from tsv -k id", "\"id\"\t\"v\"\n").fails(Reason::WrongFormat, "--from csv");
     read("a", "-k 0", text).fails(Reason::WrongFormat, "from 1");
     read("a", "-k id", "Id\tID\n1\t2\n").fails(Reason::WrongFormat, "both named");
     read("a", "--header", format!("Title\n{text}")).fails(Reason::WrongFormat, "--skip-lines");
@@ -123,7 +124,7 @@ fn an_input_with_no_sound_record_names_the_remedy() {
     let outcome = read("a", "", "secret,1\n");
     outcome.fails(Reason::WrongFormat, "--from csv");
     let fault = outcome.reading.fault.unwrap();
-    assert!(!fault.detail.contains("secret") && fault.excerpt.unwrap() == "secret,1");
+    assert!(!fault.detail.contains("secret") && fault.excerpt.unwrap() == "it starts: secret,1");
     read("a", "", "GET /index.html\n").fails(Reason::WrongFormat, "--key-regex");
     read("a", "", b"\x89PNG\r\n\x1a\na\tb\n").fails(Reason::WrongFormat, "PNG");
     read("a", "", b"\x01\0\0\x02\na\tb\n").fails(Reason::WrongFormat, "binary data");

@@ -3,19 +3,18 @@
 
 use std::io::{self, BufRead};
 
-use memchr::{memchr, memchr2};
+use memchr::{memchr, memchr2, memmem};
 
-use super::Taker;
-use super::fields::{Path, Step, text_of};
-use crate::input::Fault;
+use super::taker::Taker;
+use crate::input::fault::{Fault, Parsed, ends_early, invalid};
 use crate::input::format::lines::Lines;
-use crate::input::reading::{Parsed, ends_early, invalid};
+use crate::input::json_fields::{Path, Step, text_of};
 use crate::input::records::{Records, TOO_LONG};
 use crate::input::rules::Rules;
 use crate::input::stream::{Stream, skip_while};
 
 pub fn read(from: &mut Stream, path: &Path, rules: &Rules, records: &mut Records) -> Parsed {
-    let from = Lines::new(from, rules)?.stream;
+    let from = Lines::new(from, rules, records)?.stream;
     let mut walker =
         Walker { from, records, taker: Taker::new(rules), limit: rules.limit, buffer: Vec::new() };
     let mut is_first = true;
@@ -95,10 +94,15 @@ impl Walker<'_, '_, '_> {
         };
         let element = self.from.advance(length);
         // Taking out white space could make `1 2` valid, so the element is checked first.
-        let is_valid = |spans| self.taker.rules.json_fields.find(element, spans).is_ok();
-        let is_spread = memchr(b'\n', element).is_some() && is_valid(&mut self.taker.spans);
-        self.taker
-            .take(if is_spread { on_one_line(element, &mut self.buffer) } else { element }, self.records)
+        let is_spread = memchr(b'\n', element).is_some() && self.taker.is_valid(element);
+        let json = if is_spread { on_one_line(element, &mut self.buffer) } else { element };
+        if !self.taker.take(json, json, self.records)? {
+            for _ in 0..covered_neighbours(element) {
+                self.records.line += 1;
+                self.records.reject("it cannot be told from the invalid element before it");
+            }
+        }
+        Ok(())
     }
 
     fn pass_value(&mut self) -> Parsed {
@@ -182,6 +186,18 @@ impl Nesting {
         }
         None
     }
+}
+
+/// A stray quote or bracket makes an element seem to go on over the next ones. They are known by starting
+/// with the same name. They are not taken, since an object inside an element could look the same.
+fn covered_neighbours(element: &[u8]) -> usize {
+    let Some(members) = element.strip_prefix(b"{").map(<[u8]>::trim_ascii_start) else { return 0 };
+    let Some((name, _)) = memchr(b':', members).map(|colon| members.split_at(colon)) else { return 0 };
+    let follows_object = |before: &[u8]| {
+        let before = before.trim_ascii_end().strip_suffix(b"{").map(<[u8]>::trim_ascii_end);
+        before.is_some_and(|before| before.ends_with(b",") || before.ends_with(b"}"))
+    };
+    memmem::find_iter(element, name).filter(|&at| follows_object(element.split_at(at).0)).count()
 }
 
 /// Drops the white space outside strings, so that the value prints as one line.

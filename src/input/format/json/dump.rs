@@ -1,9 +1,9 @@
 //! What `--to jsonl` writes: `key` or `key_base64`, `value` or `value_base64`, `label`, and `text`.
 
-use super::fields::{Fields, Flaw, Spans, field, text_of};
+use crate::input::fault::Parsed;
 use crate::input::format::decode::ValueDecoder;
 use crate::input::format::lines::{Lines, is_blank};
-use crate::input::reading::Parsed;
+use crate::input::json_fields::{Fields, Flaw, Spans, field, text_of};
 use crate::input::records::Records;
 use crate::input::rules::Rules;
 use crate::input::stream::Stream;
@@ -13,7 +13,8 @@ const NAMES: [&str; 7] = ["key", "key_base64", "label", "label_base64", "value",
 
 pub fn read(from: &mut Stream, rules: &Rules, records: &mut Records) -> Parsed {
     let fields = Fields::named(&NAMES);
-    let mut lines = Lines::new(from, rules)?;
+    let mut lines = Lines::new(from, rules, records)?;
+    lines.begin(records)?;
     let mut spans = Spans::new();
     let mut parts = std::array::from_fn(|_| Part { text: Vec::new(), decoder: ValueDecoder::new(None) });
     while let Some(line) = lines.next(records)? {

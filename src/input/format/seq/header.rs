@@ -7,10 +7,9 @@
 use std::io;
 
 use super::writable::{Class, length, read_int, read_length};
-use crate::input::Fault;
 use crate::input::codec::Compression;
-use crate::input::detect::looks_like;
-use crate::input::reading::{ends_early, invalid};
+use crate::input::fault::{Fault, ends_early, invalid};
+use crate::input::magic::looks_like;
 use crate::input::stream::{Stream, read_array};
 use crate::text::printable;
 
@@ -18,6 +17,7 @@ const LONGEST_CLASS_NAME: u64 = 1024;
 
 pub struct Header {
     pub key: Class,
+    pub key_class: String,
     pub value: Class,
     pub layout: Layout,
     pub sync: [u8; 16],
@@ -31,15 +31,12 @@ pub enum Layout {
     Blocks(Compression),
 }
 
-pub fn is_seq(head: &[u8]) -> bool {
-    matches!(head, [b'S', b'E', b'Q', 1..=6, ..])
-}
-
 impl Header {
     pub fn read(from: &mut Stream) -> io::Result<Self> {
         check_version(from.peek(512))?;
         from.advance(4);
-        let key = Class::named(class_name(from)?);
+        let key_class = class_name(from)?;
+        let (key, key_class) = (Class::named(key_class), printable(key_class));
         let value = Class::named(class_name(from)?);
         let layout = match read_array(from)? {
             [0, 0] => Layout::Plain,
@@ -51,7 +48,7 @@ impl Header {
             let metadata = read_length(from)?;
             from.pass_over(metadata)?;
         }
-        Ok(Self { key, value, layout, sync: read_array(from)? })
+        Ok(Self { key, key_class, value, layout, sync: read_array(from)? })
     }
 }
 

@@ -7,16 +7,16 @@
 //! ```
 
 mod header;
+mod rows;
 mod writable;
 
 use std::io::{self, Read};
 
-pub use self::header::is_seq;
 use self::header::{Header, Layout};
+use self::rows::Rows;
 use self::writable::{Class, length, read_int, read_length, wrong_length};
-use crate::input::Fault;
 use crate::input::codec::{Compression, Layer};
-use crate::input::reading::{Parsed, ends_early, invalid};
+use crate::input::fault::{Fault, Parsed, ends_early, invalid};
 use crate::input::records::{KEY_TOO_LONG, Records, TOO_LONG, unlabelled};
 use crate::input::rules::Rules;
 use crate::input::stream::{Stream, read_array};
@@ -32,7 +32,17 @@ const LEAST_HELD: usize = 64 << 20;
 
 pub fn read(from: &mut Stream, rules: &Rules, records: &mut Records) -> Parsed {
     let header = Header::read(from)?;
+    let rows = Rows::new(rules)?;
+    if matches!(header.key, Class::Other) && rows.is_none() && !rules.is_binary {
+        return Err(Fault::wrong_format(format!(
+            "its keys are of the class {}, which is not known; take their serialised bytes with --encoding \
+             binary, or find keys in the values with --key or --key-regex",
+            header.key_class
+        ))
+        .into());
+    }
     let mut pairs = Pairs {
+        rows,
         header: &header,
         limit: rules.limit,
         records,
@@ -143,6 +153,8 @@ fn read_block(
 /// Makes records of serialised keys and values.
 struct Pairs<'p, 'r> {
     header: &'p Header,
+    /// Set if the keys are to be found in the values.
+    rows: Option<Rows<'p>>,
     limit: usize,
     records: &'p mut Records<'r>,
     key_digits: Vec<u8>,
@@ -152,15 +164,30 @@ struct Pairs<'p, 'r> {
 impl Pairs<'_, '_> {
     /// Takes a value that is the next `size` bytes, and says whether it went to the sink.
     fn take(&mut self, key: Option<&[u8]>, size: u64, from: &mut Stream) -> Parsed<bool> {
-        let Self { header, records, key_digits, value_digits, .. } = self;
+        let Self { header, rows, limit, records, key_digits, value_digits } = self;
         records.line += 1;
+        if let Some(rows) = rows {
+            if size > *limit as u64 {
+                from.pass_over(size)?;
+                records.reject(TOO_LONG);
+            } else {
+                rows.take(header.value.content(from.exactly(size as usize)?, value_digits)?, records)?;
+            }
+            return Ok(false);
+        }
         let Some(key) = key else {
             from.pass_over(size)?;
             records.reject(KEY_TOO_LONG);
             return Ok(false);
         };
         let head = unlabelled(header.key.content(key, key_digits)?, header.value.kind());
-        if !records.admits(head) {
+        if head.key.is_empty() {
+            let advice = "if the values are rows, as Hive's are, name the key's column or field with --key, as in \
+                          --key 1; for log lines, use --key-regex";
+            records
+                .reject_with("the key is empty", |fault| Fault::wrong_format(format!("{fault}; {advice}")));
+        }
+        if head.key.is_empty() || !records.admits(head) {
             return Ok(from.pass_over(size).map(|()| false)?);
         }
         if size <= CHUNK as u64 {

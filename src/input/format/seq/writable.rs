@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Write};
 
-use crate::input::reading::invalid;
+use crate::input::fault::invalid;
 use crate::input::stream::read_array;
 use crate::record::Kind;
 
@@ -12,6 +12,8 @@ pub enum Class {
     Text,
     Bytes,
     Number(Number),
+    /// It has no bytes.
+    Null,
     /// Kept as its serialised bytes.
     Other,
 }
@@ -29,7 +31,12 @@ pub enum Number {
 
 impl Class {
     pub fn named(name: &[u8]) -> Self {
-        match name.strip_prefix(b"org.apache.hadoop.io.").unwrap_or_default() {
+        let name = name.strip_prefix(b"org.apache.hadoop.").unwrap_or_default();
+        if matches!(name, b"hbase.io.ImmutableBytesWritable" | b"hive.ql.io.HiveKey") {
+            return Self::Bytes;
+        }
+        match name.strip_prefix(b"io.").unwrap_or_default() {
+            b"NullWritable" => Self::Null,
             b"Text" => Self::Text,
             b"BytesWritable" => Self::Bytes,
             b"ByteWritable" => Self::Number(Number::Byte),
@@ -53,7 +60,7 @@ impl Class {
         match self {
             Self::Text => read_length(from).map(Some),
             Self::Bytes => length(read_int(from)?.into()).map(Some),
-            Self::Number(_) | Self::Other => Ok(None),
+            Self::Number(_) | Self::Null | Self::Other => Ok(None),
         }
     }
 

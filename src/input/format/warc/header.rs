@@ -2,18 +2,13 @@
 
 use std::io;
 
-use memchr::memchr;
+use memchr::{memchr, memmem};
 
+use super::ends::VERSION;
+use crate::input::magic::is_warc;
 use crate::input::stream::Stream;
 
 const LONGEST: usize = 1 << 20;
-
-/// Whether `text` starts with a version line such as `WARC/1.1`.
-pub fn is_warc(text: &[u8]) -> bool {
-    let Some(rest) = text.strip_prefix(b"WARC/") else { return false };
-    let digits = rest.iter().take_while(|&&byte| byte.is_ascii_digit() || byte == b'.').count();
-    digits > 0 && matches!(rest.split_at(digits).1, [b'\n', ..] | [b'\r', b'\n', ..])
-}
 
 /// The length of the header at the stream's position, with its empty line; `None` if it has no end.
 pub fn measure(from: &mut Stream) -> io::Result<Option<usize>> {
@@ -22,7 +17,7 @@ pub fn measure(from: &mut Stream) -> io::Result<Option<usize>> {
         let rest = from.buffered().split_at(length).1;
         match memchr(b'\n', rest) {
             _ if length > LONGEST => return Ok(None),
-            Some(_) if length > 0 && is_warc(rest) => return Ok(None),
+            Some(line) if length > 0 && ends_with_version(rest.split_at(line + 1).0) => return Ok(None),
             Some(line) if line == 0 || rest.starts_with(b"\r\n") => return Ok(Some(length + line + 1)),
             Some(line) => length += line + 1,
             None if rest.len() > LONGEST => return Ok(None),
@@ -30,6 +25,13 @@ pub fn measure(from: &mut Stream) -> io::Result<Option<usize>> {
             None => return Ok(None),
         }
     }
+}
+
+/// Whether the next record starts in this line, because the header was cut. In a URI it is only a path.
+fn ends_with_version(line: &[u8]) -> bool {
+    let start = line.len().saturating_sub(16);
+    let version = memmem::rfind(line.split_at(start).1, VERSION).map(|at| line.split_at(start + at));
+    version.is_some_and(|(before, version)| is_warc(version) && !before.ends_with(b"/"))
 }
 
 /// The value of the first field of this name, with continuation lines joined by a space.

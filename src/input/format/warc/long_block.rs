@@ -4,20 +4,23 @@ use std::io::{self, Read};
 
 use memchr::memmem;
 
-use super::{LOOKAHEAD, NEXT_RECORD, line_ends};
-use crate::input::reading::invalid;
+use super::ends::{LOOKAHEAD, closes_block};
+use crate::input::fault::invalid;
 use crate::input::stream::Stream;
+
+const NEXT_RECORD: &[u8] = b"\nWARC/";
 
 pub struct LongBlock<'w, 's> {
     from: io::Take<&'w mut Stream<'s>>,
     /// The last few bytes, since a version line may lie across two reads.
     recent: Vec<u8>,
     saw_record: bool,
+    line_end: &'static [u8],
 }
 
 impl<'w, 's> LongBlock<'w, 's> {
-    pub fn new(from: &'w mut Stream<'s>, size: u64) -> Self {
-        Self { from: from.take(size), recent: Vec::new(), saw_record: false }
+    pub fn new(from: &'w mut Stream<'s>, size: u64, line_end: &'static [u8]) -> Self {
+        Self { from: from.take(size), recent: Vec::new(), saw_record: false, line_end }
     }
 
     pub fn left(&self) -> u64 {
@@ -35,7 +38,7 @@ impl<'w, 's> LongBlock<'w, 's> {
         io::copy(&mut self, &mut io::sink())?;
         let is_whole = self.left() == 0;
         let after = self.from.get_mut().peek(LOOKAHEAD).to_vec();
-        if is_whole && line_ends(&after).is_some() {
+        if is_whole && closes_block(&after, self.line_end) {
             return Ok(true);
         }
         self.watch(after.get(..NEXT_RECORD.len() - 1).unwrap_or(&after));

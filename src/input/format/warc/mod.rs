@@ -2,19 +2,17 @@
 //! believed only if the next record, or the end, lies where it says.
 
 mod choice;
+mod ends;
 mod header;
 mod long_block;
 
-use std::io::{self, BufRead, Read};
-
-use memchr::memmem;
+use std::io::{BufRead, Read};
 
 use self::choice::{Choice, Part};
-pub use self::header::is_warc;
+use self::ends::{LOOKAHEAD, VERSION, closes_block, find_next_record};
 use self::long_block::LongBlock;
-use crate::input::Fault;
-use crate::input::detect::looks_like;
-use crate::input::reading::{Parsed, ends_early};
+use crate::input::fault::{Fault, Parsed};
+use crate::input::magic::{HEAD, looks_like};
 use crate::input::records::Records;
 use crate::input::rules::Rules;
 use crate::input::stream::{Stream, skip_while};
@@ -22,16 +20,12 @@ use crate::input::stream::{Stream, skip_while};
 /// A block up to this size is held, so that the records which a false length covers can be found again.
 const LONGEST_HELD: u64 = 8 << 20;
 
-/// How far past a block its line ends and the next version line reach.
-const LOOKAHEAD: usize = 32;
-
-const NEXT_RECORD: &[u8] = b"\nWARC/";
 const WRONG_LENGTH: &str = "its Content-Length is wrong";
 
 pub fn read(from: &mut Stream, rules: &Rules, records: &mut Records) -> Parsed {
     skip_while(from, |byte| byte.is_ascii_whitespace())?;
-    let head = from.peek(512);
-    if !head.starts_with(b"WARC/") && !b"WARC/".starts_with(head) {
+    let head = from.peek(HEAD);
+    if !head.starts_with(VERSION) && !VERSION.starts_with(head) {
         let detail =
             format!("it is not a WARC file but looks like {}; name its format with --from", looks_like(head));
         return Err(Fault::wrong_format(detail).showing(head).into());
@@ -40,6 +34,7 @@ pub fn read(from: &mut Stream, rules: &Rules, records: &mut Records) -> Parsed {
     while !from.at_end()? {
         records.line += 1;
         let outcome = match header::measure(from)? {
+            _ if from.peek(VERSION.len()) != VERSION => Err("it has no version line"),
             Some(length) => {
                 header.clear();
                 header.extend_from_slice(from.peek(length));
@@ -56,7 +51,8 @@ pub fn read(from: &mut Stream, rules: &Rules, records: &mut Records) -> Parsed {
     Ok(())
 }
 
-/// The inner error says why the record's end is not known.
+/// The inner error says why the record's end is not known. The stream is then still at its start, or at
+/// least before the next record.
 fn read_record(
     from: &mut Stream,
     header: &[u8],
@@ -66,34 +62,36 @@ fn read_record(
     let Some(size) = header::content_length(header).filter(|&size| size < 1 << 62) else {
         return Ok(Err("it has no valid Content-Length"));
     };
+    // A whole record is stored with the standard's two line ends, however many it had.
+    let closing = if header.ends_with(b"\r\n") { &b"\r\n\r\n"[..] } else { b"\n\n" };
+    let line_end = closing.split_at(closing.len() / 2).0;
     let reach = header.len() + size.min(LONGEST_HELD) as usize;
-    let closing = match from.peek(reach + LOOKAHEAD).get(reach..) {
-        Some(_) if size > LONGEST_HELD => {
-            Some(if header.ends_with(b"\r\n") { &b"\r\n\r\n"[..] } else { b"\n\n" })
-        }
-        after => after.and_then(line_ends),
-    };
-    let Some(closing) = closing else { return Ok(Err(WRONG_LENGTH)) };
-
-    let choice = Choice::of(header, &rules.options);
+    let after = from.peek(reach + LOOKAHEAD).get(reach..);
+    if !after.is_some_and(|after| size > LONGEST_HELD || closes_block(after, line_end)) {
+        return Ok(Err(WRONG_LENGTH));
+    }
+    let choice = Choice::of(header, rules);
     if size > LONGEST_HELD {
         from.consume(header.len());
-        let is_sound = stream_record(LongBlock::new(from, size), header, closing, &choice, records)?;
+        let is_sound =
+            stream_record(LongBlock::new(from, size, line_end), header, closing, &choice, records)?;
         return Ok(if is_sound { Ok(()) } else { Err(WRONG_LENGTH) });
     }
-    let record = from.advance(reach + closing.len());
-    if let Some((head, part)) = choice.admit(records) {
-        let value = match part {
-            Part::Whole => record,
-            Part::Block => record.get(header.len()..reach).unwrap_or_default(),
-            Part::Field(text) => text,
-        };
-        records.put(head, value)?;
+    let closed = from.peek(reach + closing.len());
+    let record = closed.split_at(reach).0;
+    for (head, part) in choice.admit(records) {
+        match part {
+            Part::Whole if closed.split_at(reach).1 == closing => records.put(head, closed),
+            Part::Whole => records.put(head, &[record, closing].concat()),
+            Part::Block => records.put(head, record.split_at(header.len()).1),
+            Part::Field(text) => records.put(head, text),
+        }?;
     }
+    from.consume(reach);
     Ok(Ok(()))
 }
 
-/// Says whether the length was right. If not, the record has been taken back.
+/// Says whether the length was right. If not, nothing of the record is kept.
 fn stream_record(
     mut block: LongBlock,
     header: &[u8],
@@ -101,47 +99,25 @@ fn stream_record(
     choice: &Choice,
     records: &mut Records,
 ) -> Parsed<bool> {
-    let Some((head, part)) = choice.admit(records) else { return Ok(block.finish()?) };
-    let size = block.left();
-    match part {
-        Part::Whole => {
+    let (size, parts) = (block.left(), choice.admit(records));
+    let streamed = parts.iter().find(|(_, part)| !matches!(part, Part::Field(_)));
+    match streamed {
+        Some(&(head, Part::Whole)) => {
             let size = size + (header.len() + closing.len()) as u64;
-            records.stream(head, size, &mut header.chain(&mut block).chain(closing))
+            records.stream(head, size, &mut header.chain(&mut block).chain(closing))?;
         }
-        Part::Block => records.stream(head, size, &mut block),
-        Part::Field(text) => records.stream(head, text.len() as u64, &mut text.as_slice()),
-    }?;
+        Some(&(head, _)) => records.stream(head, size, &mut block)?,
+        None => {}
+    }
     let is_sound = block.finish();
     if !matches!(is_sound, Ok(true)) {
-        records.retract();
+        streamed.inspect(|_| records.retract());
+        return Ok(is_sound?);
     }
-    Ok(is_sound?)
-}
-
-/// The two line ends that close a record, if they are there and what comes next is in order.
-fn line_ends(after: &[u8]) -> Option<&'static [u8]> {
-    let closing = [&b"\r\n\r\n"[..], b"\n\n"].into_iter().find(|closing| after.starts_with(closing))?;
-    let next = after.split_at(closing.len()).1;
-    let is_last = after.len() < LOOKAHEAD && (next.trim_ascii().is_empty() || b"WARC/".starts_with(next));
-    (next.starts_with(b"WARC/") || is_last).then_some(closing)
-}
-
-/// Moves to the next version line. An input that ends first, and not as a record does, was cut short.
-fn find_next_record(from: &mut Stream) -> io::Result<()> {
-    loop {
-        let buffered = from.buffered();
-        if let Some(newline) = memmem::find(buffered, NEXT_RECORD) {
-            from.consume(newline + 1);
-            if is_warc(from.peek(LOOKAHEAD)) {
-                return Ok(());
-            }
-            continue;
-        }
-        from.consume(buffered.len().saturating_sub(NEXT_RECORD.len()));
-        if !from.fetch()? {
-            let end = from.advance(NEXT_RECORD.len());
-            let is_closed = end.ends_with(b"\r\n\r\n") || end.ends_with(b"\n\n");
-            return if is_closed { Ok(()) } else { Err(ends_early()) };
+    for (head, part) in parts {
+        if let Part::Field(text) = part {
+            records.put(head, text)?;
         }
     }
+    Ok(true)
 }

@@ -60,43 +60,50 @@ pub type Spans = Vec<Range<usize>>;
 /// A set of paths, with a bit for each.
 type PathSet = u64;
 
-/// The paths to look for: first those of the key, then those of the value.
+/// The paths to look for: first those of the key, then those of each value.
 pub struct Fields {
     paths: Vec<Path>,
     key_count: usize,
+    values: Vec<Range<usize>>,
 }
 
 impl Fields {
-    pub fn for_records(keys: &[String], value: Option<&str>) -> Result<Self, String> {
+    /// How many keys and values there may be. Each has up to two paths, and the default keys take two more.
+    pub const MOST: usize = 30;
+
+    pub fn for_records(keys: &[String], values: &[String]) -> Self {
         let mut paths: Vec<_> = keys.iter().flat_map(|key| Path::readings(key)).collect();
         if paths.is_empty() {
             paths = vec![Path::parse("key"), Path::parse("id")];
         }
         let key_count = paths.len();
-        paths.extend(value.into_iter().flat_map(Path::readings));
-        if paths.len() >= PathSet::BITS as usize {
-            return Err("--key is given too many times; 30 is the most".into());
-        }
-        Ok(Self { paths, key_count })
+        let add = |value: &String| {
+            let start = paths.len();
+            paths.extend(Path::readings(value));
+            start..paths.len()
+        };
+        let values = values.iter().map(add).collect();
+        Self { paths, key_count, values }
     }
 
     /// A few fields of the top level, whose spans come in this order.
     pub fn named(names: &[&str]) -> Self {
-        Self { paths: names.iter().map(|name| Path::parse(name)).collect(), key_count: 0 }
+        Self { paths: names.iter().map(|name| Path::parse(name)).collect(), key_count: 0, values: Vec::new() }
     }
 
     /// Of a name that an object has twice, the last counts, as in jq and Python.
     #[inline]
     pub fn find(&self, json: &[u8], spans: &mut Spans) -> Result<(), Flaw> {
         self.parse(json, spans)
-            .or_else(|_| self.parse(&without_surrogates(json), spans))
+            .or_else(|_| self.parse(&parsable(json), spans))
             .map_err(|error| Flaw::Syntax(error.into()))
     }
 
     fn parse(&self, json: &[u8], spans: &mut Spans) -> Result<(), JiterError> {
         spans.clear();
         spans.resize(self.paths.len(), 0..0);
-        let mut parser = Jiter::new(json);
+        // Python writes NaN and Infinity, though JSON has no such words.
+        let mut parser = Jiter::new(json).with_allow_inf_nan();
         let all = (1 << self.paths.len()) - 1;
         let visited = parser.peek().and_then(|peek| self.visit(&mut parser, peek, all, 0, spans));
         visited.and_then(|()| parser.finish())
@@ -106,8 +113,8 @@ impl Fields {
         spans.iter().take(self.key_count).find_map(|span| field(json, span))
     }
 
-    pub fn value<'j>(&self, json: &'j [u8], spans: &Spans) -> Option<&'j [u8]> {
-        spans.iter().skip(self.key_count).find_map(|span| field(json, span))
+    pub fn value<'j>(&self, number: usize, json: &'j [u8], spans: &Spans) -> Option<&'j [u8]> {
+        spans.get(self.values.get(number)?.clone())?.iter().find_map(|span| field(json, span))
     }
 
     /// Consumes a value to which the first `depth` steps of all paths in `here` lead.
@@ -176,17 +183,53 @@ impl Fields {
     }
 }
 
-/// Half of a surrogate pair, as text cut in mid-emoji has, is valid JSON that the parser refuses.
-/// This copy has other characters in their places, and so the same spans.
+/// The parser refuses two things that are valid JSON: half of a surrogate pair, as text cut in mid-emoji
+/// has, and an integer of thousands of digits. This copy has other text in their places, and so the same spans.
 #[cold]
-fn without_surrogates(json: &[u8]) -> Vec<u8> {
+fn parsable(json: &[u8]) -> Vec<u8> {
+    const MOST_DIGITS: usize = 100;
     let mut copy = json.to_vec();
     for escape in memchr::memmem::find_iter(json, b"\\u") {
         if let Some(digit @ (b'd' | b'D')) = copy.get_mut(escape + 2) {
             *digit = b'0';
         }
     }
+    for number in copy.chunk_by_mut(|a, b| [a, b].iter().all(|byte| byte.is_ascii_digit() || **byte == b'.'))
+    {
+        // The point moves forward, or is put in, so that most of the digits are a fraction.
+        if number.iter().take_while(|byte| byte.is_ascii_digit()).count() > MOST_DIGITS {
+            let has_fraction = |at: &usize| number.get(at + 1).is_some_and(u8::is_ascii_digit);
+            let point = memchr(b'.', number).filter(has_fraction);
+            point.and_then(|at| number.get_mut(at)).into_iter().for_each(|point| *point = b'0');
+            number.get_mut(MOST_DIGITS / 2).into_iter().for_each(|digit| *digit = b'.');
+        }
+    }
     copy
+}
+
+/// The paths of the fields in a valid value, but not of those inside arrays.
+#[cold]
+pub fn paths_in(json: &[u8]) -> Vec<String> {
+    const MOST: usize = 100;
+    fn visit(parser: &mut Jiter, path: &str, paths: &mut Vec<String>) -> Result<(), JiterError> {
+        let peek = parser.peek()?;
+        if peek != Peek::Object || path.len() > MOST {
+            paths.extend(
+                Some(path.trim_start_matches('.').into()).filter(|_| paths.len() < MOST && !path.is_empty()),
+            );
+            return parser.known_skip(peek);
+        }
+        let mut next = parser.known_object()?.map(String::from);
+        while let Some(name) = next {
+            visit(parser, &format!("{path}.{name}"), paths)?;
+            next = parser.next_key()?.map(String::from);
+        }
+        Ok(())
+    }
+    let mut paths = Vec::new();
+    // Those before a name that is not UTF-8 are still of use.
+    let _ = visit(&mut Jiter::new(&parsable(json)).with_allow_inf_nan(), "", &mut paths);
+    paths
 }
 
 #[inline(always)]
@@ -210,9 +253,10 @@ pub fn text_of<'j>(value: &'j [u8], buffer: &'j mut Vec<u8>) -> Result<&'j [u8],
         return Ok(inside);
     }
     let mut parser = Jiter::new(value);
-    let text = parser
-        .next_str()
-        .map_err(|_| "a string is not valid Unicode; if the input is not UTF-8, add --encoding")?;
+    let text = parser.next_str().map_err(|_| match str::from_utf8(inside) {
+        Ok(_) => "a string holds half of a surrogate pair, which stands for no character",
+        Err(_) => "a string is not UTF-8; name the encoding with --encoding, such as windows-1252",
+    })?;
     buffer.clear();
     buffer.extend_from_slice(text.as_bytes());
     Ok(buffer)

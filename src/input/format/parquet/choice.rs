@@ -1,0 +1,129 @@
+//! Which fields of a table make a record.
+
+use parquet::file::metadata::FileMetaData;
+
+use super::rows::Batch;
+use super::schema::{Node, Shape};
+use crate::input::fault::{Fault, Parsed};
+use crate::input::format::decode::ValueDecoder;
+use crate::input::options::Format;
+use crate::input::records::{Records, TOO_LONG};
+use crate::input::rules::Rules;
+use crate::record::{Head, Kind};
+use crate::text::printable;
+
+pub struct Choice<'n> {
+    /// Those that may be the key, then the label if it `is_dump`, then the values.
+    pub fields: Vec<&'n Node>,
+    keys: usize,
+    /// Whether it is a table of records, as `--to parquet` writes.
+    is_dump: bool,
+}
+
+impl<'n> Choice<'n> {
+    pub fn of(row: &'n Node, rules: &Rules) -> Result<Self, Fault> {
+        let options = &rules.options;
+        let listing = |detail: String| Fault::wrong_format(detail).listing("columns", row.paths());
+        let own: Vec<_> = row.fields().iter().filter(|field| !field.columns.is_empty()).collect();
+        let is_asked = options.from == Some(Format::Dump);
+        if let [key, label, value] = own[..]
+            && [&key.name, &label.name, &value.name] == ["key", "label", "value"]
+            && (is_asked || matches!(value.shape, Shape::Leaf { is_binary: true, .. }))
+            && options.key.is_empty()
+            && options.value.is_empty()
+        {
+            return Ok(Self { fields: own, keys: 1, is_dump: true });
+        }
+        if is_asked || !options.label.is_empty() {
+            let option = if is_asked { "--from dump" } else { "--label" };
+            return Err(listing(format!("{option} is for a table of key, label and value; leave it out")));
+        }
+
+        let mut fields: Vec<_> = match &options.key[..] {
+            [] => ["key", "id"].iter().filter_map(|name| row.find(name)).take(1).collect(),
+            names => names.iter().filter_map(|name| row.find(name)).collect(),
+        };
+        let keys = fields.len();
+        let no_column = |option, name| listing(format!("{option} {} names no column", printable(name)));
+        match options.key.first() {
+            Some(name) if keys == 0 => return Err(no_column("--key", name)),
+            None if keys == 0 => {
+                return Err(listing("it has no column key or id; name one with --key".into()));
+            }
+            _ if fields.iter().any(|field| is_nested(field)) => {
+                return Err(listing(
+                    "the key is a struct, a list or a map; name a plain column with --key".into(),
+                ));
+            }
+            _ => {}
+        }
+        for name in &options.value {
+            fields.push(row.find(name).ok_or_else(|| no_column("--value", name))?);
+        }
+        fields.extend(options.value.is_empty().then_some(row));
+        Ok(Self { fields, keys, is_dump: false })
+    }
+
+    /// The file's columns that are needed, in order.
+    pub fn columns(&self) -> Vec<usize> {
+        let mut columns: Vec<_> = self.fields.iter().flat_map(|field| field.columns.clone()).collect();
+        columns.sort_unstable();
+        columns.dedup();
+        columns
+    }
+
+    /// Whether the values of each row group are text. Other programs copy this entry, but not the row groups.
+    pub fn kinds<'m>(&self, file: &'m FileMetaData) -> &'m [u8] {
+        let is_own = self.is_dump && file.created_by().is_some_and(|writer| writer.starts_with("blobpack "));
+        let mut entries = file.key_value_metadata().into_iter().flatten();
+        let entry = entries.find(|entry| is_own && entry.key == "blobpack.kinds");
+        entry.and_then(|entry| entry.value.as_deref()).unwrap_or_default().as_bytes()
+    }
+
+    pub fn take(
+        &self,
+        batch: &Batch,
+        rules: &Rules,
+        decoder: &mut ValueDecoder,
+        records: &mut Records,
+    ) -> Parsed {
+        let mut start = 0;
+        for row in batch.cells.chunks(self.fields.len()) {
+            records.line += 1;
+            let mut cells = row.iter().map(|&(end, kind)| {
+                let bytes = batch.bytes.get(std::mem::replace(&mut start, end)..end).unwrap_or_default();
+                (bytes, kind)
+            });
+            let keys = cells.by_ref().take(self.keys);
+            let key = keys.fold(&[][..], |key, (bytes, _)| if key.is_empty() { bytes } else { key });
+            let label = if self.is_dump { cells.next() } else { None };
+            if key.is_empty() {
+                cells.for_each(drop);
+                records.reject("the key is null or empty");
+                continue;
+            }
+            let values = self.fields.iter().skip(self.keys + usize::from(self.is_dump));
+            for (number, ((bytes, kind), field)) in cells.zip(values).enumerate() {
+                let value = match kind {
+                    None => Err("the value is null"),
+                    Some(_) if bytes.len() > rules.limit && is_nested(field) => Err(TOO_LONG),
+                    Some(Kind::Blob) if rules.options.decode.is_none() => Ok((Kind::Blob, bytes)),
+                    Some(_) => decoder.value(bytes),
+                };
+                let label = label.map_or(rules.label(number), |(label, _)| label);
+                match value {
+                    Ok((kind, value)) if records.admits(Head { key, label, kind }) => {
+                        records.put(Head { key, label, kind }, value)?;
+                    }
+                    Ok(_) => {}
+                    Err(reason) => records.reject(rules.about_value(number, reason)),
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_nested(field: &Node) -> bool {
+    matches!(field.shape, Shape::Struct(_) | Shape::List { .. })
+}

@@ -1,0 +1,124 @@
+//! Parquet tables. Only the footer and the wanted columns are read, so they alone make the digest.
+//!
+//! ```text
+//! file ─▶ chunk ─▶ pages ─▶ scan ─▶ rows ─▶ choice ─▶ Records
+//! bytes   a column  plain    values  fields
+//! ```
+
+mod choice;
+mod chunk;
+mod file;
+mod helpers;
+mod pages;
+mod panics;
+mod rows;
+mod scalar;
+mod scan;
+mod schema;
+
+use std::sync::Arc;
+
+use self::choice::Choice;
+use self::file::{MAGIC, ParquetFile};
+use self::helpers::Work;
+use self::scan::Scan;
+use self::schema::Node;
+use super::decode::ValueDecoder;
+use crate::input::digest::Digest;
+use crate::input::fault::{Fault, Parsed, Reason, Stop};
+use crate::input::magic::looks_like;
+use crate::input::records::Records;
+use crate::input::rules::Rules;
+use crate::input::source::{Input, Stamp};
+use crate::input::stream::Stream;
+
+/// With no `records`, the columns are hashed and not decoded.
+pub fn read(
+    content: &mut Stream,
+    input: &Input,
+    stamp: Option<Stamp>,
+    rules: &Rules,
+    records: Option<&mut Records>,
+    progress: &dyn Fn(u64),
+) -> Parsed<Digest> {
+    check_start(content)?;
+    let counted = content.position() + content.buffered().len() as u64;
+    let file = Arc::new(ParquetFile::open(&input.source, stamp, content)?);
+    // What came through `content` is counted already, and a temporary copy all came that way.
+    let uncounted = if content.position() > 0 { 0 } else { file.size.saturating_sub(counted) };
+    let partition =
+        schema::partition(input.path.as_deref().filter(|_| !input.source.is_pipe()).unwrap_or(""));
+    let (mut group, mut reported) = (0, 0);
+    let hash = read_file(&file, &partition, rules, records, &mut group, &mut |share| {
+        let reached = (share * uncounted as f64) as u64;
+        progress(reached.saturating_sub(std::mem::replace(&mut reported, reached)));
+    });
+    progress(uncounted.saturating_sub(reported));
+    let describe = |how: &str| match group {
+        0 => format!("Parquet data {how}"),
+        _ => format!("Parquet data {how}, in row group {group}"),
+    };
+    match hash {
+        Ok(hash) => Ok(file.check().map(|()| Digest { length: file.size, hash })?),
+        Err(Stop::Input(error)) => {
+            Err(file.check().err().unwrap_or_else(|| Fault::or_corrupt(error, describe)).into())
+        }
+        Err(failure) => Err(failure),
+    }
+}
+
+fn check_start(content: &mut Stream) -> Result<(), Fault> {
+    let fault = match content.peek(512) {
+        [] => {
+            Fault::new(Reason::Empty, "it has 0 bytes, which is not valid Parquet; fetch or write it again")
+        }
+        head if head.starts_with(MAGIC) || MAGIC.starts_with(head) => return Ok(()),
+        [b'P', b'A', b'R', b'E', ..] => Fault::wrong_format("it is encrypted Parquet; decrypt it first"),
+        head => {
+            let kind = looks_like(head);
+            Fault::wrong_format(format!(
+                "it is not Parquet but looks like {kind}; fetch it again, or name its format with --from"
+            ))
+            .showing(head)
+        }
+    };
+    content.check().and(Err(fault))
+}
+
+/// Gives the hash. `group` is set to the last row group opened, from 1, and `progress` is told the share done.
+fn read_file(
+    file: &Arc<ParquetFile>,
+    partition: &[&str],
+    rules: &Rules,
+    records: Option<&mut Records>,
+    group: &mut usize,
+    progress: &mut dyn FnMut(f64),
+) -> Parsed<u128> {
+    let footer = file.footer()?;
+    let metadata = panics::as_damage(|| file::metadata(&footer))?;
+    let row = Node::row(metadata.file_metadata().schema(), partition)?;
+    let choice = Choice::of(&row, rules)?;
+    let wanted = choice.columns();
+    let kinds = choice.kinds(metadata.file_metadata());
+    let mut scan = Scan::new(file, &metadata, &wanted, kinds, (rules.memory / 8).min(32 << 20) as u64);
+    scan.hasher.write(partition.join("/").as_bytes());
+    scan.hasher.write(&footer);
+    drop(footer);
+
+    let scanned = match records {
+        Some(records) => {
+            let mut decoder = ValueDecoder::new(rules.options.decode);
+            let work = Work { fields: &choice.fields, wanted: &wanted, threads: rules.threads };
+            work.run(&mut scan, &mut |batch| {
+                progress(batch.progress / metadata.num_row_groups() as f64);
+                choice.take(batch, rules, &mut decoder, records)
+            })
+        }
+        None => Ok(panics::as_damage(|| {
+            while scan.open_next()? {}
+            Ok(())
+        })?),
+    };
+    *group = scan.opened;
+    scanned.map(|()| scan.hasher.finish_128())
+}

@@ -1,0 +1,232 @@
+//! The ways in which a table's rows are written, and how to cut each into cells.
+
+use memchr::memchr;
+
+use super::quotes::{closing_quote, undouble};
+use crate::input::format::lines::without_line_end;
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Dialect {
+    pub delimiter: u8,
+    /// Whether a cell may be in quotes, as in CSV.
+    pub has_quotes: bool,
+    pub escape: Option<u8>,
+    /// Whether the escape counts outside quotes too. Spark writes it there as it is.
+    escapes_anywhere: bool,
+    /// Whether the spaces around a cell are not part of it.
+    is_spaced: bool,
+}
+
+/// Where the end of a line lies.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Quoting {
+    Outside,
+    Inside,
+    /// After an escape, in a cell with no quotes.
+    Escaped,
+    Broken,
+}
+
+impl Dialect {
+    pub fn new(delimiter: u8, has_quotes: bool, escape: Option<u8>) -> Self {
+        Self { delimiter, has_quotes, escape, escapes_anywhere: true, is_spaced: false }
+    }
+
+    pub fn with_escapes_only_in_quotes(self) -> Self {
+        Self { escapes_anywhere: false, ..self }
+    }
+
+    /// Takes spaces for padding if one follows each delimiter of `row`, as in `id, name`.
+    pub fn spaced_like(self, row: &[u8]) -> Self {
+        let spaced = Self { is_spaced: self.has_quotes && self.delimiter != b' ', ..self };
+        let mut later = spaced.cells(row).skip(1).filter(|cell| !cell.is_empty()).peekable();
+        if later.peek().is_some() && later.all(|cell| cell.starts_with(b" ")) { spaced } else { self }
+    }
+
+    /// Whether only delimiters and doubled quotes matter, which are found many bytes at a time.
+    #[inline(always)]
+    pub fn is_plain(self) -> bool {
+        self.escape.is_none() && !self.is_spaced
+    }
+
+    /// Follows the quotes and escapes through one line.
+    #[inline(always)]
+    pub fn scan(self, mut line: &[u8], mut quoting: Quoting) -> Quoting {
+        if self.is_plain() {
+            return if self.has_quotes { scan_quotes(line, quoting, self.delimiter) } else { quoting };
+        }
+        loop {
+            let length;
+            (length, quoting) = self.walk(line, quoting);
+            let Some(rest) = line.get(length + 1..) else { return quoting };
+            line = rest;
+        }
+    }
+
+    /// The length of the cell that `text` starts or goes on with, and where its end lies.
+    fn walk(self, text: &[u8], quoting: Quoting) -> (usize, Quoting) {
+        let spaces_at = |at| text.iter().skip(at).take_while(|&&byte| self.is_spaced && byte == b' ').count();
+        let (mut at, mut is_inside) = (0, quoting == Quoting::Inside);
+        if quoting == Quoting::Outside && self.has_quotes && text.get(spaces_at(0)) == Some(&b'"') {
+            (at, is_inside) = (spaces_at(0) + 1, true);
+        }
+        while let Some((&byte, rest)) = text.get(at..).and_then(<[u8]>::split_first) {
+            at += 1;
+            if Some(byte) == self.escape && (is_inside || self.escapes_anywhere) {
+                if !is_inside && matches!(rest, b"\n" | b"\r\n") {
+                    return (text.len(), Quoting::Escaped);
+                }
+                at += 1;
+            } else if !is_inside && byte == self.delimiter {
+                return (at - 1, Quoting::Outside);
+            } else if is_inside && byte == b'"' && rest.starts_with(b"\"") {
+                at += 1;
+            } else if is_inside && byte == b'"' {
+                let rest = rest.split_at(spaces_at(at)).1;
+                if rest.first() != Some(&self.delimiter) && !without_line_end(rest).is_empty() {
+                    return (text.len(), Quoting::Broken);
+                }
+                is_inside = false;
+            }
+        }
+        (text.len(), if is_inside { Quoting::Inside } else { Quoting::Outside })
+    }
+
+    /// The cells of a row, as written.
+    #[inline(always)]
+    pub fn cells(self, row: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
+        let mut rest = Some(row);
+        std::iter::from_fn(move || {
+            let row = rest?;
+            let length = self.first_cell(row);
+            rest = row.get(length + 1..);
+            row.get(..length)
+        })
+    }
+
+    /// The length of a row's first cell.
+    #[inline(always)]
+    pub fn first_cell(self, row: &[u8]) -> usize {
+        let quoted = match row {
+            _ if !self.is_plain() => return self.walk(row, Quoting::Outside).0,
+            [b'"', inside @ ..] if self.has_quotes => {
+                closing_quote(inside).map_or(row.len(), |inner| inner + 2)
+            }
+            _ => 0,
+        };
+        memchr(self.delimiter, row.split_at(quoted).1).map_or(row.len(), |length| quoted + length)
+    }
+
+    pub fn count(self, row: &[u8]) -> usize {
+        self.cells(row).count()
+    }
+
+    /// How many cells a row has, up to the last that is not empty.
+    pub fn width(self, row: &[u8]) -> usize {
+        let is_empty =
+            |cell: &[u8]| cell.trim_ascii().is_empty() || (self.has_quotes && cell.trim_ascii() == b"\"\"");
+        self.cells(row).zip(1..).filter(|(cell, _)| !is_empty(cell)).last().map_or(0, |(_, number)| number)
+    }
+
+    /// Whether a cell says nothing.
+    #[inline(always)]
+    pub fn is_empty(self, cell: &[u8]) -> bool {
+        let cell = if self.is_spaced { cell.trim_ascii() } else { cell };
+        cell.is_empty() || (self.has_quotes && cell == b"\"\"")
+    }
+
+    /// What a cell says. `buffer` is used only where it has doubled quotes or escapes.
+    #[inline(always)]
+    pub fn text<'c>(self, cell: &'c [u8], buffer: &'c mut Vec<u8>) -> &'c [u8] {
+        let (text, is_quoted) = match if self.is_spaced { cell.trim_ascii() } else { cell } {
+            [b'"', inside @ .., b'"'] if self.has_quotes => (inside, true),
+            cell => (cell, false),
+        };
+        match self.escape {
+            Some(escape) if text.contains(&escape) && (is_quoted || self.escapes_anywhere) => {
+                if self.unescape(text, escape, is_quoted, buffer) { buffer } else { text }
+            }
+            _ if is_quoted && memchr(b'"', text).is_some() => {
+                undouble(text, buffer);
+                buffer
+            }
+            _ => text,
+        }
+    }
+
+    /// False for a CSV cell with no quotes, such as `C:\dir`, whose writer has plainly escaped nothing.
+    fn unescape(self, mut text: &[u8], escape: u8, is_quoted: bool, out: &mut Vec<u8>) -> bool {
+        out.clear();
+        // It is how a null is written.
+        if text == [escape, b'N'] {
+            return false;
+        }
+        while let Some(&byte) = text.split_off_first() {
+            let meant = match text.first().copied() {
+                Some(b'"') if byte == b'"' && is_quoted => b'"',
+                Some(next) if byte == escape => match next {
+                    b'"' | b'\n' | b'\r' => next,
+                    _ if next == escape || next == self.delimiter => next,
+                    b'0' if is_quoted || !self.has_quotes => 0,
+                    _ if self.has_quotes && !is_quoted => return false,
+                    b't' => b'\t',
+                    b'n' => b'\n',
+                    b'r' => b'\r',
+                    b'b' => 8,
+                    b'v' => 11,
+                    b'f' => 12,
+                    b'Z' => 26,
+                    _ => {
+                        out.push(byte);
+                        continue;
+                    }
+                },
+                _ => {
+                    out.push(byte);
+                    continue;
+                }
+            };
+            text.split_off_first();
+            out.push(meant);
+        }
+        true
+    }
+
+    /// The rows of a sample, each with its offset. A broken one ends with its line.
+    pub fn rows_of(self, text: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
+        let (mut start, mut end, mut quoting) = (0, 0, Quoting::Outside);
+        text.split_inclusive(|&byte| byte == b'\n').filter_map(move |line| {
+            end += line.len();
+            quoting = self.scan(line, quoting);
+            if matches!(quoting, Quoting::Inside | Quoting::Escaped) {
+                return None;
+            }
+            quoting = Quoting::Outside;
+            let start = std::mem::replace(&mut start, end);
+            Some((start, without_line_end(text.get(start..end)?)))
+        })
+    }
+}
+
+/// Follows the quotes through one line of plain CSV. A quote opens a cell only at its start.
+#[inline]
+fn scan_quotes(line: &[u8], mut quoting: Quoting, delimiter: u8) -> Quoting {
+    let mut at = 0;
+    let next_quote =
+        |quoting, rest| if quoting == Quoting::Inside { closing_quote(rest) } else { memchr(b'"', rest) };
+    while let Some(distance) = next_quote(quoting, line.get(at..).unwrap_or_default()) {
+        let (before, quote_and_after) = line.split_at(at + distance);
+        at += distance + 1;
+        match (quoting, quote_and_after) {
+            (Quoting::Inside, [_, next, b'"', ..]) if *next == delimiter => at += 2,
+            (Quoting::Inside, [_, next, ..]) if *next == delimiter => quoting = Quoting::Outside,
+            (Quoting::Inside, [_, after @ ..]) if without_line_end(after).is_empty() => {
+                return Quoting::Outside;
+            }
+            (Quoting::Inside, _) => return Quoting::Broken,
+            _ if before.last().is_none_or(|&last| last == delimiter) => quoting = Quoting::Inside,
+            _ => {}
+        }
+    }
+    quoting
+}
