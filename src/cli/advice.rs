@@ -70,6 +70,7 @@ fn for_refusal(refusal: &Refusal) -> Option<String> {
         ArchiveToTerminal { format } => format!("redirect it with `> FILE.{format}`"),
         BinaryToTerminal { .. } => "redirect it with `> FILE`, or see it in base64 with --to jsonl".into(),
         KeyBreaksTsv { .. } | LabelBreaksBatch { .. } => "use --to jsonl".into(),
+        ValueBreaksParquet { .. } => "use --to tar".into(),
         ValueBreaksTsv { .. } => "add --encode base64, or use --to jsonl".into(),
         KeyBreaksLine { ends_with_nul: true, .. } => "use --json".into(),
         KeyBreaksLine { .. } => "use -0 or --json".into(),

@@ -64,6 +64,7 @@ pub fn run(session: &Session, Arguments { keys, pick, count, output }: Arguments
         }
     };
     session.print(|out| {
+        let out = &mut output.wrap(out, session.context.memory);
         loop {
             let batch = reader.batch(session.context.memory, false)?;
             if batch.is_empty() {

@@ -40,13 +40,13 @@ pub struct LsArguments {
 
 pub fn dump(session: &Session, DumpArguments { selection, output }: DumpArguments) -> Result<Exit> {
     let (output, to_terminal) = (get::with_json(session, output), io::stdout().is_terminal());
-    print_all(session, &selection, &|| output.open(OutputFormat::Tsv, to_terminal))
+    print_all(session, &selection, &output, &|| output.open(OutputFormat::Tsv, to_terminal))
 }
 
 pub fn ls(session: &Session, arguments: &LsArguments) -> Result<Exit> {
     let style = key_style(session, arguments.null);
     if !arguments.values {
-        return print_all(session, &arguments.selection, &|| {
+        return print_all(session, &arguments.selection, &OutputOptions::default(), &|| {
             Ok(Box::new(KeyList::new(style, arguments.long)))
         });
     }
@@ -66,11 +66,13 @@ pub fn ls(session: &Session, arguments: &LsArguments) -> Result<Exit> {
 fn print_all(
     session: &Session,
     selection: &Selection,
+    output: &OutputOptions,
     open: &(dyn Fn() -> crate::Result<Box<dyn Output>> + Sync),
 ) -> Result<Exit> {
     let printer = Printer::new(open)?;
     let store = session.open()?;
     session.print(|out| {
+        let out = &mut output.wrap(out, session.context.memory);
         ops::dump::dump(&store.snapshot, &store.context, selection, &printer, out)?;
         get::finish(session, printer, out)
     })?;

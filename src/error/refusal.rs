@@ -40,6 +40,8 @@ pub enum Refusal {
     KeyBreaksTsv { key: Vec<u8> },
     #[error("a value of {} holds a line end, which TSV cannot carry", printable(key))]
     ValueBreaksTsv { key: Vec<u8> },
+    #[error("a value of {} has 2 GiB or more, which Parquet cannot carry", printable(key))]
+    ValueBreaksParquet { key: Vec<u8> },
     #[error("a label of {} holds a newline, which the batch protocol cannot carry", printable(key))]
     LabelBreaksBatch { key: Vec<u8> },
     #[error("the key {} would break its line", printable(key))]

@@ -7,6 +7,7 @@ mod files;
 mod jsonl;
 mod keys;
 mod names;
+mod parquet;
 mod tar;
 mod terminal;
 #[cfg(test)]
@@ -14,6 +15,7 @@ mod tests;
 mod tsv;
 mod values;
 
+use std::io::Write;
 use std::path::PathBuf;
 
 use self::encode::Encoding;
@@ -37,6 +39,8 @@ pub enum OutputFormat {
     Cdb,
     /// A tar archive with a member for each value
     Tar,
+    /// A Parquet table of key, label and value, which `pack` reads back
+    Parquet,
     /// A file for each value, in the folder named by -C
     Files,
 }
@@ -80,11 +84,23 @@ impl OutputOptions {
                 return Err(Refusal::ArchiveToTerminal { format: "tar" }.into());
             }
             OutputFormat::Tar => Box::<tar::Tar>::default(),
+            OutputFormat::Parquet if to_terminal => {
+                return Err(Refusal::ArchiveToTerminal { format: "parquet" }.into());
+            }
+            OutputFormat::Parquet => Box::new(parquet::Frames),
             OutputFormat::Files => match &self.directory {
                 Some(folder) => Box::new(files::Files::new(folder.clone())),
                 None => return Err(Refusal::NoFolder.into()),
             },
         })
+    }
+
+    /// What the joined bytes of all that `open` gives are to be written to.
+    pub fn wrap<'a>(&self, out: impl Write + Send + 'a, memory: usize) -> Box<dyn Write + Send + 'a> {
+        match self.to {
+            Some(OutputFormat::Parquet) => Box::new(parquet::Writer::new(out, memory)),
+            _ => Box::new(out),
+        }
     }
 }
 
