@@ -29,7 +29,12 @@ PACK_OPTIONS = {
     "csv-quoted": ("--value", "json"),
     "cdb": ("--from", "cdb"),
     "webdataset": ("--from", "webdataset"),
+    "parquet": ("--value", "value"),
+    "parquet-rows": ("--key", "user"),
 }
+
+# DuckDB makes these of the generator's text.
+PARQUET_FROM = {"parquet": "tsv", "parquet-rows": "jsonl"}
 
 
 @dataclass(frozen=True)
@@ -37,9 +42,10 @@ class Shape:
     """What to generate."""
 
     values: str
-    """`events` (JSON of about 200 B), `event-columns`, `blobs` (20 to 40 KB of noise) or `short` (25 B)."""
+    """`events` (JSON of about 200 B), `event-rows` (the same, with empty fields too), `event-columns`,
+    `blobs` (20 to 40 KB of noise) or `short` (25 B)."""
     format: str
-    """One of those in `native/formats.h`."""
+    """One of those in `native/formats.h` or in `PARQUET_FROM`."""
     records: int
     keys: int
     """Events draw from this many with a skew; other values go round them in turn."""
@@ -61,6 +67,7 @@ class Shape:
 
 EVENTS = Shape("events", "tsv", records=5_000_000, keys=1_000_000)
 BLOBS = Shape("blobs", "tsv-base64", records=32_000, keys=320)
+ROWS = replace(EVENTS, values="event-rows", format="parquet-rows", gzip_level=0)
 
 SHAPES = {
     "events": EVENTS,
@@ -71,6 +78,9 @@ SHAPES = {
     "events-jsonl": replace(EVENTS, format="jsonl"),
     "events-csv": replace(EVENTS, values="event-columns", format="csv"),
     "events-csv-quoted": replace(EVENTS, format="csv-quoted"),
+    "events-parquet": replace(EVENTS, format="parquet", gzip_level=0),
+    "events-parquet-rows": ROWS,
+    "one-parquet": replace(ROWS, files=1),
     "blobs-tar": replace(BLOBS, format="tar"),
     "blobs-seq": replace(BLOBS, format="seq", gzip_level=0),
     # A tenfold pair whose smaller half already fills the default memory of two threads.
@@ -146,11 +156,16 @@ def generate(shape: Shape, work: Path, seed: int, parent: Path | None = None) ->
         shutil.rmtree(target, ignore_errors=True)
         threads = len(os.sched_getaffinity(0))
         numbers = [seed, shape.records, shape.keys, shape.files, shape.wanted, threads, shape.gzip_level]
-        command = map(str, [generator, target, *numbers, shape.values, shape.format])
+        text_format = PARQUET_FROM.get(shape.format, shape.format)
+        command = map(str, [generator, target, *numbers, shape.values, text_format])
         generated = subprocess.run(list(command), stdout=subprocess.PIPE, check=False)
         if generated.returncode:
             shutil.rmtree(target, ignore_errors=True)
             raise BenchError(f"cannot generate {target}; choose a smaller size, or another disk with --work")
+        if shape.format in PARQUET_FROM:
+            convert = [tools.duckdb_python(work), tools.BENCHES / "harness" / "to_parquet.py", target / "inputs"]
+            if subprocess.call(convert):
+                raise BenchError(f"DuckDB cannot write {target} as Parquet; see its message above")
         paths = sorted(map(bytes, (target / "inputs").rglob("part-*")))
         (target / "inputs.list").write_bytes(b"".join(path + b"\0" for path in paths))
         # Written last, so that an interrupted workload is made again.

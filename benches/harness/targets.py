@@ -5,6 +5,7 @@ from enum import Enum
 
 from harness.entries import Append, Compact, Decompress, Get, GetOne, Pack, Scan
 from harness.track import BLOBPACK, Entry
+from workloads import SHAPES
 
 LOADERS = ("tinycdb", "lmdb", "rocksdb", "sqlite", "duckdb")
 PEERS = (*LOADERS, "gzip")
@@ -44,8 +45,7 @@ def pack(name: str, workload: str, must: float, aim: float, *options: str) -> Ro
 
 
 def variant(name: str, work: str, entry: Pack, base: str, must: float, aim: float | None) -> Row:
-    # Compression inside a SequenceFile is beyond igzip.
-    limit = None if entry.workload == "blobs-seq" else Decompress("igzip", entry.workload)
+    limit = None if SHAPES[entry.workload].gzip_level == 0 else Decompress("igzip", entry.workload)
     return Row(name, f"`pack` {work}", entry, (ours(base),), must, aim, limit=limit)
 
 
@@ -77,6 +77,9 @@ HEATS: list[list[Row]] = [
         variant("pack-jsonl", "events as JSON Lines", ours("events-jsonl"), "events", 0.6, 0.8),
         variant("pack-csv", "events as CSV columns", ours("events-csv"), "events", 0.6, 0.8),
         variant("pack-csv-quoted", "events as JSON in CSV", ours("events-csv-quoted"), "events", 0.6, 0.8),
+        variant("pack-parquet", "events as Parquet, key and value", ours("events-parquet"), "events", 0.7, 1),
+        variant("pack-parquet-rows", "events as Parquet columns", ours("events-parquet-rows"), "events", 0.7, 1),
+        variant("pack-parquet-one", "the same as one file", ours("one-parquet"), "events", 0.7, 1),
         Row(
             "size-events", "store size, events", EVENTS, (Pack("rocksdb", "events"),), 0.75, 0.6, Metric.SIZE
         ),

@@ -115,6 +115,7 @@ int main(int argc, char** argv) {
   if (argc != 11)
     fail("usage: generate FOLDER SEED RECORDS KEYS FILES WANTED THREADS GZIP_LEVEL VALUES FORMAT");
   const std::map<Bytes, Values> values = {{"events", Values::Events},
+                                          {"event-rows", Values::EventRows},
                                           {"event-columns", Values::EventColumns},
                                           {"blobs", Values::Blobs},
                                           {"short", Values::Short}};

@@ -51,7 +51,7 @@ inline void append_csv_cell(std::string& out, Bytes cell) {
   if (quoted) out += '"';
 }
 
-enum class Values { Events, EventColumns, Blobs, Short };
+enum class Values { Events, EventRows, EventColumns, Blobs, Short };
 
 class Records {
  public:
@@ -74,7 +74,7 @@ class Records {
 
   // Which key a record has. Either way, a key's values are spread over all the inputs.
   uint64_t key_number(uint64_t record) const {
-    bool is_event = values_ == Values::Events || values_ == Values::EventColumns;
+    bool is_event = values_ != Values::Blobs && values_ != Values::Short;
     return is_event ? Random{mix(~seed_ + record)}.skewed(keys_) : record % keys_;
   }
 
@@ -149,7 +149,7 @@ class Records {
       return;
     }
     for (int field : {TS, EVENT, USER, PATH, STATUS, MS, IP, AGENT, TRACE, QUERY}) {
-      if (fields[field].empty()) continue;
+      if (fields[field].empty() && values_ == Values::Events) continue;
       Bytes quote = field == TS || field == STATUS || field == MS ? "" : "\"";
       out.append(field == TS ? "{\"" : ",\"").append(NAMES[field]).append("\":");
       out.append(quote).append(fields[field]).append(quote);

@@ -172,3 +172,45 @@ fn cdb_lengths_and_ends_are_checked() {
     outcome.fails(Reason::Corrupt, "length");
     assert!(outcome.taken.is_empty());
 }
+
+#[test]
+fn a_volume_label_and_large_records_are_part_of_a_tar() {
+    // As GNU tar writes it: no magic, and no size.
+    let mut label = Header::new_old();
+    label.as_old_mut().name[..6].copy_from_slice(b"backup");
+    label.set_entry_type(EntryType::new(b'V'));
+    label.set_cksum();
+    let mut bytes = [label.as_bytes(), &tar(&[("a", EntryType::Regular, "1")])[..]].concat();
+    read("a", "", &bytes).is(&["a=1"], &[]);
+    bytes.resize(2 << 20, 0);
+    read("a", "", &bytes).is(&["a=1"], &[]);
+}
+
+#[test]
+fn a_warc_record_may_end_with_one_line_end_or_three() {
+    let records =
+        [warc("a", "1\r\n", 0), warc("b", "", 0), warc("c", &"3".repeat(9 << 20), 0), warc("d", "4", 0)];
+    let standard = read("a", "", records.concat()).taken;
+    for end in ["\r\n", "\r\n\r\n\r\n"] {
+        let outcome = read(
+            "a",
+            "",
+            records.each_ref().map(|record| record[..record.len() - 4].to_owned() + end).concat(),
+        );
+        assert!(outcome.reading.bad_records == 0 && outcome.taken.len() == 4 && outcome.taken == standard);
+    }
+}
+
+#[test]
+fn a_bad_warc_record_hides_no_neighbour() {
+    let (first, bad, last) = (warc("a", "1", 0), warc("b", "the second block", 0), warc("c", "3", 0));
+    let cuts = ("WARC/1.1\r\n".len()..bad.len() - 4).map(|length| bad[..length].to_owned());
+    for damaged in cuts.chain([bad.replacen("WARC/1.1", "WXRC/1.1", 1)]) {
+        let outcome = read("a", "--value body", [&*first, &damaged, &last].concat());
+        assert_eq!(
+            (outcome.pairs(), outcome.reading.bad_records),
+            (vec!["a=1".into(), "c=3".into()], 1),
+            "{damaged:?}"
+        );
+    }
+}

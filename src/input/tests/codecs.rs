@@ -188,3 +188,14 @@ fn damage_is_blamed_before_the_format() {
     bytes[checksum] ^= 1;
     read("a.seq.gz", "", &bytes).fails(Reason::Corrupt, "wrong checksum");
 }
+
+#[test]
+fn legacy_lz4_is_read() {
+    let block = |text: &str| {
+        let block = lz4_flex::block::compress(text.as_bytes());
+        [&(block.len() as u32).to_le_bytes(), &block[..]].concat()
+    };
+    let file = [b"\x02\x21\x4c\x18".to_vec(), block("a\t1\nb"), block("\t2\n")].concat();
+    read("a.lz4", "", file.repeat(2)).is(&["a=1", "b=2", "a=1", "b=2"], &[]);
+    read("a", "", &file[..file.len() - 1]).fails(Reason::Corrupt, "ends early");
+}

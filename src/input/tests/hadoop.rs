@@ -105,3 +105,35 @@ fn what_is_not_supported_is_named() {
     read("a", "", sequence_file("V", b"\x01\0\x08LzoCodec", "k", b"")).fails(Reason::WrongFormat, "LzoCodec");
     read("a", "", b"SEQ\x04").fails(Reason::WrongFormat, "version 4");
 }
+
+#[test]
+fn rows_in_values_are_keyed_like_lines() {
+    let file = |row: &str| {
+        let value = [&[row.len() as u8], row.as_bytes()].concat();
+        sequence_file("org.apache.hadoop.io.Text", b"\0\0", "", &value)
+    };
+    let hive = file("7\x01Ann\x01two\nlines");
+    read("000000_0", "", &hive).fails(Reason::WrongFormat, "--key 1");
+    for options in ["-k 1", r"-d \x01", "--from tsv", r"--from tsv -d \x01", "--from seq -k 1"] {
+        read("000000_0", options, &hive).is(&["7=Ann\x01two\nlines"], &[]);
+    }
+    read("a", "-k 2 --value 3", &hive).is(&["Ann=two\nlines"], &[]);
+    read("a", "--key-regex ([A-Z]n+)", &hive).is(&["Ann=7\x01Ann\x01two\nlines"], &[]);
+    read("a", "-k user.id --value n", file(r#"{"user":{"id":7},"n":1}"#)).is(&["7=1"], &[]);
+    read("a", "--from csv -k 2 --value 1", file("1,\"a,b\"")).is(&["a,b=1"], &[]);
+    read("a", "-k name", &hive).fails(Reason::WrongFormat, "number");
+    read("a", "--value 2", &hive).fails(Reason::WrongFormat, "--key");
+}
+
+#[test]
+fn a_key_class_is_known_or_reported() {
+    let file = |class: &str| {
+        let name = [&[class.len() as u8], class.as_bytes()].concat();
+        let record = b"\0\0\0\x0c\0\0\0\x07\0\0\0\x03row\0\0\0\x01v";
+        [&b"SEQ\x06"[..], &name, b"\x22org.apache.hadoop.io.BytesWritable", &[0; 6], &[7; 16], record]
+            .concat()
+    };
+    read("a", "", file("org.apache.hadoop.hbase.io.ImmutableBytesWritable")).is(&["row=v"], &[]);
+    read("a", "", file("com.example.Pair")).fails(Reason::WrongFormat, "com.example.Pair");
+    read("a", "--encoding binary", file("com.example.Pair")).is(&["\0\0\0\x03row=v"], &[]);
+}

@@ -111,3 +111,39 @@ fn a_dump_keeps_kinds_and_labels() {
     assert_eq!((&outcome.taken[..], outcome.reading.bad_records), (&all[..], 1));
     assert_eq!(read("a", "--from dump --label png", text).taken, all[1..2]);
 }
+
+#[test]
+fn numbers_that_python_writes_are_stored_as_written() {
+    let digits = "7".repeat(5000);
+    for number in [
+        "NaN",
+        "-Infinity",
+        "[Infinity]",
+        &digits,
+        &format!("-{digits}.5e3"),
+        &format!("\"\\u00e9{digits}\""),
+    ] {
+        let line = format!(r#"{{"n":{number},"id":1}}"#);
+        read("a", "", &line).is(&[&format!("1={line}")], &[]);
+    }
+    read("a", "-k n --value v", format!("{{\"n\":{digits},\"v\":NaN}}")).is(&[&format!("{digits}=NaN")], &[]);
+    let bad = ["NaN".into(), format!("0{digits}"), format!("{digits}."), format!("{digits}.1.2")];
+    read("a", "", bad.map(|id| format!("{{\"id\":{id}}}\n")).concat() + "{\"id\":5}")
+        .is(&["5={\"id\":5}"], &[1, 2, 3, 4]);
+}
+
+#[test]
+fn a_missing_field_shows_those_that_are_there() {
+    for options in ["-k user_id", "-k ts --value user_id"] {
+        let fault = read("a", options, r#"{"user":{"id":1,"tags":[2]},"ts":3}"#).reading.fault.unwrap();
+        assert!(!fault.detail.contains("user.id"));
+        assert_eq!(fault.excerpt.unwrap(), "its fields are: user.id, user.tags, ts");
+    }
+    read("a", "--value v", r#"{"id":1,"v":"\ud83d"}"#).fails(Reason::WrongFormat, "leave out --value");
+}
+
+#[test]
+fn elements_that_a_stray_quote_covers_are_each_counted() {
+    let text = r#"[{"id":1,"a":"5" disk"}, {"id":2,"a":"x"}, {"id":3,"a":"7" disk"}, {"id":4}]"#;
+    read("a", "--records .", text).is(&[r#"4={"id":4}"#], &[1, 2, 3]);
+}

@@ -7,8 +7,11 @@ mod files;
 mod finding;
 mod hadoop;
 mod json;
+mod logs;
 mod mutation;
+mod parquet;
 mod tables;
+mod tails;
 
 use std::fs;
 use std::io::{self, Read, Write};

@@ -64,6 +64,15 @@ fn sequence_files() {
 }
 
 #[test]
+fn parquet() {
+    for name in
+        ["events-pyarrow-none", "events-duckdb-lz4", "events-spark-v2", "types-pyarrow", "types-spark-legacy"]
+    {
+        survives(name, "", super::parquet::from_engine(name));
+    }
+}
+
+#[test]
 fn archives() {
     survives("a.warc", "", [warc("a", "one\r\n", 0), warc("b", "", 0), warc("c", "three", 0)].concat());
     survives("a", "--from cdb", "+1,3:a->one\n+2,0:bb->\n+1,10:c->0123456789\n\n");
@@ -78,6 +87,10 @@ fn archives() {
 fn text() {
     survives("a", "-k b --value 3 --decode base64", "a\tb\tc\n1\t2\taGk=\n3\t4\t\n");
     survives("a.csv", "-k b --max-record-size 24", "a,b\n\"1\"\"\",\"x\ny\"\n2,z\r\n");
+    survives("a.csv", r"-k b --escape \", "Title\na; b\n\"1\\\"\"; x\\\ny\n2; z\r\n");
+    survives("a.csv", "", "k,v\na,\"open\nx, y\n5\" end\"\nb,c\\\nd\ne,2\n");
+    survives("a", "-k b", "#Software: x\n#Fields: a b\n\"1 2\" 3\n#Fields: b\n4\n");
+    survives("a", r"--key-regex ^(\d) --multiline --max-record-size 12", "1 a\n b\n\n2 c\nd\n");
     survives("a.json", "-k a.1.b --value c", r#"{"a":[0,{"b":"\u00e9"}],"c":"x\n"}"#);
     survives(
         "a",

@@ -203,3 +203,96 @@ fn random_tables_come_back_cell_for_cell() {
         outcome.pairs() == rows.iter().map(|[_, key, value]| format!("{key}={value}")).collect::<Vec<_>>()
     );
 }
+
+#[test]
+fn the_one_reading_that_has_the_named_columns_is_taken() {
+    for delimiter in [";", "\t", "|", ",", ", ", "; "] {
+        let table = "n,customer\n1,\"Doe, J\"\n"
+            .replace(",c", &format!("{delimiter}c"))
+            .replace(",\"", &format!("{delimiter}\""));
+        for title in ["", "Customer\n\n", "Report of 3 May, 2027\n", "# a\n# b\n# c\n# d\n"] {
+            let outcome = read("a.csv", "-k customer --value n", format!("{title}{table}"));
+            outcome.is(&["Doe, J=1"], &[]);
+            assert_eq!(outcome.reading.notes.len(), usize::from(!title.is_empty()));
+        }
+    }
+    read("export.txt", "-k customer --value n", "n,customer\n1,\"Ann\"\n").is(&["Ann=1"], &[]);
+    read("a.csv", "-k 2 --value 1", "n;customer\n1,5;Ann\n").is(&["Ann=1,5"], &[]);
+    read("a.csv", "-d , -k customer", "n;customer\n1;Ann\n").fails(Reason::WrongFormat, "names no column");
+    // The rows above are another table, which must not be lost in silence.
+    let joined = "a,b\n".to_owned() + &"1,2\n".repeat(5) + "n,customer\n1,Ann\n";
+    read("a.csv", "-k customer", joined).fails(Reason::WrongFormat, "--skip-lines");
+}
+
+#[test]
+fn a_header_may_be_padded_or_lack_its_last_name() {
+    read("a.csv", "", "id,name,\n1,Ann,x\n2,Bo,y\n").is(&["1=1,Ann,x", "2=2,Bo,y"], &[]);
+    read("a.csv", "-k name --value 3", "id,name,\n1,Ann,x\n").is(&["Ann=x"], &[]);
+    read("a.csv", "", "Sales,May,\nid,name,n\n1,Ann,5\n2,Bo,6\n").fails(Reason::WrongFormat, "--skip-lines");
+    read("a.csv", "-k 2 --value 1", "id, name\n1, Ann\n2, \"B, o\" \n").is(&["Ann=1", "B, o=2"], &[]);
+    read("a.csv", "-k 2 --value 1 --no-header", "1, Ann\n").is(&["Ann=1"], &[]);
+    read("a.csv", "-k 2 --value 1", "id,name\n1, Ann\n").is(&[" Ann=1"], &[]);
+    // R writes no name over its row names, which puts every other name over the wrong column.
+    read("a", "-k name", "id\tname\nr1\t1\tAnn\nr2\t2\tBo\n").fails(Reason::WrongFormat, "--no-header");
+}
+
+#[test]
+fn a_first_row_that_looks_like_the_others_is_not_dropped() {
+    let headless = [
+        "ann,30\nbo,4.5\n",
+        "user1,x\nuser22,y\n",
+        "ann,Oslo\nbo,Rome\ncy,Oslo\n",
+        "a@example.com,x\nb@example.org,y\n",
+        "ann,,2027-01-01\nbo,5,2027-01-02\n",
+        "ann,30\n",
+    ];
+    for text in headless {
+        read("part-0.csv", "", text).fails(Reason::WrongFormat, "--no-header");
+        read("part-0.csv", "-k 2", text).fails(Reason::WrongFormat, "--no-header");
+        assert_eq!(read("part-0.csv", "--no-header", text).taken.len(), text.lines().count());
+        assert_eq!(read("part-0.csv", "--header", text).taken.len(), text.lines().count() - 1);
+    }
+    for (text, is_assumed) in
+        [("id,2026\n1,5\n", false), ("user,note\nu1,x\n", false), ("name,city\nann,Oslo\n", true)]
+    {
+        let outcome = read("a.csv", "", text);
+        assert_eq!((outcome.taken.len(), outcome.reading.header_is_assumed), (1, is_assumed), "{text}");
+    }
+}
+
+#[test]
+fn the_lines_of_a_cell_with_a_stray_quote_are_bad_and_no_rows() {
+    for cell in [
+        "\"one\nsays 5\" disk\nthree, four\nend, here\"",
+        "\"a 5\" disk\nx, y\nz, \"w\"\nend\"",
+        "\"one\nx, y\ntwo\nthree",
+    ] {
+        let lines: Vec<_> = (3..).take(cell.lines().count()).collect();
+        read("a.csv", "", format!("k,v\na,1\nb,{cell}\nc,3\nd,\"4\"\n"))
+            .is(&["a=a,1", "c=c,3", "d=d,\"4\""], &lines);
+    }
+    read("a.csv", "", "k,v\na,\"5\" disk\"\nb,2\nc,\"7\" disk\"\nd,4\nTotal\n")
+        .is(&["b=b,2", "d=d,4"], &[2, 4, 6]);
+}
+
+#[test]
+fn a_header_has_a_limit() {
+    let outcome = read("a.csv", "", "a,".repeat(9 << 20));
+    outcome.fails(Reason::WrongFormat, "longer than 16 MiB");
+    let names: Vec<_> = (0..30_000).map(|column| format!("c{column}")).collect();
+    read("a.csv", "-k c29999 --value c0", format!("{}\nv{}k\n", names.join(","), ",".repeat(29_999)))
+        .is(&["k=v"], &[]);
+}
+
+#[test]
+fn a_container_is_never_read_as_text() {
+    let tar = super::archives::tar(&[("a", tar::EntryType::Regular, "k\tv\n")]);
+    let containers =
+        [tar, super::archives::warc("a", "k\tv", 0).into(), super::parquet::from_engine("types-spark")];
+    for (bytes, from) in containers.iter().zip(["tsv", "csv", "jsonl"]) {
+        read("a", &format!("--from {from}"), bytes).fails(Reason::WrongFormat, "leave --from out");
+    }
+    let jpeg = read("a", "--from tsv", b"\xff\xd8\xff\xe0\0\x10JFIF\0\nk\tv\n");
+    jpeg.fails(Reason::WrongFormat, "a JPEG image");
+    assert_eq!(jpeg.reading.fault.unwrap().excerpt, None);
+}

@@ -128,6 +128,10 @@ impl Dialect {
         self.cells(row).zip(1..).filter(|(cell, _)| !is_empty(cell)).last().map_or(0, |(_, number)| number)
     }
 
+    pub fn is_quoted(self, cell: &[u8]) -> bool {
+        self.has_quotes && if self.is_spaced { cell.trim_ascii_start() } else { cell }.starts_with(b"\"")
+    }
+
     /// Whether a cell says nothing.
     #[inline(always)]
     pub fn is_empty(self, cell: &[u8]) -> bool {

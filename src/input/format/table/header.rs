@@ -194,12 +194,13 @@ impl Start<'_> {
         if is_csv && let Some((_, first)) = sample.rows(0, dialect).next() {
             dialect = self.dialect_of(first)?;
         }
-        // A line beside one that ends in a backslash may be only a part of a row.
+        // A backslash at the end of a cell or a line may be an escape, and then the count would be wrong.
         let mut is_part = false;
         let mut rows = sample.rows(0, dialect).map(|(_, row)| row).take(COMPARED);
         let whole = rows.find(|row| {
             let was_part = std::mem::replace(&mut is_part, self.escape.is_none() && ends_with_escape(row));
-            !was_part && !is_part && dialect.scan(row, Quoting::Outside) == Quoting::Outside
+            let has_escape = self.escape.is_none() && dialect.cells(row).any(ends_with_escape);
+            !was_part && !has_escape && dialect.scan(row, Quoting::Outside) == Quoting::Outside
         });
         Ok(Shape {
             dialect,

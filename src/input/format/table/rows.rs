@@ -146,7 +146,7 @@ impl<'s, 'a> Rows<'s, 'a> {
             let line = without_line_end(self.text(std::mem::replace(&mut end, next), next));
             let (quoting, fits) =
                 (dialect.scan(line, Quoting::Outside), cells == 0 || dialect.count(line) == cells);
-            let is_quoted = |cell: &[u8]| cell.trim_ascii_start().starts_with(b"\"");
+            let is_quoted = |cell: &[u8]| dialect.is_quoted(cell);
             let closes = (line.starts_with(b"\"")
                 && line.get(1).is_none_or(|&byte| byte == dialect.delimiter)
                 && (quoting != Quoting::Outside || !fits))
