@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use rustix::process::{Resource, getrlimit};
 
+use crate::error::{Error, Result};
 use crate::parallel::Threads;
 use crate::route::Hash;
 
@@ -12,14 +13,17 @@ const MEMORY_PER_THREAD: u64 = 128 << 20;
 const LEAST_MEMORY_PER_THREAD: usize = 2 << 20;
 const MEMORY_PER_REQUEST: usize = 512 << 10;
 
-/// Hears from long work. Nothing below the command line prints.
+/// Hears from long work, on any of its threads. Nothing below the command line prints.
 pub trait Progress: Send + Sync {
     /// A stage begins, which will work through `total` bytes if that is known.
     fn stage(&self, _name: &'static str, _total: Option<u64>) {}
+    /// So many more bytes of the stage are done.
     fn advance(&self, _bytes: u64) {}
     /// An input was left out.
     fn skipped(&self) {}
+    /// A line for the user, on something that is as it should be.
     fn note(&self, _text: &str) {}
+    /// A line for the user, on something that is not.
     fn warn(&self, _text: &str) {}
 }
 
@@ -27,11 +31,28 @@ struct Silent;
 
 impl Progress for Silent {}
 
+/// The question whether to stop, which work asks between its steps.
+#[derive(Clone, Default)]
+pub struct Cancel(pub Option<Arc<dyn Fn() -> bool + Send + Sync>>);
+
+impl Cancel {
+    #[inline]
+    pub fn check(&self) -> Result<()> {
+        if self.0.as_ref().is_some_and(|is_cancelled| is_cancelled()) {
+            Err(Error::Cancelled)
+        } else {
+            Ok(())
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct Context {
     pub threads: usize,
     /// For all threads together.
     pub memory: usize,
+    /// A limit on [`Self::requests`], for work that shares the open files with other work.
+    pub most_requests: usize,
     /// Whether a writer waits for another to end.
     pub wait: bool,
     pub checkpoint_every: Duration,
@@ -40,6 +61,7 @@ pub struct Context {
     /// The hash of new stores.
     pub hash: Hash,
     pub progress: Arc<dyn Progress>,
+    pub cancel: Cancel,
 }
 
 impl Context {
@@ -51,11 +73,23 @@ impl Context {
         Self {
             threads: threads.min(memory / LEAST_MEMORY_PER_THREAD).clamp(1, most_threads()),
             memory,
+            most_requests: most_threads(),
             wait: false,
             checkpoint_every: Duration::from_secs(30),
             grace: Duration::from_secs(3600),
             hash: Hash::default(),
             progress: Arc::new(Silent),
+            cancel: Cancel::default(),
+        }
+    }
+
+    /// For work that each thread does by itself, with one in so many `parts` of its memory.
+    pub fn for_one_thread(&self, parts: usize) -> Self {
+        Self {
+            threads: 1,
+            memory: self.memory_per_thread() / parts,
+            most_requests: self.requests() / self.threads,
+            ..self.clone()
         }
     }
 
@@ -67,7 +101,7 @@ impl Context {
     /// has a file or a socket open and a buffer to fill.
     pub fn requests(&self) -> usize {
         let wanted = (32 * self.threads).min(256);
-        wanted.min(self.memory / MEMORY_PER_REQUEST).min(most_threads()).max(self.threads)
+        wanted.min(self.memory / MEMORY_PER_REQUEST).min(self.most_requests).max(self.threads)
     }
 
     /// For work that reads or writes files. Remote ones are certain to keep it waiting.

@@ -1,7 +1,7 @@
 //! Packs many files of keyed records into a few, and gets every value of any key back at once.
 //!
-//! Most work is done with the `blobpack` command. This library is for programs that read a store,
-//! or add records that are in no file.
+//! A [`Store`] reads one generation, a [`Writer`] adds records that are in no file, and [`pack`] adds
+//! files as the `blobpack` command does. [`Options`] has the threads, the memory and cancelling for all three.
 //!
 //! ```
 //! use blobpack::{Head, Store};
@@ -30,7 +30,9 @@ mod cli;
 mod context;
 mod error;
 mod format;
+#[allow(missing_docs)]
 mod input;
+#[allow(missing_docs)]
 mod ops;
 mod output;
 mod parallel;
@@ -42,8 +44,20 @@ mod store;
 mod tests;
 mod text;
 
-pub use api::{Store, Writer, write};
+pub use api::{Generation, Items, KeyIter, Options, Records, Store, Value, Writer, pack, write};
 #[doc(hidden)]
-pub use cli::main;
+pub use cli::{Allocator, main};
+pub use context::Progress;
 pub use error::{Error, Refusal, Result};
+pub use format::codec::{Codec, Compression};
+pub use format::commit::Totals;
+pub use input::{FindOptions, Format, ReadOptions};
+pub use ops::pack::{LayoutOptions, PackOptions, Report};
+pub use ops::select::Shard;
 pub use record::{Chunk, Head, Kind, Record};
+pub use store::{ByteRange, InputSet, Keys, Location, Pick, Which};
+
+/// Has `cargo test` run the manual's example.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/library.md")]
+struct Manual;

@@ -57,12 +57,12 @@ fn for_refusal(refusal: &Refusal) -> Option<String> {
     use Refusal::*;
     Some(match refusal {
         // Limits.
-        HeadSize { .. } => return None,
+        HeadSize { .. } | NotSeconds { .. } => return None,
         NoMemory { .. } => "lower --memory".into(),
         DataFileFull | IndexFull => "spread the store with `blobpack compact --buckets N`".into(),
 
         // Stores and layouts.
-        NoSuchPart { .. } | NoSuchShard { .. } | Forked => return None,
+        NoSuchPart { .. } | NoSuchShard { .. } | NoSuchGeneration { .. } | Forked => return None,
 
         // Writing records out.
         OptionNeeds { option, .. } => format!("add that, or leave {option} out"),

@@ -1,16 +1,19 @@
 //! `blobpack get`.
 
+use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Result, bail};
 
 use super::key_reader::{KeyArguments, KeyReader};
+use super::pick::PickArguments;
 use super::{Exit, Session};
-use crate::Error;
 use crate::context::Progress;
-use crate::ops::get::{Pick, Printer, get};
+use crate::ops::get::get;
+use crate::ops::printer::{Printer, Surprises};
 use crate::output::{Count, KeyStyle, Output, OutputFormat, OutputOptions};
 use crate::text::{counted, shortened};
+use crate::{Error, Which};
 
 /// With `--to batch` the answer says what is absent, and a program may never read stderr.
 const ABSENT_NAMED_IN_BATCH: u64 = 20;
@@ -21,18 +24,33 @@ pub struct Arguments {
     #[command(flatten)]
     keys: KeyArguments,
     #[command(flatten)]
-    pick: Pick,
+    pick: PickArguments,
 
     /// Print how many values each key has; with --to tsv or --json, after the key
     #[arg(long)]
     count: bool,
 
+    /// With --last or --nth N, print this for a key that has no such value, and exit with 0
+    #[arg(long, value_name = "TEXT", conflicts_with = "count", allow_hyphen_values = true)]
+    default: Option<OsString>,
+
     #[command(flatten)]
     output: OutputOptions,
 }
 
-pub fn run(session: &Session, Arguments { keys, pick, count, output }: Arguments) -> Result<Exit> {
+pub fn run(session: &Session, Arguments { keys, pick, count, default, output }: Arguments) -> Result<Exit> {
     let output = with_json(session, output);
+    let pick = pick.pick(&output);
+    if default.is_some() {
+        use OutputFormat::{Batch, Jsonl, Tsv, Values};
+        if !matches!(output.to, None | Some(Values | Tsv | Jsonl | Batch)) {
+            bail!("--default works only with --to values, tsv, jsonl or batch");
+        } else if !(pick.which == Which::Last
+            || matches!(&pick.which, Which::Nth(nth) if nth.start() == nth.end()))
+        {
+            bail!("--default stands in for one value; choose that with --last or --nth N");
+        }
+    }
     let count_style = match output.to.filter(|_| count) {
         None | Some(OutputFormat::Values) => None,
         Some(OutputFormat::Tsv) => Some(KeyStyle::Line),
@@ -47,16 +65,21 @@ pub fn run(session: &Session, Arguments { keys, pick, count, output }: Arguments
             output.open(OutputFormat::Values, to_terminal)
         }
     };
-    let (printer, is_batch) = (Printer::new(&open)?, output.to == Some(OutputFormat::Batch));
+    let printer = Printer::new(&open)?.with_default(default.as_ref().map(|text| text.as_encoded_bytes()));
+    let is_batch = output.to == Some(OutputFormat::Batch);
     let store = session.open()?;
     // A line with no answer would put a program and its answers out of step.
-    let mut reader = KeyReader::new(&keys, is_batch)?;
+    let mut reader = KeyReader::new(&keys, is_batch || default.is_some())?;
     if keys.keys_from.is_some() && !is_batch {
         session.console.stage("getting", None);
     }
 
     let (mut absent, most_named) = (0, if is_batch { ABSENT_NAMED_IN_BATCH } else { u64::MAX });
-    let what = if pick.is_everything() { "no such key" } else { "no such value for key" };
+    let what = if pick.which == Which::All && pick.labels.is_empty() && pick.inputs.is_none() {
+        "no such key"
+    } else {
+        "no such value for key"
+    };
     let mut report_absent = |key: &[u8]| {
         absent += 1;
         if absent <= most_named {
@@ -68,7 +91,7 @@ pub fn run(session: &Session, Arguments { keys, pick, count, output }: Arguments
         loop {
             let batch = reader.batch(session.context.memory, false)?;
             if batch.is_empty() {
-                return finish(session, printer, out);
+                return finish(session, printer, &output, out);
             }
             get(&store.snapshot, &store.context, &batch, &pick, &printer, out, &mut report_absent)?;
             out.flush().map_err(Error::Output)?;
@@ -85,8 +108,22 @@ pub fn with_json(session: &Session, output: OutputOptions) -> OutputOptions {
     OutputOptions { to: output.to.or(session.json.then_some(OutputFormat::Jsonl)), ..output }
 }
 
-pub fn finish(session: &Session, printer: Printer<'_>, out: &mut (impl Write + Send)) -> crate::Result<()> {
-    if printer.finish(out)? {
+pub fn finish(
+    session: &Session,
+    printer: Printer<'_>,
+    output: &OutputOptions,
+    out: &mut (impl Write + Send),
+) -> crate::Result<()> {
+    let Surprises { bare_blobs, split_samples, split_sample } = printer.finish(out)?;
+    if let Some(key) = split_sample.filter(|_| output.to == Some(OutputFormat::Tar)) {
+        session.console.warn(&format!(
+            "the values of {} (such as {}) are numbered, since a label repeats or is missing, and WebDataset \
+             will read each as a sample of its own; add --last to keep only the last value of each label",
+            counted(split_samples, "key"),
+            shortened(&key)
+        ));
+    }
+    if bare_blobs > 1 {
         session.console.note("several blobs were written end to end; keep them apart with --nth N, --to tar, --to files or --to batch");
     }
     Ok(())

@@ -4,18 +4,21 @@ use std::io::{self, IsTerminal};
 
 use anyhow::Result;
 
+use super::pick::PickArguments;
 use super::{Exit, Session, get};
-use crate::ops::get::Printer;
+use crate::ops::printer::Printer;
 use crate::ops::select::Selection;
-use crate::ops::stat::{Location, locate};
 use crate::output::{Field, KeyList, KeyStyle, Output, OutputFormat, OutputOptions};
+use crate::store::Gathering;
 use crate::store::ledger::Ledger;
-use crate::{Store, ops};
+use crate::{Location, Record, Store, ops};
 
 #[derive(clap::Args)]
 pub struct DumpArguments {
     #[command(flatten)]
     selection: Selection,
+    #[command(flatten)]
+    pick: PickArguments,
     #[command(flatten)]
     output: OutputOptions,
 }
@@ -26,7 +29,7 @@ pub struct LsArguments {
     #[arg(short, long)]
     long: bool,
 
-    /// List each value: key, nth, label, size, data file, block offset, offset in block, codec, bucket, input
+    /// List each value: key, nth, label, size, data file, block offset, offset in block, codec, bucket, input, offset
     #[arg(long, conflicts_with = "long")]
     values: bool,
 
@@ -38,8 +41,9 @@ pub struct LsArguments {
     selection: Selection,
 }
 
-pub fn dump(session: &Session, DumpArguments { selection, output }: DumpArguments) -> Result<Exit> {
+pub fn dump(session: &Session, DumpArguments { selection, pick, output }: DumpArguments) -> Result<Exit> {
     let (output, to_terminal) = (get::with_json(session, output), io::stdout().is_terminal());
+    let selection = Selection { pick: pick.pick(&output), ..selection };
     print_all(session, &selection, &output, &|| output.open(OutputFormat::Tsv, to_terminal))
 }
 
@@ -53,12 +57,22 @@ pub fn ls(session: &Session, arguments: &LsArguments) -> Result<Exit> {
     let store = session.open()?;
     let ledger = Ledger::read(&store.snapshot)?;
     session.print(|out| {
-        ops::dump::by_lookup(&store.snapshot, &store.context, &arguments.selection, out, |window, spool| {
-            locate(window, |location| {
-                push_location(&store, &ledger, &location, style, &mut spool.bytes)?;
-                spool.drain()
-            })
-        })
+        ops::dump::by_lookup(
+            Gathering::LoneBlocks,
+            &store.snapshot,
+            &store.context,
+            &arguments.selection,
+            out,
+            |_, window, spool| {
+                let mut reader = window.reader();
+                window.keys.clone().try_for_each(|number| {
+                    reader.values(number).locate(|nth, record, location| {
+                        push_location(&store, &ledger, (nth, record, location), style, &mut spool.bytes)?;
+                        spool.drain()
+                    })
+                })
+            },
+        )
     })?;
     Ok(Exit::Done)
 }
@@ -74,7 +88,7 @@ fn print_all(
     session.print(|out| {
         let out = &mut output.wrap(out, session.context.memory);
         ops::dump::dump(&store.snapshot, &store.context, selection, &printer, out)?;
-        get::finish(session, printer, out)
+        get::finish(session, printer, output, out)
     })?;
     Ok(Exit::Done)
 }
@@ -95,22 +109,22 @@ pub fn key_style(session: &Session, null: bool) -> KeyStyle {
 pub fn push_location(
     store: &Store,
     ledger: &Ledger,
-    location: &Location<'_>,
+    (nth, record, location): (u64, &Record<'_>, Location<'_>),
     style: KeyStyle,
     out: &mut Vec<u8>,
 ) -> crate::Result<()> {
-    let Location { nth, record, origin } = location;
     let label = String::from_utf8_lossy(record.head.label);
     let fields = [
-        ("nth", Field::Number(*nth)),
+        ("nth", Field::Number(nth)),
         ("label", Field::Text(Some(&*label).filter(|label| !label.is_empty()))),
         ("size", Field::Number(record.size())),
-        ("data_file", Field::Text(Some(origin.data_file))),
-        ("block_offset", Field::Number(origin.block_offset)),
-        ("offset_in_block", Field::Number(origin.offset_in_block as u64)),
-        ("codec", Field::Text(Some(origin.codec.name()))),
+        ("data_file", Field::Text(Some(location.data_file))),
+        ("block_offset", Field::Number(location.block_offset)),
+        ("offset_in_block", Field::Number(location.offset_in_block as u64)),
+        ("codec", Field::Text(Some(location.codec.name()))),
         ("bucket", Field::Number(store.snapshot.layout().place(record.head.key).bucket.into())),
         ("input", Field::Text(ledger.get(record.input).and_then(|entry| entry.path()))),
+        ("offset", location.offset.map_or(Field::Text(None), Field::Number)),
     ];
     style.push_line(record.head.key, &fields, out)
 }

@@ -3,6 +3,7 @@
 mod advice;
 mod args;
 mod console;
+mod fatal;
 mod get;
 mod inputs;
 mod job;
@@ -11,6 +12,7 @@ mod list;
 #[cfg(test)]
 mod man;
 mod pack;
+mod pick;
 mod stat;
 mod upkeep;
 mod verify;
@@ -20,17 +22,18 @@ use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 pub(crate) use advice::explain;
 use anyhow::{Context as _, Result};
 use args::{Arguments, Command, Global};
 use clap::{CommandFactory, Parser};
 use console::Console;
+pub use fatal::Allocator;
 
 use crate::context::{Context, Progress};
-use crate::store::Files;
-use crate::{Error, Store};
+use crate::store::{Files, Snapshot};
+use crate::{Error, Options, Store};
 
 /// An exit status other than that of a failure, which is 2.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -80,14 +83,15 @@ impl Session {
         if command.writes() {
             console.explain_interruptions().context("cannot set up signal handling")?;
         }
-        let usual = Context::new(global.threads.map(usize::from), global.memory);
-        let context = Context {
-            wait: global.wait,
-            checkpoint_every: seconds("BLOBPACK_CHECKPOINT_SECONDS")?.unwrap_or(usual.checkpoint_every),
-            grace: seconds("BLOBPACK_GRACE_SECONDS")?.unwrap_or(usual.grace),
-            progress: console.clone(),
-            ..usual
-        };
+        fatal::report_failed_maps().context("cannot set up signal handling")?;
+        let mut options = Options::new().wait(global.wait).progress(console.clone());
+        if let Some(threads) = global.threads {
+            options = options.threads(threads.into());
+        }
+        if let Some(memory) = global.memory {
+            options = options.memory(memory);
+        }
+        let context = options.context()?;
         let files = Files::connect(&global.store)?;
         let is_implied =
             global.store == std::env::var_os(args::STORE_VARIABLE).unwrap_or(args::USUAL_STORE.into());
@@ -122,7 +126,7 @@ impl Session {
     }
 
     fn open(&self) -> crate::Result<Store> {
-        Store::open_with(self.files.clone(), self.context.clone())
+        Ok(Store::of_snapshot(Snapshot::open(self.files.clone())?, self.context.clone()))
     }
 
     /// Lends out stdout. If its reader has gone, that ends the printing and is no error.
@@ -153,10 +157,4 @@ impl Session {
             self.console.warn(&explain(&error));
         }
     }
-}
-
-fn seconds(variable: &str) -> Result<Option<Duration>> {
-    let Some(text) = std::env::var_os(variable) else { return Ok(None) };
-    let duration = text.to_str().and_then(|text| Duration::try_from_secs_f64(text.parse().ok()?).ok());
-    duration.map(Some).with_context(|| format!("{variable} must be a number of seconds, such as 30"))
 }

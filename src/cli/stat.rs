@@ -12,9 +12,8 @@ use super::list::{key_style, push_location};
 use super::{Exit, Session};
 use crate::context::Progress;
 use crate::format::names::MANIFEST;
-use crate::ops::stat::{Stat, locate, stat};
+use crate::ops::stat::{Stat, stat};
 use crate::store::ledger::Ledger;
-use crate::store::{Keys, lookup};
 use crate::text::{counted, shortened};
 use crate::{Error, Store};
 
@@ -87,10 +86,8 @@ fn describe(session: &Session, stat: &Stat) -> String {
 }
 
 fn of_key(session: &Session, store: &Store, key: &[u8]) -> Result<Exit> {
-    let (layout, ledger, mut keys) =
-        (store.snapshot.layout(), Ledger::read(&store.snapshot)?, Keys::default());
+    let (layout, ledger) = (store.snapshot.layout(), Ledger::read(&store.snapshot)?);
     let bucket = layout.place(key).bucket;
-    keys.push(key);
     let mut is_absent = false;
     session.print(|out| {
         let style = key_style(session, false);
@@ -98,12 +95,10 @@ fn of_key(session: &Session, store: &Store, key: &[u8]) -> Result<Exit> {
             writeln!(out, "bucket {bucket}, reducer {}", layout.reducer(bucket)).map_err(Error::Output)?;
         }
         let mut line = Vec::new();
-        lookup(&store.snapshot, &keys, &store.context, |window| {
-            locate(window, |location| {
-                line.clear();
-                push_location(store, &ledger, &location, style, &mut line)?;
-                out.write_all(&line).map_err(Error::Output)
-            })
+        store.visit_locations(key, |nth, record, location| {
+            line.clear();
+            push_location(store, &ledger, (nth, record, location), style, &mut line)?;
+            out.write_all(&line).map_err(Error::Output)
         })?;
         is_absent = line.is_empty();
         Ok(())

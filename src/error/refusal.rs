@@ -14,6 +14,8 @@ pub enum Refusal {
     HeadSize { key: usize, label: usize },
     #[error("cannot get {bytes} bytes of memory: {cause}")]
     NoMemory { bytes: usize, cause: io::Error },
+    #[error("{variable} must be a number of seconds, such as 30")]
+    NotSeconds { variable: &'static str },
     #[error("a data file would pass 16 TiB")]
     DataFileFull,
     #[error("a bucket would pass 4 billion blocks")]
@@ -24,6 +26,8 @@ pub enum Refusal {
     NoSuchPart { part: &'static str, number: u32, count: u32 },
     #[error("there is no shard {index} of {count}; they are numbered from 0")]
     NoSuchShard { index: u32, count: u32 },
+    #[error("there is no commit {generation}; the newest is {newest}")]
+    NoSuchGeneration { generation: u32, newest: u32 },
     #[error("this writer belongs to the process that opened it, and not to one forked from that")]
     Forked,
 

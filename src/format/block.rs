@@ -40,9 +40,9 @@ impl RunId {
     }
 }
 
-/// Turns room for a header, followed by records, into a block, and returns its length.
+/// Turns room for a header, followed by records, into a block, and returns its length and codec.
 /// The checksum is not complete until [`bind`].
-pub fn finish(bytes: &mut [u8], run: RunId, compressor: &mut Compressor) -> usize {
+pub fn finish(bytes: &mut [u8], run: RunId, compressor: &mut Compressor) -> (usize, Codec) {
     let (header, records) = bytes.split_at_mut(run.header_length());
     let (codec, stored) = compressor.shrink(records);
     let (fixed, mut id) = header.split_at_mut(FIXED);
@@ -52,7 +52,7 @@ pub fn finish(bytes: &mut [u8], run: RunId, compressor: &mut Compressor) -> usiz
     let length = header.len() + stored;
     let (checksum, body) = bytes.split_at_mut(length).0.split_at_mut(CHECKSUM);
     checksum.copy_from_slice(&crc32fast::hash(body).to_le_bytes());
-    length
+    (length, codec)
 }
 
 /// Ties a finished block to its file and offset.

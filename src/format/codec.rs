@@ -10,16 +10,19 @@ use super::Malformed;
 /// How one block is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Codec {
+    /// As it is.
     None = 0,
+    /// As a zstd frame.
     Zstd = 1,
+    /// As an LZ4 block.
     Lz4 = 2,
 }
 
 impl Codec {
     /// By number.
-    pub const ALL: [Self; 3] = [Self::None, Self::Zstd, Self::Lz4];
+    pub(crate) const ALL: [Self; 3] = [Self::None, Self::Zstd, Self::Lz4];
 
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::None => "none",
             Self::Zstd => "zstd",
@@ -32,8 +35,11 @@ impl Codec {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub enum Compression {
+    /// Not at all.
     None,
+    /// At this level, from 1 to 22. It gives the smallest stores.
     Zstd(i32),
+    /// It gives the fastest lookups.
     Lz4,
 }
 

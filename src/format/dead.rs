@@ -1,7 +1,7 @@
 //! Records that lie in data files and yet are not in the store.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use serde::{Deserialize, Serialize};
 
@@ -78,6 +78,15 @@ impl Dead {
     pub fn holds_input(&self, input: u64) -> bool {
         let after = self.inputs.partition_point(|&(_, end)| end <= input);
         self.inputs.get(after).is_some_and(|&(start, _)| start <= input)
+    }
+
+    /// Whether all of these inputs are dead or none is; `None` if some are.
+    pub fn holds_inputs(&self, inputs: &RangeInclusive<u64>) -> Option<bool> {
+        let after = self.inputs.partition_point(|(_, end)| end <= inputs.start());
+        match self.inputs.get(after).filter(|(start, _)| start <= inputs.end()) {
+            Some((start, end)) => (start <= inputs.start() && inputs.end() < end).then_some(true),
+            None => Some(false),
+        }
     }
 
     pub fn add_input(&mut self, input: u64) {

@@ -3,12 +3,14 @@
 //! ```text
 //! header | pages of entries | pages of blocks | checksum u32, extent ...
 //! page:   checksum u32 | up to 511 words of 64 bits
-//! entry:  fingerprint << 32 | block number
+//! entry:  fingerprint << 32 | the number of a block's word
 //! block:  offset << 20 | length
+//!     or  offset << 20 | 1 << 19 | length of a summary, and then that summary, in words
 //! extent: commit u32 | task u32 | sequence u32 | largest block u32 | offset u64 | length u64
 //! ```
 //!
-//! Blocks are numbered in input order and entries are sorted, so a key's entries are in input order too.
+//! Blocks are in input order and entries are sorted, so a key's entries are in input order too.
+//! A summary stands for all blocks of a [span](super::span).
 
 use serde::{Deserialize, Serialize};
 
@@ -23,12 +25,13 @@ pub const PAGE: usize = CHECKSUM + PAGE_WORDS * size_of::<Word>();
 pub const EXTENT: usize = 32;
 
 const LENGTH_BITS: u32 = 20;
-const _: () = assert!(LARGEST_BLOCK < 1 << LENGTH_BITS);
+const SUMMARY: usize = 1 << (LENGTH_BITS - 1);
+const _: () = assert!(LARGEST_BLOCK < SUMMARY);
 
 /// No data file grows past this: 16 TiB.
 pub const LARGEST_FILE: u64 = 1 << (64 - LENGTH_BITS);
 
-/// A block's offset and length in its data file. These sort by offset.
+/// A word of the table of blocks: as a rule, a block's offset and length in its data file. These sort by offset.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct BlockRef(u64);
 
@@ -47,6 +50,54 @@ impl BlockRef {
 
     pub fn end(self) -> u64 {
         self.offset() + self.length() as u64
+    }
+
+    /// The word that leads a summary.
+    pub fn summary(offset: u64, length: usize) -> Self {
+        Self::new(offset, SUMMARY | length)
+    }
+
+    /// `None` for a block.
+    pub fn summary_length(self) -> Option<usize> {
+        self.length().checked_sub(SUMMARY)
+    }
+
+    /// How many words it takes in the table, with its summary.
+    pub fn words(self) -> usize {
+        1 + self.summary_length().unwrap_or(0).div_ceil(size_of::<Word>())
+    }
+
+    pub fn moved_by(self, distance: u64) -> Self {
+        Self::new(self.offset() + distance, self.length())
+    }
+}
+
+/// Adds the summary of the span at `offset` to a table of blocks.
+pub fn push_summary(table: &mut Vec<BlockRef>, offset: u64, mut summary: Vec<u8>) {
+    table.push(BlockRef::summary(offset, summary.len()));
+    summary.resize(summary.len().next_multiple_of(size_of::<Word>()), 0);
+    table.extend(summary.as_chunks().0.iter().map(|&word| BlockRef::from(word)));
+}
+
+/// Picks the entries of a sparse index from all those of one run. It keeps the first of each block,
+/// and the last if the next block starts with the same fingerprint.
+#[derive(Default)]
+pub struct Thinner<B> {
+    /// The entry before, and whether it was kept.
+    last: Option<(u32, B, bool)>,
+}
+
+impl<B: Copy + PartialEq> Thinner<B> {
+    #[inline]
+    pub fn offer(&mut self, fingerprint: u32, block: B, mut keep: impl FnMut(u32, B)) {
+        let is_first = self.last.is_none_or(|(_, last, _)| last != block);
+        match self.last.replace((fingerprint, block, is_first)) {
+            Some((last, before, false)) if is_first && last == fingerprint => keep(last, before),
+            _ => {}
+        }
+        if is_first {
+            keep(fingerprint, block);
+        }
     }
 }
 

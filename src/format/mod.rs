@@ -13,6 +13,7 @@ pub mod names;
 pub mod records;
 pub mod seal;
 mod segment;
+pub mod span;
 #[cfg(test)]
 mod tests;
 mod varint;

@@ -160,7 +160,7 @@ fn put_counted(out: &mut &mut [u8], bytes: &[u8]) {
 }
 
 #[inline(always)]
-fn take_counted<'a>(bytes: &mut &'a [u8], most: usize) -> Option<&'a [u8]> {
+pub(super) fn take_counted<'a>(bytes: &mut &'a [u8], most: usize) -> Option<&'a [u8]> {
     let length = varint::take(bytes).filter(|&length| length <= most as u64)?;
     bytes.split_off(..length as usize)
 }

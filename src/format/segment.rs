@@ -10,15 +10,18 @@ use super::names::Txn;
 use super::seal::{CHECKSUM, HEADER};
 use crate::record::Record;
 
+/// How much some records are.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Totals {
+    /// A value counts once, however many chunks it has.
     pub records: u64,
+    /// Before compression.
     pub value_bytes: u64,
 }
 
 impl Totals {
     #[inline]
-    pub fn count(&mut self, record: &Record<'_>) {
+    pub(crate) fn count(&mut self, record: &Record<'_>) {
         self.records += u64::from(record.starts_value());
         self.value_bytes += record.bytes.len() as u64;
     }
@@ -58,6 +61,10 @@ pub struct Segment {
     pub end: u64,
     pub index: Txn,
     pub entries: u64,
+    /// How many entries are left out because the order of the others implies them.
+    #[serde(default)]
+    pub omitted: u64,
+    /// The words in its table of blocks.
     pub blocks: u32,
     pub extents: u32,
     /// Dead records count too.
@@ -72,6 +79,11 @@ impl Segment {
     /// Whether a bucket of these segments has each key's values together.
     pub fn is_one_run(segments: &[Self]) -> bool {
         matches!(segments, [only] if only.extents == 1)
+    }
+
+    /// Whether its index names only the first fingerprint of each block.
+    pub fn is_sparse(&self) -> bool {
+        self.omitted > 0
     }
 
     pub fn data_bytes(&self) -> u64 {

@@ -64,7 +64,7 @@ fn block_of(plain: &[u8], rng: &mut Rng) -> (Vec<u8>, RunId) {
     let run = RunId { commit, task, sequence };
     let compression = [Compression::None, Compression::Lz4, Compression::Zstd(1)][rng.usize(..3)];
     let mut bytes = [&vec![0; run.header_length()], plain].concat();
-    let length = block::finish(&mut bytes, run, &mut Compressor::new(compression));
+    let (length, _) = block::finish(&mut bytes, run, &mut Compressor::new(compression));
     bytes.truncate(length);
     block::bind(&mut bytes, &seal(0), 40);
     (bytes, run)

@@ -15,6 +15,14 @@ pub fn put(out: &mut &mut [u8], mut number: u64) {
     }
 }
 
+pub fn push(out: &mut Vec<u8>, number: u64) {
+    let mut bytes = [0; MAX_LENGTH];
+    let mut rest = bytes.as_mut_slice();
+    put(&mut rest, number);
+    let length = MAX_LENGTH - rest.len();
+    out.extend(bytes.iter().take(length));
+}
+
 /// Reads from the front of `bytes`, and moves it on.
 #[inline(always)]
 pub fn take(bytes: &mut &[u8]) -> Option<u64> {

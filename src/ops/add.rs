@@ -21,7 +21,7 @@ pub fn add(
     let number = transaction.reserve_inputs(1);
     let destination = Destination::new(&transaction, Saved::default())?;
     let (context, fill, filled) = (&transaction.context, Mutex::new(Some(fill)), Mutex::default());
-    load(&destination, context.threads, context.memory / 4 * 3, |feed| {
+    load(&destination, context, context.memory / 4 * 3, |feed| {
         // One thread fills arenas, and the others write them.
         let Some(fill) = lock(&fill).take() else { return Ok(()) };
         let mut dead = Dead::default();

@@ -4,16 +4,16 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use super::gaps::gaps;
+use super::indexer::{Indexed, Indexer};
 use super::problems::Problems;
+use super::select::for_scans;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::format::commit::{Segment, Totals};
-use crate::format::index::{BlockRef, Entry, Extent, Word};
-use crate::format::records::Records;
+use crate::format::index::Extent;
 use crate::parallel::{self, lock};
-use crate::route::Layout;
 use crate::storage::ALIGNMENT;
-use crate::store::{Census, Index, Means, Meter, SealedFile, Snapshot, Watch, merge, survey};
+use crate::store::{Census, Depth, Means, SealedFile, Snapshot, merge, survey};
 
 /// What one bucket holds, as far as it is sound.
 #[derive(Default)]
@@ -30,7 +30,7 @@ pub fn check_buckets(
     buckets: &[(u32, &[Segment])],
     quick: bool,
 ) -> Result<(Checked, Vec<(u32, Problems)>)> {
-    let sound = Mutex::new(Checked::default());
+    let (sound, context) = (Mutex::new(Checked::default()), &for_scans(snapshot, context, buckets));
     let damaged = parallel::map(context.threads, buckets, |&(bucket, segments)| -> Result<_> {
         let checked = check_bucket(snapshot, context, bucket, segments, quick)?;
         if !checked.problems.0.is_empty() {
@@ -53,7 +53,7 @@ fn check_bucket(
     quick: bool,
 ) -> Result<Checked> {
     let mut checked = Checked::default();
-    let (mut tables, mut indexed) = (Vec::new(), 0u64);
+    let (mut tables, mut indexed) = (Vec::new(), Vec::new());
     for segment in segments {
         let problems = &mut checked.problems;
         let (data, index) = (snapshot.data(bucket, segment), snapshot.index(bucket, segment));
@@ -62,7 +62,7 @@ fn check_bucket(
         let opened =
             check_size(file, |size| size == segment.index_bytes()).and_then(|()| file.check_header());
         if problems.note(opened)?.is_some() {
-            indexed = indexed.wrapping_add(problems.note(sum_entries(&index))?.unwrap_or(0));
+            indexed.extend(problems.note(Indexed::read(&index, data.seal))?);
         }
         let extents = problems.note(index.extents())?;
         if let Some(extents) = &extents {
@@ -101,31 +101,6 @@ fn check_size(file: &SealedFile, right: impl Fn(u64) -> bool) -> Result<()> {
     }
 }
 
-/// Adding these up compares two sets of entries, whatever their order.
-fn entry_hash(fingerprint: u32, block: BlockRef) -> u64 {
-    twox_hash::XxHash3_64::oneshot([Word::from(Entry::new(fingerprint, 0)), block.into()].as_flattened())
-}
-
-fn sum_entries(index: &Index) -> Result<u64> {
-    let mut blocks = Vec::new();
-    index.blocks.read_all(|words| blocks.extend(words.iter().map(|&word| BlockRef::from(word))))?;
-    let (mut sum, mut last, mut in_order, mut in_range) = (0u64, None, true, true);
-    index.entries.read_all(|words| {
-        for entry in words.iter().map(|&word| Entry::from(word)) {
-            in_order &= last < Some(entry);
-            last = Some(entry);
-            match blocks.get(entry.block() as usize) {
-                Some(&block) => sum = sum.wrapping_add(entry_hash(entry.fingerprint(), block)),
-                None => in_range = false,
-            }
-        }
-    })?;
-    if !in_order {
-        return Err(Error::damaged(&index.file().name, "its entries are out of order"));
-    }
-    if in_range { Ok(sum) } else { Err(index.no_such_block()) }
-}
-
 fn bytes_of(extent: &Extent) -> Range<u64> {
     extent.offset..extent.end()
 }
@@ -149,44 +124,22 @@ fn check_padding(data: &SealedFile, segment: &Segment, extents: &[Extent]) -> Re
     Ok(())
 }
 
-/// Works out the index from the blocks as they pass.
-struct Indexer<'a> {
-    layout: Layout,
-    sum: u64,
-    meter: Meter<'a>,
-}
-
-impl Watch for Indexer<'_> {
-    fn block(&mut self, block: BlockRef, bytes: &[u8]) {
-        self.meter.block(block, bytes);
-        let (mut records, mut key, mut last) = (Records::new(bytes), &[][..], None);
-        while let Ok(Some(stored)) = records.next() {
-            if !std::ptr::eq(key, stored.record.head.key) {
-                key = stored.record.head.key;
-                let fingerprint = self.layout.place(key).fingerprint;
-                if last.replace(fingerprint) != Some(fingerprint) {
-                    self.sum = self.sum.wrapping_add(entry_hash(fingerprint, block));
-                }
-            }
-        }
-    }
-}
-
 fn check_records(
     snapshot: &Snapshot,
     context: &Context,
     bucket: u32,
     segments: &[Segment],
-    indexed: u64,
+    indexed: Vec<Indexed>,
     checked: &mut Checked,
 ) -> Result<()> {
-    let mut indexer = Indexer { layout: snapshot.layout(), sum: 0, meter: Meter::new(&*context.progress) };
+    let mut indexer = Indexer::new(snapshot.layout(), indexed, &*context.progress);
+    let means = Means::new(&snapshot.files, context, 2);
     let (mut totals, mut in_order) = (Totals::default(), true);
     let (mut last_fingerprint, mut last_key, mut key_is_counted) = (0, Vec::new(), false);
     merge(
-        snapshot.runs(bucket, segments)?,
+        snapshot.runs_to(Depth::Values, bucket, segments, means.requests)?,
         snapshot.layout(),
-        Means::new(&snapshot.files, context, 2),
+        &means,
         &mut indexer,
         |place, stored| {
             let (record, key) = (&stored.record, stored.record.head.key);
@@ -209,7 +162,7 @@ fn check_records(
         (snapshot.data(bucket, &segments[0]), snapshot.index(bucket, &segments[0]).entries.file);
     if !in_order {
         Err(Error::damaged(&data.name, "the bucket's records are out of order"))
-    } else if indexer.sum != indexed || totals != segments.iter().map(|segment| segment.totals).sum() {
+    } else if !indexer.agrees() || totals != segments.iter().map(|segment| segment.totals).sum() {
         Err(Error::damaged(&index.name, "the bucket's index and data do not agree"))
     } else {
         Ok(())

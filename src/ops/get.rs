@@ -1,100 +1,17 @@
 //! `get`: the values of the keys asked, in that order.
 
-use std::num::NonZeroU64;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use foldhash::HashSet;
-
-use super::in_order::{Out, Spool, write_in_order};
+use super::in_order::{Out, write_in_order};
+use super::naming::Obstacles;
+use super::printer::Printer;
 use crate::context::Context;
-use crate::error::{Error, Result};
-use crate::output::{Outline, Output};
+use crate::error::Result;
 use crate::parallel::{self, lock};
-use crate::record::Record;
-use crate::store::{Keys, Snapshot, ValueReader, lookup};
-use crate::text::parse_positive;
+use crate::store::{Gathering, Keys, Pick, Snapshot, is_few, lookup_for, lookup_one};
 
-// Which of a key's values are wanted.
-#[derive(Clone, Debug, Default, clap::Args)]
-pub struct Pick {
-    /// Only each key's Nth value, from 1
-    #[arg(long, value_name = "N", value_parser = parse_positive::<NonZeroU64>, conflicts_with = "last")]
-    pub nth: Option<NonZeroU64>,
-
-    /// Only each key's last value
-    #[arg(long)]
-    pub last: bool,
-
-    /// Only values with this label; may repeat, and applies before --nth and --last
-    #[arg(long, value_name = "L")]
-    pub label: Vec<String>,
-}
-
-impl Pick {
-    pub fn is_everything(&self) -> bool {
-        self.nth.is_none() && !self.last && self.label.is_empty()
-    }
-
-    /// Visits the `nth` of the values that have a wanted label, or all of them, and says how many that were.
-    #[inline]
-    fn each(
-        &self,
-        reader: &mut ValueReader<'_>,
-        key: usize,
-        nth: Option<u64>,
-        mut visit: impl FnMut(&Record<'_>) -> Result<()>,
-    ) -> Result<u64> {
-        let mut seen = 0;
-        reader.each(key, |record, _| {
-            if !self.label.is_empty() && !self.label.iter().any(|label| label.as_bytes() == record.head.label)
-            {
-                return Ok(());
-            }
-            seen += u64::from(record.starts_value());
-            if nth.is_none_or(|nth| nth == seen) { visit(record) } else { Ok(()) }
-        })?;
-        Ok(nth.map_or(seen, |nth| u64::from((1..=seen).contains(&nth))))
-    }
-
-    fn outline(&self, reader: &mut ValueReader<'_>, key: usize, nth: Option<u64>) -> Result<Outline> {
-        let (mut labels, mut labels_differ) = (HashSet::default(), true);
-        let values = self.each(reader, key, nth, |record| {
-            let label = record.head.label;
-            labels_differ = labels_differ
-                && (!record.starts_value() || (!label.is_empty() && labels.insert(label.to_vec())));
-            Ok(())
-        })?;
-        Ok(Outline { values, labels_differ })
-    }
-}
-
-/// Writes records in one output format, through as many instances of it as there are parts to the work.
-pub struct Printer<'a> {
-    open: &'a (dyn Fn() -> Result<Box<dyn Output>> + Sync),
-    bare_blobs: AtomicU64,
-}
-
-impl<'a> Printer<'a> {
-    pub fn new(open: &'a (dyn Fn() -> Result<Box<dyn Output>> + Sync)) -> Result<Self> {
-        open().map(|_| Self { open, bare_blobs: 0.into() })
-    }
-
-    pub(super) fn with_output<T>(&self, work: impl FnOnce(&mut dyn Output) -> Result<T>) -> Result<T> {
-        let mut output = (self.open)()?;
-        let result = work(&mut *output);
-        self.bare_blobs.fetch_add(output.bare_blobs(), Relaxed);
-        result
-    }
-
-    /// Ends the output, and says whether several blobs went out with nothing between them.
-    pub fn finish(self, out: Out<'_>) -> Result<bool> {
-        let mut bytes = Vec::new();
-        self.with_output(|output| output.finish(&mut bytes))?;
-        out.write_all(&bytes).map_err(Error::Output)?;
-        Ok(self.bare_blobs.into_inner() > 1)
-    }
-}
+/// A key that takes more reading than this is worth the threads of a batch.
+const LONG_KEY: usize = 256 << 10;
 
 /// Writes the picked values of `keys`, and tells `absent` of each key that has none.
 pub fn get(
@@ -106,52 +23,81 @@ pub fn get(
     out: Out<'_>,
     absent: &mut dyn FnMut(&[u8]),
 ) -> Result<()> {
-    lookup(snapshot, keys, context, |window| {
-        let absences = Mutex::new(Vec::new());
-        let written = write_in_order(
-            out,
+    let mut job = Job { snapshot, context, pick, printer, out, absent };
+    let done = match is_few(snapshot, keys) && !printer.names_values {
+        true => keys.iter().try_for_each(|key| job.one(key)),
+        false => job.batch(keys),
+    };
+    done.map_err(|error| snapshot.explain(error))
+}
+
+struct Job<'a> {
+    snapshot: &'a Snapshot,
+    context: &'a Context,
+    pick: &'a Pick,
+    printer: &'a Printer<'a>,
+    out: Out<'a>,
+    absent: &'a mut dyn FnMut(&[u8]),
+}
+
+impl Job<'_> {
+    fn one(&mut self, key: &[u8]) -> Result<()> {
+        let Self { snapshot, context, pick, printer, .. } = *self;
+        let (gathering, printed) = (printer.gathering(pick), Mutex::new(None));
+        write_in_order(
+            self.out,
             context,
-            &window.parts(),
-            || window.reader(),
-            |reader, part, spool| {
-                printer.with_output(|output| {
-                    for number in part.clone() {
-                        if answer(reader, number, window.key(number), pick, output, spool)? == 0 {
-                            lock(&absences).push(number);
-                        }
+            &[key],
+            || (),
+            |(), key, spool| {
+                lookup_one(gathering, snapshot, key, context, |values| {
+                    if gathering != Gathering::All || values.unmapped_bytes() <= LONG_KEY {
+                        let obstacles = Obstacles::default();
+                        *lock(&printed) =
+                            Some(printer.with_output(|output| {
+                                printer.print(values, pick, &obstacles, output, spool)
+                            })?);
                     }
                     Ok(())
                 })
             },
-        );
-        // These count even if the output has been cut short.
-        let mut absences = parallel::unlock(absences);
-        absences.sort_unstable();
-        absences.into_iter().for_each(|number| absent(window.key(number)));
-        written
-    })
-}
-
-#[inline]
-pub(super) fn answer(
-    reader: &mut ValueReader<'_>,
-    number: usize,
-    key: &[u8],
-    pick: &Pick,
-    output: &mut dyn Output,
-    spool: &mut Spool<'_, '_>,
-) -> Result<u64> {
-    let nth =
-        if pick.last { Some(pick.each(reader, number, None, |_| Ok(()))?) } else { pick.nth.map(u64::from) };
-    if output.needs_outline() {
-        let outline = pick.outline(reader, number, nth)?;
-        output.begin_key(key, outline, &mut spool.bytes)?;
-        if !output.needs_records() {
-            return Ok(outline.values);
+        )?;
+        match parallel::unlock(printed) {
+            None => return self.batch(&Keys::from_iter([key])),
+            Some(0) => (self.absent)(key),
+            Some(_) => {}
         }
+        Ok(())
     }
-    pick.each(reader, number, nth, |record| {
-        output.record(record, &mut spool.bytes)?;
-        spool.drain()
-    })
+
+    fn batch(&mut self, keys: &Keys) -> Result<()> {
+        let Self { snapshot, context, pick, printer, .. } = *self;
+        lookup_for(printer.gathering(pick), snapshot, keys, context, |window| {
+            let (obstacles, absences) =
+                (printer.obstacles(snapshot, context, window, pick)?, Mutex::new(Vec::new()));
+            let written = write_in_order(
+                self.out,
+                context,
+                &window.parts(),
+                || window.reader(),
+                |reader, part, spool| {
+                    printer.with_output(|output| {
+                        for number in part.clone() {
+                            if printer.print(&mut reader.values(number), pick, &obstacles, output, spool)?
+                                == 0
+                            {
+                                lock(&absences).push(number);
+                            }
+                        }
+                        Ok(())
+                    })
+                },
+            );
+            // These count even if the output has been cut short.
+            let mut absences = parallel::unlock(absences);
+            absences.sort_unstable();
+            absences.into_iter().for_each(|number| (self.absent)(window.key(number)));
+            written
+        })
+    }
 }

@@ -6,14 +6,30 @@ use std::str::FromStr;
 use crate::context::Context;
 use crate::error::{Refusal, Result};
 use crate::format::commit::Segment;
+use crate::parallel;
 use crate::record::Record;
-use crate::store::{Keys, Means, Meter, Snapshot, merge};
+use crate::store::{Depth, Keys, Means, Merge, Meter, Pick, Snapshot, Watch};
 
-/// One of several equal shares of the buckets.
-#[derive(Clone, Copy, Debug)]
+/// One of several shares of a store, which together hold each key once. They are shares of its
+/// buckets, so with more shards than buckets some are empty.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shard {
     index: u32,
     count: u32,
+}
+
+impl Shard {
+    /// The whole store.
+    pub const ALL: Self = Self { index: 0, count: 1 };
+
+    /// Share `index`, from 0, of `count`.
+    pub fn new(index: u32, count: u32) -> Result<Self> {
+        if index < count {
+            Ok(Self { index, count })
+        } else {
+            Err(Refusal::NoSuchShard { index, count }.into())
+        }
+    }
 }
 
 impl FromStr for Shard {
@@ -22,10 +38,8 @@ impl FromStr for Shard {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let shard = text
             .split_once('/')
-            .and_then(|(index, count)| Some(Self { index: index.parse().ok()?, count: count.parse().ok()? }));
-        shard
-            .filter(|shard| shard.index < shard.count)
-            .ok_or("a shard is I/N with I from 0 to N-1, such as 0/8")
+            .and_then(|(index, count)| Self::new(index.parse().ok()?, count.parse().ok()?).ok());
+        shard.ok_or("a shard is I/N with I from 0 to N-1, such as 0/8")
     }
 }
 
@@ -44,12 +58,20 @@ pub struct Selection {
     #[arg(long, value_name = "I/N")]
     pub shard: Option<Shard>,
 
-    /// Only keys that start with this; all data is still read
+    /// Only keys that start with this; all keys are still read
     #[arg(long, value_name = "P")]
     pub prefix: Option<OsString>,
+
+    /// Which of their values. A scan heeds its labels and inputs alone.
+    #[arg(skip)]
+    pub pick: Pick,
 }
 
 impl Selection {
+    pub fn of(shard: Shard) -> Self {
+        Self { shard: Some(shard), ..Self::default() }
+    }
+
     pub fn is_everything(&self) -> bool {
         self.bucket.is_none() && self.reducer.is_none() && self.shard.is_none_or(|shard| shard.count == 1)
     }
@@ -76,7 +98,7 @@ impl Selection {
             }
         }
         let buckets = snapshot
-            .buckets(snapshot.files.request_threads(context), |bucket| self.holds_bucket(snapshot, bucket))?;
+            .buckets(snapshot.files.overlap(context), |bucket| self.holds_bucket(snapshot, bucket))?;
         context.progress.stage(work, Some(data_bytes(&buckets)));
         Ok(buckets)
     }
@@ -88,22 +110,62 @@ impl Selection {
         snapshot: &Snapshot,
         context: &Context,
         bucket: u32,
+        visit: impl FnMut(&Record<'_>) -> Result<()>,
+    ) -> Result<()> {
+        self.scan_to(Depth::Values, snapshot, context, bucket, visit)
+    }
+
+    #[inline]
+    pub fn scan_to(
+        &self,
+        depth: Depth,
+        snapshot: &Snapshot,
+        context: &Context,
+        bucket: u32,
         mut visit: impl FnMut(&Record<'_>) -> Result<()>,
     ) -> Result<()> {
         let prefix = self.prefix.as_ref().map(|prefix| prefix.as_encoded_bytes());
-        let runs = snapshot.runs(bucket, snapshot.segments(bucket)?)?;
-        merge(
-            runs,
-            snapshot.layout(),
-            Means::new(&snapshot.files, context, 4),
-            &mut Meter::new(&*context.progress),
-            |_, stored| {
-                let record = &stored.record;
-                let wanted = !snapshot.commit.dead.holds(record)
-                    && prefix.is_none_or(|prefix| record.head.key.starts_with(prefix));
-                if wanted { visit(record) } else { Ok(()) }
-            },
-        )
+        let mut meter = Meter::new(&*context.progress);
+        let mut merge = Self::merge(snapshot, context, bucket, depth, &mut meter)?;
+        let is_wanted = |record: &Record<'_>| {
+            !snapshot.commit.dead.holds(record)
+                && self.pick.admits(record)
+                && prefix.is_none_or(|prefix| record.head.key.starts_with(prefix))
+        };
+        while merge.step(&mut meter, |_, stored| {
+            if is_wanted(&stored.record) { visit(&stored.record) } else { Ok(()) }
+        })? {}
+        Ok(())
+    }
+
+    /// Starts reading all of a bucket's records, dead ones too.
+    pub fn merge(
+        snapshot: &Snapshot,
+        context: &Context,
+        bucket: u32,
+        depth: Depth,
+        watch: &mut dyn Watch,
+    ) -> Result<Merge> {
+        let means = Means::new(&snapshot.files, context, 4);
+        let runs = snapshot.runs_to(depth, bucket, snapshot.segments(bucket)?, means.requests)?;
+        Merge::new(runs, snapshot.layout(), &means, watch)
+    }
+
+    fn each_key(
+        &self,
+        snapshot: &Snapshot,
+        context: &Context,
+        bucket: u32,
+        mut take: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
+        let mut last = Vec::new();
+        self.scan_to(Depth::Heads, snapshot, context, bucket, |record| {
+            if record.head.key == last {
+                return Ok(());
+            }
+            record.head.key.clone_into(&mut last);
+            take(&last)
+        })
     }
 
     /// Hands over each key of a bucket once, in batches that are fit for a lookup.
@@ -115,17 +177,43 @@ impl Selection {
         mut take: impl FnMut(&Keys) -> Result<()>,
     ) -> Result<()> {
         let mut keys = Keys::default();
-        self.scan(snapshot, context, bucket, |record| {
-            if keys.is_empty() || keys.get(keys.len() - 1) != record.head.key {
-                if keys.is_full(context.memory) {
-                    take(&std::mem::take(&mut keys))?;
-                }
-                keys.push(record.head.key);
-            }
-            Ok(())
+        self.each_key(snapshot, context, bucket, |key| {
+            keys.push(key);
+            if keys.is_full(context.memory) { take(&std::mem::take(&mut keys)) } else { Ok(()) }
         })?;
         take(&keys)
     }
+
+    /// Adds each key to a result of its bucket, on all threads.
+    pub fn fold_keys<T: Default + Send>(
+        &self,
+        snapshot: &Snapshot,
+        context: &Context,
+        add: impl Fn(&mut T, &[u8]) + Sync,
+    ) -> Result<Vec<T>> {
+        let folded = self.buckets(snapshot, context, "reading").and_then(|buckets| {
+            let context = for_scans(snapshot, context, &buckets);
+            parallel::map(context.threads, &buckets, |&(bucket, _)| {
+                let mut result = T::default();
+                self.each_key(snapshot, &context, bucket, |key| {
+                    add(&mut result, key);
+                    Ok(())
+                })?;
+                Ok(result)
+            })
+        });
+        folded.map_err(|error| snapshot.explain(error))
+    }
+}
+
+/// A scan of a small remote bucket is mostly waiting, so as many go side by side as there is memory for.
+pub fn for_scans(snapshot: &Snapshot, context: &Context, buckets: &[(u32, &[Segment])]) -> Context {
+    let largest = buckets.chunks(1).map(data_bytes).max().unwrap_or(0) as usize;
+    // A scan has a quarter of its thread's memory, and must hold its blocks decompressed too.
+    let fitting = context.memory / (4 * largest.min(context.memory) + (2 << 20));
+    let threads =
+        fitting.min(snapshot.files.request_threads(context)).min(buckets.len()).max(context.threads);
+    Context { threads, most_requests: context.requests(), ..context.clone() }
 }
 
 pub fn data_bytes(buckets: &[(u32, &[Segment])]) -> u64 {

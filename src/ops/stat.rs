@@ -1,4 +1,4 @@
-//! `stat`: what a store holds, from its commit and lists alone; and where a key's values lie.
+//! `stat`: what a store holds, from its commit and lists alone.
 
 use serde::Serialize;
 
@@ -9,8 +9,7 @@ use crate::format::commit::{Segment, Totals};
 use crate::format::document;
 use crate::format::names::Txn;
 use crate::format::seal::HEADER;
-use crate::record::Record;
-use crate::store::{Origin, Snapshot, Window};
+use crate::store::Snapshot;
 
 #[derive(Serialize)]
 pub struct Stat {
@@ -69,25 +68,5 @@ pub fn stat(snapshot: &Snapshot, context: &Context) -> Result<Stat> {
         dead_records: stored.records.saturating_sub(commit.totals.records),
         dead_bytes: (dead_share * (data_bytes + index_bytes) as f64) as u64,
         open_jobs: commit.open_jobs().collect(),
-    })
-}
-
-/// Where one value lies; for a chunked one, its first chunk.
-pub struct Location<'a> {
-    /// Among its key's values, from 1.
-    pub nth: u64,
-    pub record: &'a Record<'a>,
-    pub origin: Origin<'a>,
-}
-
-/// Visits the place of each value of a window's keys.
-pub fn locate(window: &Window<'_>, mut visit: impl FnMut(Location<'_>) -> Result<()>) -> Result<()> {
-    let mut reader = window.reader();
-    window.keys.clone().try_for_each(|number| {
-        let mut nth = 0;
-        reader.each(number, |record, origin| {
-            nth += u64::from(record.starts_value());
-            if record.starts_value() { visit(Location { nth, record, origin }) } else { Ok(()) }
-        })
     })
 }

@@ -7,6 +7,7 @@ use super::select::{Selection, Shard, data_bytes};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::format::names::{self, MANIFEST};
+use crate::parallel;
 use crate::store::ledger::Ledger;
 use crate::store::{Census, Files, Snapshot};
 use crate::text::printable;
@@ -34,22 +35,32 @@ pub fn verify(files: Files, context: &Context, quick: bool, shard: Option<Shard>
 
     problems.check_commit(&snapshot)?;
     problems.check_job_results(&snapshot)?;
-    for &file in &snapshot.commit.ledger {
-        problems.check_copies(&snapshot, names::ledger(file.txn), file)?;
-    }
+    let ledger_files = snapshot.commit.ledger.iter().map(|&file| (names::ledger(file.txn), file, None));
+    let lists = snapshot.commit.lists.iter();
+    let lists = lists.map(|(&reducer, &file)| (names::list(reducer, file.txn), file, Some(reducer)));
+    let twice_written = Vec::from_iter(ledger_files.chain(lists));
+    let checked = parallel::map(
+        snapshot.files.overlap(context),
+        &twice_written,
+        |(name, file, reducer)| -> Result<_> {
+            let mut own = Problems::default();
+            let is_readable = own.check_copies(&snapshot, name.clone(), *file)? > 0;
+            Ok((own, reducer.filter(|_| is_readable).map(|reducer| snapshot.list(reducer)).transpose()?))
+        },
+    )?;
     let mut buckets = Vec::new();
-    for (&reducer, &file) in &snapshot.commit.lists {
-        if problems.check_copies(&snapshot, names::list(reducer, file.txn), file)? > 0 {
-            buckets.extend(
-                snapshot.list(reducer)?.iter().map(|(&bucket, segments)| (bucket, segments.as_slice())),
-            );
-        }
+    for (own, list) in checked {
+        problems.0.extend(own.0);
+        buckets.extend(list.into_iter().flatten().map(|(&bucket, segments)| (bucket, segments.as_slice())));
     }
     buckets.retain(|&(bucket, _)| selection.holds_bucket(&snapshot, bucket));
     context.progress.stage("verifying", (!quick).then(|| data_bytes(&buckets)));
     let (sound, damaged) = check_buckets(&snapshot, context, &buckets, quick)?;
     problems.0.extend(damaged.into_iter().flat_map(|(_, problems)| problems.0));
 
+    if let Some(gone) = problems.0.last().and_then(|last| snapshot.why_missing(&last.file)) {
+        return Err(gone);
+    }
     // Once something is known to be lost, counts that differ are no news.
     if problems.0.is_empty() && !quick && selection.is_everything() {
         compare_with_ledger(&snapshot, &sound.census, &mut problems)?;

@@ -64,6 +64,10 @@ impl Output for Files {
         true
     }
 
+    fn names_values(&self) -> bool {
+        true
+    }
+
     fn begin_key(&mut self, _key: &[u8], outline: Outline, _out: &mut Vec<u8>) -> Result<()> {
         self.namer.begin_key(outline);
         Ok(())

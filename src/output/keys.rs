@@ -76,12 +76,18 @@ impl KeyList {
 }
 
 impl Output for KeyList {
+    fn needs_bytes(&self) -> bool {
+        false
+    }
+
     fn record(&mut self, record: &Record<'_>, out: &mut Vec<u8>) -> Result<()> {
         if record.head.key != self.key {
             self.end_bucket(out)?;
             record.head.key.clone_into(&mut self.key);
         }
-        self.totals.count(record);
+        if record.starts_value() {
+            self.totals += Totals { records: 1, value_bytes: record.size() };
+        }
         Ok(())
     }
 
@@ -106,7 +112,7 @@ impl Output for Count {
         true
     }
 
-    fn needs_records(&self) -> bool {
+    fn needs_bytes(&self) -> bool {
         false
     }
 

@@ -20,6 +20,7 @@ use std::path::PathBuf;
 
 use self::encode::Encoding;
 pub use self::keys::{Count, Field, KeyList, KeyStyle};
+pub use self::names::{MAX_PATH, NUMBER_WIDTH};
 use self::terminal::TextOnly;
 use crate::error::{Refusal, Result};
 use crate::record::Record;
@@ -109,8 +110,10 @@ impl OutputOptions {
 pub struct Outline {
     /// How many follow; 0 for an absent key.
     pub values: u64,
-    /// Whether each has a label, and no two the same.
-    pub labels_differ: bool,
+    /// For a format that names values: that of the first, if they are to be numbered.
+    pub first_number: Option<u64>,
+    /// And if other keys' files are in the way, the length of the part of the key whose slashes make folders.
+    pub folders: Option<usize>,
 }
 
 /// One `--to` format. It adds bytes to `out`, which the caller drains between calls.
@@ -120,8 +123,13 @@ pub trait Output: Send {
         false
     }
 
-    /// Whether `record` is to be called.
-    fn needs_records(&self) -> bool {
+    /// Whether it makes a path for each value, and so needs all of the outline.
+    fn names_values(&self) -> bool {
+        false
+    }
+
+    /// If not, it gets only the outline, or else records that may lack their bytes.
+    fn needs_bytes(&self) -> bool {
         true
     }
 

@@ -14,7 +14,9 @@ use crate::record::Head;
 const MAX_COMPONENT: usize = 255;
 
 /// Linux's `PATH_MAX`, less its NUL: no program could open a longer path.
-const MAX_PATH: usize = 4095;
+pub const MAX_PATH: usize = 4095;
+
+pub const NUMBER_WIDTH: usize = 6;
 
 /// How much of each end of an over-long component is kept.
 const KEPT_END: usize = 100;
@@ -36,12 +38,12 @@ impl Namer {
 
     /// The path of the key's next value. It has no NUL, and after any leading `./`, no component that is empty, `.` or `..`.
     pub fn next(&mut self, head: Head<'_>) -> &[u8] {
-        self.named += 1;
-        let numbered = self.outline.values > 1 && !self.outline.labels_differ;
+        let numbered = self.outline.first_number.is_some();
         self.suffix.clear();
-        if numbered {
-            let _ = write!(self.suffix, "{:06}", self.named);
+        if let Some(first) = self.outline.first_number {
+            let _ = write!(self.suffix, "{:0NUMBER_WIDTH$}", first + self.named);
         }
+        self.named += 1;
         if !head.label.is_empty() {
             self.suffix.push(b'.');
             self.suffix.extend_from_slice(head.label);
@@ -49,7 +51,9 @@ impl Namer {
 
         // The keys of a shard made by `tar c .` start with `./`, which leads nowhere.
         let key = head.key.strip_prefix(b"./").filter(|rest| !rest.is_empty()).unwrap_or(head.key);
-        let (folders, stem) = if numbered { (key, &[][..]) } else { split_last(key) };
+        let flat = self.outline.folders.map_or(0, |length| head.key.len() - length).min(key.len());
+        let (folders, name) = split_last(&key[..key.len() - flat]);
+        let name = &key[key.len() - flat - name.len()..];
         self.path.clear();
         self.path.extend_from_slice(&head.key[..head.key.len() - key.len()]);
         let mut rest = folders;
@@ -59,7 +63,11 @@ impl Namer {
             self.path.push(b'/');
             rest = after;
         }
-        push_component(&[stem, &self.suffix], &mut self.path);
+        if numbered {
+            push_component(&[name], &mut self.path);
+            self.path.push(b'/');
+        }
+        push_component(&[if numbered { b"" } else { name }, &self.suffix], &mut self.path);
 
         if self.path.len() > MAX_PATH {
             self.path.clear();

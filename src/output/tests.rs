@@ -56,7 +56,11 @@ fn feed(output: &mut dyn Output, samples: &[Sample<'_>], chunk_size: usize) -> R
             let labels_differ = labels.len() == group.len() && !labels.contains(&b""[..]);
             output.begin_key(
                 group[0].0.key,
-                Outline { values: group.len() as u64, labels_differ },
+                Outline {
+                    values: group.len() as u64,
+                    first_number: (group.len() > 1 && !labels_differ).then_some(1),
+                    folders: None,
+                },
                 &mut out,
             )?;
         }
@@ -80,7 +84,7 @@ fn assert_refused<T>(result: Result<T>, words: &str) {
 
 fn name_of(key: &[u8], label: &[u8], values: u64) -> Vec<u8> {
     let mut namer = Namer::default();
-    namer.begin_key(Outline { values, labels_differ: values == 1 && !label.is_empty() });
+    namer.begin_key(Outline { values, first_number: (values > 1).then_some(1), folders: None });
     namer.next(Head { key, label, kind: Kind::Blob }).to_vec()
 }
 

@@ -47,6 +47,8 @@ struct State {
     /// The fault, and how many of the calls that it applies to pass before it.
     planned: Option<(Fault, usize)>,
     struck: Option<Fault>,
+    /// The bytes that range reads have asked for.
+    bytes_read: usize,
     /// Each lock is held for as long as its count is above one.
     locks: BTreeMap<String, Arc<()>>,
 }
@@ -111,6 +113,11 @@ impl Faulty {
 
     pub fn has_struck(&self) -> bool {
         lock(&self.state).struck.is_some()
+    }
+
+    /// How many bytes range reads have asked for since the last call.
+    pub fn take_bytes_read(&self) -> usize {
+        std::mem::take(&mut lock(&self.state).bytes_read)
     }
 
     fn call<T>(&self, call: Call, work: impl FnOnce(&mut State) -> io::Result<T>) -> io::Result<T> {

@@ -42,11 +42,19 @@ impl SealedFile {
     }
 
     pub fn open(&self) -> Result<OpenFile<'_>> {
-        let reader = match &self.temporary {
-            Some(file) => file.clone(),
-            None => self.files.0.open(&self.name).map_err(self.files.read_failed(&self.name))?.into(),
-        };
-        Ok(OpenFile { file: self, reader })
+        Ok(OpenFile { file: self, reader: self.reader()? })
+    }
+
+    /// For a caller that keeps the file open longer than it can borrow this.
+    pub fn reader(&self) -> Result<Arc<dyn ReadAt>> {
+        match &self.temporary {
+            Some(file) => Ok(file.clone()),
+            None => Ok(self.files.0.open(&self.name).map_err(self.files.read_failed(&self.name))?.into()),
+        }
+    }
+
+    pub fn read_with(&self, reader: &dyn ReadAt, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        reader.read_at(offset, buffer).map_err(self.files.read_failed(&self.name))
     }
 
     /// A part of a pass from start to end.
@@ -87,12 +95,12 @@ impl SealedFile {
 }
 
 pub struct OpenFile<'a> {
-    pub file: &'a SealedFile,
+    file: &'a SealedFile,
     reader: Arc<dyn ReadAt>,
 }
 
 impl OpenFile<'_> {
     pub fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        self.reader.read_at(offset, buffer).map_err(self.file.files.read_failed(&self.file.name))
+        self.file.read_with(&*self.reader, offset, buffer)
     }
 }

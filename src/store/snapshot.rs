@@ -1,26 +1,47 @@
 //! One generation of a store, which stays as it is whatever writers do.
 
+use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::io::ErrorKind;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use once_cell::race::OnceBox;
 
 use super::files::Files;
 use super::head;
-use super::read::cursor::Run;
 use super::read::index_reader::Index;
+use super::read::open_segment::OpenSegment;
+use super::read::run::Run;
 use super::sealed::SealedFile;
-use crate::error::{Error, Result};
+use crate::error::{Error, Refusal, Result};
 use crate::format::commit::{Commit, List, Segment};
 use crate::format::names;
 use crate::format::seal::FileKind;
-use crate::parallel;
+use crate::parallel::{self, Threads};
 use crate::route::Layout;
 use crate::storage::Lock;
 
+/// How much of each record a scan needs.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Depth {
+    Values,
+    /// A large value comes as records with no bytes, whose `chunk` gives its size.
+    Heads,
+}
+
+/// A reducer's buckets, by their place in it, once they have been looked up.
+type OpenBuckets = Box<[OnceBox<Vec<Arc<OpenSegment>>>]>;
+
+/// Threads that race to fill a cell each do the work, and none waits. So a fork leaves none locked.
 pub struct Snapshot {
     pub files: Files,
     pub commit: Commit,
     /// By reducer, read on first use.
-    lists: Vec<OnceLock<List>>,
+    lists: Vec<OnceBox<(List, OpenBuckets)>>,
+    /// How much more memory may be kept from one lookup to the next.
+    pub(super) room: AtomicU64,
+    may_map: bool,
     /// Keeps clean-up away from this generation's files.
     _pin: Option<Lock>,
 }
@@ -49,10 +70,59 @@ impl Snapshot {
         }
     }
 
+    /// Opens the generation with this number, which must be the newest or one that is still kept.
+    pub fn open_at(files: Files, store_id: u64, generation: u32) -> Result<Self> {
+        let name = names::commit(generation);
+        let pin = match files.file_system().map(|local| local.pin(&name)).transpose() {
+            Err(cause) if cause.kind() != ErrorKind::NotFound => {
+                return Err(files.failed("lock", &name)(cause));
+            }
+            pin => pin.ok().flatten(),
+        };
+        let found = match head::read_commit(&files, &name)? {
+            Some(commit) => Self { _pin: pin, ..Self::of(files, commit) },
+            None => Self::open(files)?,
+        };
+        match found.commit.number {
+            _ if found.commit.shape.store_id != store_id => Err(Error::Moved(found.files.location())),
+            number if number == generation => Ok(found),
+            number if number > generation => {
+                Err(Error::Expired { store: found.files.location(), generation })
+            }
+            newest => Err(Refusal::NoSuchGeneration { generation, newest }.into()),
+        }
+    }
+
+    /// Lets lookups keep so much memory, and map files, for the lookups that follow.
+    pub fn keeping(self, memory: usize, may_map: bool) -> Self {
+        Self { room: (memory as u64).into(), may_map: may_map && !self.files.is_remote(), ..self }
+    }
+
+    /// Tells damage from a store that has been moved, or a generation that has been cleared away.
+    pub fn explain(&self, error: Error) -> Error {
+        match &error {
+            Error::Damaged { file, .. } => self.why_missing(file).unwrap_or(error),
+            _ => error,
+        }
+    }
+
+    /// `None` if the file is there, or ought to be.
+    pub fn why_missing(&self, file: &str) -> Option<Error> {
+        self.files.0.stat(file).err().filter(|cause| cause.kind() == ErrorKind::NotFound)?;
+        let (store, Commit { number: generation, shape, .. }) = (self.files.location(), &self.commit);
+        match head::newest(&self.files).ok()?.map(|head| head.commit) {
+            Some(newest) if newest.shape.store_id == shape.store_id => {
+                let is_unprotected = self._pin.is_none() && newest.number > *generation;
+                is_unprotected.then_some(Error::Expired { store, generation: *generation })
+            }
+            _ => Some(Error::Moved(store)),
+        }
+    }
+
     /// For a writer, whose lock keeps the generation there.
     pub fn of(files: Files, commit: Commit) -> Self {
-        let lists = (0..commit.shape.layout.reducers).map(|_| OnceLock::new()).collect();
-        Self { files, commit, lists, _pin: None }
+        let lists = (0..commit.shape.layout.reducers).map(|_| OnceBox::new()).collect();
+        Self { files, commit, lists, room: 0.into(), may_map: false, _pin: None }
     }
 
     pub fn layout(&self) -> Layout {
@@ -60,10 +130,26 @@ impl Snapshot {
     }
 
     pub fn list(&self, reducer: u32) -> Result<&List> {
-        let slot = &self.lists[reducer as usize];
-        if let Some(list) = slot.get() {
-            return Ok(list);
-        }
+        Ok(&self.reducer(reducer)?.0)
+    }
+
+    #[inline]
+    fn reducer(&self, reducer: u32) -> Result<&(List, OpenBuckets)> {
+        self.lists[reducer as usize].get_or_try_init(|| {
+            let Layout { buckets, reducers, .. } = self.layout();
+            let open = (0..buckets.div_ceil(reducers)).map(|_| OnceBox::new()).collect();
+            Ok(Box::new((self.read_list(reducer)?, open)))
+        })
+    }
+
+    /// Reads these reducers' lists side by side, unless they are known.
+    pub fn read_lists(&self, threads: impl Into<Threads>, reducers: impl Iterator<Item = u32>) -> Result<()> {
+        let unknown: BTreeSet<u32> =
+            reducers.filter(|&reducer| self.lists[reducer as usize].get().is_none()).collect();
+        parallel::map(threads, &Vec::from_iter(unknown), |&reducer| self.list(reducer).map(drop)).map(drop)
+    }
+
+    fn read_list(&self, reducer: u32) -> Result<List> {
         let mut list: List = match self.commit.lists.get(&reducer) {
             Some(&file) => {
                 let name = names::list(reducer, file.txn);
@@ -75,7 +161,7 @@ impl Snapshot {
         };
         // Parsing leaves room for four segments in each bucket, and most have one.
         list.values_mut().for_each(Vec::shrink_to_fit);
-        Ok(slot.get_or_init(|| list))
+        Ok(list)
     }
 
     pub fn segments(&self, bucket: u32) -> Result<&[Segment]> {
@@ -83,7 +169,11 @@ impl Snapshot {
     }
 
     /// The wanted buckets that are not empty, in order.
-    pub fn buckets(&self, threads: usize, wanted: impl Fn(u32) -> bool) -> Result<Vec<(u32, &[Segment])>> {
+    pub fn buckets(
+        &self,
+        threads: impl Into<Threads>,
+        wanted: impl Fn(u32) -> bool,
+    ) -> Result<Vec<(u32, &[Segment])>> {
         let Layout { buckets, reducers, .. } = self.layout();
         let concerned = |&reducer: &u32| (reducer..buckets).step_by(reducers as usize).any(&wanted);
         let reducers: Vec<u32> = self.commit.lists.keys().copied().filter(concerned).collect();
@@ -102,15 +192,53 @@ impl Snapshot {
         Index::new(self.files.sealed(self.commit.shape.file(FileKind::Index, bucket, segment.index)), segment)
     }
 
+    /// A bucket's segments, for a lookup. It is small lookups that gain by mapping them.
+    #[inline]
+    pub(super) fn open_segments(&self, bucket: u32, is_small: bool) -> Result<Cow<'_, [Arc<OpenSegment>]>> {
+        let layout = self.layout();
+        let slot = &self.reducer(layout.reducer(bucket))?.1[(bucket / layout.reducers) as usize];
+        let kept = match slot.get() {
+            Some(kept) => kept,
+            None => {
+                let open = |segment| {
+                    Arc::new(OpenSegment::new(self.data(bucket, segment), self.index(bucket, segment)))
+                };
+                let segments: Vec<_> = self.segments(bucket)?.iter().map(open).collect();
+                let size = (segments.len() * OpenSegment::MEMORY) as u64;
+                if self.room.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(size)).is_err() {
+                    return Ok(segments.into());
+                }
+                slot.get_or_init(|| Box::new(segments))
+            }
+        };
+        if self.may_map && is_small {
+            kept.iter().for_each(|segment| segment.warm_up());
+        }
+        Ok(kept.into())
+    }
+
     /// The runs of some of a bucket's segments, in input order.
     pub fn runs(&self, bucket: u32, segments: &[Segment]) -> Result<Vec<Run>> {
-        let mut runs = Vec::new();
-        for segment in segments {
-            runs.extend(Run::all_of(
-                &Arc::new(self.data(bucket, segment)),
-                &self.index(bucket, segment).extents()?,
-            ));
-        }
-        Ok(runs)
+        self.runs_to(Depth::Values, bucket, segments, 1)
+    }
+
+    /// The same to some depth, with up to so many of the indexes read at once.
+    pub fn runs_to(
+        &self,
+        depth: Depth,
+        bucket: u32,
+        segments: &[Segment],
+        requests: usize,
+    ) -> Result<Vec<Run>> {
+        let first = self.segments(bucket)?.first();
+        let of_segment = |segment: &Segment| -> Result<_> {
+            let index = self.index(bucket, segment);
+            let extents = index.extents()?;
+            let heads = if depth == Depth::Heads { index.heads(&extents)? } else { Vec::new() };
+            let mut runs = Run::with_heads(&Arc::new(self.data(bucket, segment)), &extents, heads);
+            runs.iter_mut().for_each(|run| run.is_of_first_segment = first == Some(segment));
+            Ok(runs)
+        };
+        Ok(parallel::map(requests, segments, of_segment)?.into_iter().flatten().collect())
     }
 }

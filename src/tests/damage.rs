@@ -11,11 +11,10 @@ use crate::format::block::Header;
 use crate::format::codec::Compression;
 use crate::format::names::{self, LOCK, Role, SET_ASIDE};
 use crate::ops::pack::LayoutOptions;
-use crate::ops::stat::locate;
 use crate::storage::faulty::Kind::{Local, Remote};
 use crate::storage::faulty::{Faulty, Kind};
 use crate::store::ledger::Status;
-use crate::store::{Snapshot, lookup};
+use crate::store::{Gathering, Snapshot, lookup_each};
 
 /// A store with a past: a job, a removed input, a banned key, and the dead records of a replaced input.
 pub struct Sample {
@@ -104,14 +103,13 @@ impl Sample {
         let data_files = store.names().into_iter().filter(|name| name.ends_with(".data"));
         let data_files: Vec<Vec<u8>> = data_files.map(|name| store.contents(&name)).collect();
         let (snapshot, mut survivors) = (Snapshot::open(self.store.files()).unwrap(), Vec::new());
-        lookup(&snapshot, &batch(&self.keys()), &context(), |window| {
-            locate(window, |found| {
-                let (file, start) =
-                    (self.store.contents(found.origin.data_file), found.origin.block_offset as usize);
+        lookup_each(Gathering::All, &snapshot, &batch(&self.keys()), &context(), |_, values| {
+            values.locate(|nth, record, location| {
+                let (file, start) = (self.store.contents(location.data_file), location.block_offset as usize);
                 let block = start..start + Header::parse(&file[start..]).unwrap().length;
                 if data_files.iter().any(|now| now.get(block.clone()) == file.get(block.clone())) {
-                    let key = str::from_utf8(found.record.head.key).unwrap();
-                    survivors.push(&self.contents[key][found.nth as usize - 1]);
+                    let key = str::from_utf8(record.head.key).unwrap();
+                    survivors.push(&self.contents[key][nth as usize - 1]);
                 }
                 Ok(())
             })

@@ -16,9 +16,9 @@ use crate::format::document;
 use crate::format::index::PAGE;
 use crate::format::names::{self, MANIFEST};
 use crate::format::seal::CHECKSUM;
-use crate::ops::stat::{locate, stat};
+use crate::ops::stat::stat;
 use crate::storage::faulty::{Faulty, Kind};
-use crate::store::{SealedFile, Snapshot, lookup};
+use crate::store::{Gathering, SealedFile, Snapshot, lookup_each};
 
 /// Ends the tests at a request for a gigabyte, which the system would grant as long as it is not touched.
 struct Capped;
@@ -134,7 +134,9 @@ fn survive(forge: fn(&mut Forger)) {
         *(if is_sound { &mut accepted } else { &mut refused }) += 1;
         if let Ok(snapshot) = Snapshot::open(store.files()) {
             let found =
-                lookup(&snapshot, &batch(&sample.keys()), &context, |window| locate(window, |_| Ok(())));
+                lookup_each(Gathering::All, &snapshot, &batch(&sample.keys()), &context, |_, values| {
+                    values.locate(|_, _, _| Ok(()))
+                });
             let read = found.and(stat(&snapshot, &context)).and(observe::print_all(&snapshot, &context));
             assert!(read.is_ok() || !is_sound, "verify passed a store that cannot be read: {read:?}");
         }

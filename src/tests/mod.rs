@@ -1,6 +1,7 @@
 //! The store's promises, tested on a storage in memory. `docs/durability.md` says which test keeps which.
 
 mod commands;
+mod costs;
 mod crashes;
 mod damage;
 mod forgeries;
@@ -10,6 +11,7 @@ mod model;
 pub mod mutate;
 mod observe;
 mod overflows;
+mod picks;
 mod resuming;
 mod ruins;
 mod sequences;

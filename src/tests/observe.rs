@@ -7,14 +7,14 @@ use super::inputs::{Line, key_of};
 use crate::context::Context;
 use crate::error::Result;
 use crate::format::names::{self, LOCK, MANIFEST, SET_ASIDE};
-use crate::ops::get::{Pick, Printer};
+use crate::ops::printer::Printer;
 use crate::ops::select::Selection;
 use crate::ops::verify::Problem;
 use crate::ops::{self};
 use crate::output::{Output, OutputFormat, OutputOptions};
 use crate::storage::faulty::{Faulty, Kind};
-use crate::store::Snapshot;
 use crate::store::ledger::{Ledger, Status};
+use crate::store::{Pick, Snapshot};
 
 /// Each key's records, in order.
 pub type Contents = BTreeMap<String, Vec<Line>>;

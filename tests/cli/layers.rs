@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 const LAYERS: [&str; 14] = [
-    "text", "error", "record", "route", "context", "parallel", "format", "storage", "input", "output",
+    "text", "error", "record", "route", "parallel", "context", "format", "storage", "input", "output",
     "store", "ops", "api", "cli",
 ];
 

@@ -15,6 +15,7 @@ mod mistakes;
 mod old_stores;
 mod outputs;
 mod pack;
+mod picking;
 mod python;
 mod reading;
 mod rotation;

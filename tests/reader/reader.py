@@ -6,6 +6,7 @@ import json
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
@@ -57,8 +58,8 @@ class SealedFile:
             offset += 4 + 8 * size
         return words, offset
 
-    def block(self, place: int) -> bytes:
-        body = io.BytesIO(self.piece(place >> 20, place & 0xFFFFF))
+    def block(self, offset: int, length: int) -> bytes:
+        body = io.BytesIO(self.piece(offset, length))
         codec, stored, plain = (int.from_bytes(body.read(size), "little") for size in (1, 3, 3))
         _run = [varint(body) for _ in range(3)]
         if codec == 0xB1:
@@ -67,6 +68,23 @@ class SealedFile:
             return lz4.block.decompress(body.read(stored), uncompressed_size=plain)
         require(codec == 0xB0, self.path)
         return body.read(stored)
+
+
+def items(table: list[int]) -> dict[int, list[tuple[int, int]]]:
+    """By the number of the word that leads it, the offset and length of each block of an item."""
+    found: dict[int, list[tuple[int, int]]] = {}
+    number = 0
+    while number < len(table):
+        offset, length = table[number] >> 20, table[number] & 0x7FFFF
+        lengths, words = [length], 0
+        if table[number] & 0x80000:
+            words = (length + 7) // 8
+            summary = io.BytesIO(struct.pack(f"<{words}Q", *table[number + 1 : number + 1 + words]))
+            _key = summary.read(varint(summary))
+            lengths = [varint(summary) for _ in range(varint(summary))]
+        found[number] = list(zip(accumulate(lengths, initial=offset), lengths))
+        number += 1 + words
+    return found
 
 
 class Store:
@@ -110,10 +128,15 @@ class Store:
         for segment in json.loads(text).get(str(bucket), []):
             index = sealed(b"BLOBPIDX", segment["index"], "idx")
             entries, offset = index.words(40, segment["entries"])
-            places, _ = index.words(offset, segment["blocks"])
+            table = items(index.words(offset, segment["blocks"])[0])
+            numbers = list(table)
             if fingerprint is not None:
-                places = [places[entry & 0xFFFFFFFF] for entry in entries if entry >> 32 == fingerprint]
-            yield from map(sealed(b"BLOBPDAT", segment["data"], "data").block, places)
+                found = [entry for entry in entries if entry >> 32 == fingerprint]
+                if not found and segment.get("omitted"):
+                    found = [entry for entry in entries if entry >> 32 < fingerprint][-1:]
+                numbers = [entry & 0xFFFFFFFF for entry in found]
+            data = sealed(b"BLOBPDAT", segment["data"], "data")
+            yield from (data.block(*place) for number in numbers for place in table[number])
 
     def _records(self, blocks: Iterable[bytes], only: bytes | None = None) -> Iterator[Record]:
         dead, begun = self.commit["dead"], {}

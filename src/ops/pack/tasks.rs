@@ -77,7 +77,7 @@ pub fn read_inputs(
     let board = Board { tasks: Mutex::new(work.todo.into_iter().map(|range| (range, false)).collect()) };
     let listed: usize = work.inputs.iter().map(memory_for).sum();
     let arenas = (context.memory / 4 * 3).saturating_sub(listed).max(context.memory / 4);
-    load(destination, context.threads, arenas, |feed| {
+    load(destination, context, arenas, |feed| {
         let mut reader = Reader::new(examiner.read)?;
         while let Some(task) = board.claim() {
             let (mut done, mut started) = (Done::default(), Instant::now());

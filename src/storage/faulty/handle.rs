@@ -3,6 +3,7 @@
 use std::io::{self, Read, Write};
 
 use super::{Faulty, Kind};
+use crate::parallel::lock;
 use crate::storage::{FileSystem, NewFile, ReadAt};
 
 pub struct Handle {
@@ -20,6 +21,7 @@ impl Handle {
 impl ReadAt for Handle {
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         let bytes = self.storage.bytes(&self.name)?;
+        lock(&self.storage.state).bytes_read += buffer.len();
         bytes.get(offset as usize..).unwrap_or_default().read_exact(buffer)
     }
 }

@@ -1,66 +1,162 @@
-//! Reading single blocks, and those near them in the same call.
+//! Reading single blocks, and those that come next in the same call.
 
 use std::ops::Range;
+use std::sync::{Arc, Mutex};
 
-use super::data_file::DataFile;
+use super::open_segment::OpenSegment;
+use crate::context::Context;
 use crate::error::Result;
 use crate::format::block::{self, FOREIGN_BLOCK, Header};
-use crate::format::codec::{Codec, Decompressor, room};
+use crate::format::codec::{Decompressor, room};
 use crate::format::index::BlockRef;
-use crate::store::sealed::{OpenFile, SealedFile};
+use crate::parallel::{self, lock};
+use crate::storage::ReadAt;
 
-/// Those at the front of `blocks` that are worth taking in one read.
-pub fn within_reach(
-    file: &SealedFile,
-    blocks: impl Iterator<Item = BlockRef>,
-) -> impl Iterator<Item = BlockRef> {
-    let (gap, length) = if file.is_remote() { (64 << 10, 2 << 20) } else { (4 << 10, 256 << 10) };
-    let mut covered: Option<Range<u64>> = None;
-    blocks.take_while(move |block| {
-        let range = covered.get_or_insert(block.offset()..block.end());
-        let near = (range.start..=range.end + gap).contains(&block.offset());
-        range.end = range.end.max(block.end());
-        near && block.offset() - range.start < length
-    })
+/// How far a reader goes beyond the block that it needs now.
+#[derive(Clone, Copy)]
+pub struct Reach {
+    /// Blocks with no more than this between them come in one read, of about this length at most.
+    gap: u64,
+    length: u64,
+    /// How many such reads are made at once.
+    reads: usize,
+}
+
+impl Reach {
+    pub const LOCAL: Self = Self { gap: 4 << 10, length: 256 << 10, reads: 1 };
+
+    /// For one of many threads that share out the blocks.
+    pub fn for_gathering(is_remote: bool) -> Self {
+        if is_remote { Self { gap: 64 << 10, length: 2 << 20, reads: 1 } } else { Self::LOCAL }
+    }
+
+    /// For a thread that reads one key's blocks in turn.
+    pub fn for_streaming(is_remote: bool, context: &Context) -> Self {
+        let reads = (context.memory_per_thread() >> 22).min(context.requests() / context.threads).max(1);
+        if is_remote { Self { length: 1 << 20, reads, ..Self::LOCAL } } else { Self::LOCAL }
+    }
+
+    /// Those at the front of `blocks` that are worth taking in one read.
+    pub fn count(self, blocks: impl Iterator<Item = BlockRef>) -> usize {
+        let mut covered = None;
+        blocks
+            .take_while(|&block| self.extend(covered.get_or_insert(block.offset()..block.end()), block))
+            .count()
+    }
+
+    fn extend(self, range: &mut Range<u64>, block: BlockRef) -> bool {
+        let is_near = (range.start..=range.end + self.gap).contains(&block.offset())
+            && block.offset() - range.start < self.length;
+        if is_near {
+            range.end = range.end.max(block.end());
+        }
+        is_near
+    }
+}
+
+/// A block that has passed its checks.
+#[derive(Clone, Copy)]
+pub struct Block<'a> {
+    pub records: &'a [u8],
+    pub header: Header,
 }
 
 #[derive(Default)]
-pub struct BlockReader<'a> {
-    file: Option<OpenFile<'a>>,
-    buffer: Vec<u8>,
-    buffered: Range<u64>,
+pub struct BlockReader {
+    ahead: ReadAhead,
     decompressor: Decompressor,
     plain: Vec<u8>,
 }
 
-impl<'a> BlockReader<'a> {
-    /// The records of `block`. Of the blocks that come `next`, those that lie close are read along with it.
-    pub fn read(
-        &mut self,
-        data: &'a DataFile,
+impl BlockReader {
+    /// Reads `block`, and along with it those that come `next` and are within reach.
+    #[inline]
+    pub fn read<'a>(
+        &'a mut self,
+        segment: &'a Arc<OpenSegment>,
         block: BlockRef,
         next: impl Iterator<Item = BlockRef>,
-    ) -> Result<(&[u8], Codec)> {
-        let file = &data.file;
-        let open = match &mut self.file {
-            Some(open) if std::ptr::eq(open.file, file) => open,
+        reach: Reach,
+    ) -> Result<Block<'a>> {
+        let bytes = match segment.mapped(block) {
+            Some(bytes) => bytes,
+            None => self.ahead.read(segment, block, next, reach)?,
+        };
+        let (file, offset) = (&segment.data, block.offset());
+        let header = block::open(bytes, &file.seal, offset, &mut self.decompressor, &mut self.plain)
+            .map_err(file.damaged_at(offset))?;
+        if header.length != block.length() || !segment.has_run(header.run)? {
+            return Err(file.damaged_at(offset)(FOREIGN_BLOCK));
+        }
+        Ok(Block { records: header.records(bytes, &self.plain), header })
+    }
+
+    /// Lets go of the open file, and keeps the buffers.
+    #[inline]
+    pub fn close(&mut self) {
+        self.ahead.file = None;
+    }
+}
+
+#[derive(Default)]
+struct ReadAhead {
+    file: Option<(Arc<OpenSegment>, Arc<dyn ReadAt>)>,
+    /// The parts of that file that lie, end to end, in the buffer.
+    ranges: Vec<Range<u64>>,
+    buffer: Vec<u8>,
+}
+
+impl ReadAhead {
+    fn read(
+        &mut self,
+        segment: &Arc<OpenSegment>,
+        block: BlockRef,
+        next: impl Iterator<Item = BlockRef>,
+        reach: Reach,
+    ) -> Result<&[u8]> {
+        let file = match &mut self.file {
+            Some((open, file)) if Arc::ptr_eq(open, segment) => file,
             other => {
-                (*other, self.buffered) = (None, 0..0);
-                other.insert(file.open()?)
+                *other = None;
+                self.ranges.clear();
+                &other.insert((segment.clone(), segment.data.reader()?)).1
             }
         };
-        if block.offset() < self.buffered.start || block.end() > self.buffered.end {
-            let end =
-                within_reach(file, [block].into_iter().chain(next)).map(BlockRef::end).fold(0, u64::max);
-            self.buffered = 0..0;
-            open.read(block.offset(), room(&mut self.buffer, (end - block.offset()) as usize))?;
-            self.buffered = block.offset()..end;
+        let mut at = 0;
+        for range in &self.ranges {
+            if range.start <= block.offset() && block.end() <= range.end {
+                return Ok(&self.buffer[at + (block.offset() - range.start) as usize..][..block.length()]);
+            }
+            at += length(range);
         }
-        let bytes = &self.buffer[(block.offset() - self.buffered.start) as usize..][..block.length()];
-        let opened = block::open(bytes, &file.seal, block.offset(), &mut self.decompressor, &mut self.plain);
-        let is_indexed = |header: &Header| header.length == block.length() && data.has_run(header.run);
-        let opened = opened.and_then(|header| Some(header).filter(is_indexed).ok_or(FOREIGN_BLOCK));
-        let header = opened.map_err(file.damaged_at(block.offset()))?;
-        Ok((header.records(bytes, &self.plain), header.codec))
+
+        // They count only once they have been read.
+        let mut ranges = std::mem::take(&mut self.ranges);
+        ranges.clear();
+        for block in [block].into_iter().chain(next) {
+            if !ranges.last_mut().is_some_and(|last| reach.extend(last, block)) {
+                if ranges.len() == reach.reads {
+                    break;
+                }
+                ranges.push(block.offset()..block.end());
+            }
+        }
+        let mut unread = room(&mut self.buffer, ranges.iter().map(length).sum());
+        let read = |(offset, buffer): (u64, &mut [u8])| segment.data.read_with(&**file, offset, buffer);
+        if ranges.len() == 1 {
+            read((block.offset(), unread))?;
+        } else {
+            let parts =
+                ranges.iter().filter_map(|range| Some((range.start, unread.split_off_mut(..length(range))?)));
+            let parts = Mutex::new(parts);
+            let work = || std::iter::from_fn(|| lock(&parts).next()).try_for_each(read);
+            parallel::on_threads(ranges.len(), work).into_iter().collect::<Result<()>>()?;
+        }
+        self.ranges = ranges;
+        Ok(&self.buffer[..block.length()])
     }
+}
+
+fn length(range: &Range<u64>) -> usize {
+    (range.end - range.start) as usize
 }

@@ -1,61 +1,32 @@
-//! A run, and a position in it.
+//! A position in a run.
 
+use std::iter::Peekable;
 use std::ops::Range;
-use std::sync::Arc;
 
+use super::run::{Run, Stretch};
 use super::scanner::Scanner;
 use super::watch::Watch;
+use crate::context::Cancel;
 use crate::error::{Error, Result};
 use crate::format::Malformed;
-use crate::format::block::{FOREIGN_BLOCK, LARGEST_HEADER, RunId};
+use crate::format::block::{FOREIGN_BLOCK, RunId};
 use crate::format::codec::Decompressor;
-use crate::format::index::{BlockRef, Extent};
 use crate::format::records::{self, Stored};
 use crate::route::{Layout, Place};
-use crate::store::sealed::SealedFile;
-
-pub struct Run {
-    pub(super) file: Arc<SealedFile>,
-    extents: Vec<Extent>,
-}
-
-impl Run {
-    /// The runs that a file's extents, in order, make up.
-    pub fn all_of(file: &Arc<SealedFile>, extents: &[Extent]) -> Vec<Self> {
-        let runs = extents.chunk_by(|one, next| one.run == next.run);
-        runs.map(|extents| Self { file: file.clone(), extents: extents.to_vec() }).collect()
-    }
-
-    pub fn id(&self) -> RunId {
-        self.extents[0].run
-    }
-
-    pub fn bytes(&self) -> u64 {
-        self.extents.iter().map(|extent| extent.length).sum()
-    }
-
-    fn largest_block(&self) -> usize {
-        LARGEST_HEADER + self.extents.iter().map(|extent| extent.largest as usize).max().unwrap_or(0)
-    }
-
-    /// The least memory in which it can be read.
-    pub(super) fn cost(&self) -> usize {
-        let (block, (least_read, _)) = (self.largest_block(), self.file.read_sizes());
-        size_of::<Cursor>() + block + least_read.max(block).min(self.bytes() as usize)
-    }
-}
 
 /// What the cursors of one merge have in common.
-pub(super) struct Shared<'a> {
+pub(super) struct Shared {
     pub layout: Layout,
     pub decompressor: Decompressor,
-    pub watch: &'a mut dyn Watch,
+    pub cancel: Cancel,
 }
 
 /// A position in a run, just after a key.
 pub(super) struct Cursor {
     scanner: Scanner,
-    extents: std::vec::IntoIter<Extent>,
+    stretches: Peekable<std::vec::IntoIter<Stretch>>,
+    /// The records that stand in for blocks, while those are being passed over.
+    heads: Option<Vec<u8>>,
     run: RunId,
     largest_block: usize,
     block_offset: u64,
@@ -68,16 +39,34 @@ pub(super) struct Cursor {
 impl Cursor {
     pub fn new(run: Run, spare_memory: usize) -> Self {
         let (largest_block, (least_read, most_read)) = (run.largest_block(), run.file.read_sizes());
-        let (id, mut extents) = (run.id(), run.extents.into_iter());
-        let first = extents.next().map_or(0..0, |extent| extent.offset..extent.end());
-        let scanner = Scanner::new(run.file, first, most_read.min(least_read + spare_memory));
-        Self { scanner, extents, run: id, largest_block, block_offset: 0, key: 0..0, at: 0, place: None }
+        let (run, file, mut stretches) = (run.id(), run.file, run.stretches.into_iter().peekable());
+        let first = match stretches.next_if(|first| matches!(first, Stretch::Blocks(_))) {
+            Some(Stretch::Blocks(range)) => range,
+            _ => 0..0,
+        };
+        let scanner = Scanner::new(file, first, most_read.min(least_read + spare_memory));
+        Self {
+            scanner,
+            stretches,
+            heads: None,
+            run,
+            largest_block,
+            block_offset: 0,
+            key: 0..0,
+            at: 0,
+            place: None,
+        }
+    }
+
+    #[inline]
+    fn records(&self) -> &[u8] {
+        self.heads.as_deref().unwrap_or_else(|| self.scanner.records())
     }
 
     /// Whether the next key is in a block that may not have been read yet.
     #[inline]
     pub fn may_have_to_wait(&self) -> bool {
-        self.at == self.scanner.records().len() && self.scanner.runs_out_within(self.largest_block)
+        self.at == self.records().len() && self.scanner.runs_out_within(self.largest_block)
     }
 
     pub fn is_low(&self) -> bool {
@@ -90,7 +79,7 @@ impl Cursor {
 
     #[inline]
     pub fn key(&self) -> &[u8] {
-        &self.scanner.records()[self.key.clone()]
+        &self.records()[self.key.clone()]
     }
 
     fn damaged(&self, fault: Malformed) -> Error {
@@ -98,38 +87,45 @@ impl Cursor {
     }
 
     #[inline]
-    pub fn read_key(&mut self, shared: &mut Shared<'_>) -> Result<()> {
-        if self.at == self.scanner.records().len() && !self.next_block(shared)? {
+    pub fn read_key(&mut self, shared: &mut Shared, watch: &mut dyn Watch) -> Result<()> {
+        if self.at == self.records().len() && !self.next_block(shared, watch)? {
             self.place = None;
             return Ok(());
         }
-        let block = self.scanner.records();
+        let block = self.records();
         let mut rest = &block[self.at..];
         let key = records::take_key(&mut rest).map_err(|fault| self.damaged(fault))?;
-        self.at = block.len() - rest.len();
-        self.key = self.at - key.len()..self.at;
-        self.place = Some(shared.layout.place(key));
+        let end = block.len() - rest.len();
+        (self.place, self.key, self.at) = (Some(shared.layout.place(key)), end - key.len()..end, end);
         Ok(())
     }
 
-    fn next_block(&mut self, shared: &mut Shared<'_>) -> Result<bool> {
+    fn next_block(&mut self, shared: &mut Shared, watch: &mut dyn Watch) -> Result<bool> {
+        shared.cancel.check()?;
         while self.scanner.rest.is_empty() {
-            let Some(extent) = self.extents.next() else { return Ok(false) };
-            self.scanner.jump_to(extent.offset..extent.end());
+            match self.stretches.next() {
+                None => return Ok(false),
+                Some(Stretch::Blocks(range)) => self.scanner.jump_to(range),
+                Some(Stretch::Heads(heads)) => {
+                    watch.skipped(heads.range.end - heads.range.start);
+                    (self.heads, self.at) = (Some(heads.records), 0);
+                    return Ok(true);
+                }
+            }
         }
-        (self.block_offset, self.at) = (self.scanner.rest.start, 0);
+        (self.block_offset, self.heads, self.at) = (self.scanner.rest.start, None, 0);
         let header = self.scanner.next(&mut shared.decompressor)?.map_err(|fault| self.damaged(fault))?;
         if header.run != self.run {
             return Err(self.damaged(FOREIGN_BLOCK));
         }
-        shared.watch.block(BlockRef::new(self.block_offset, header.length), self.scanner.records());
+        watch.block(&self.scanner.file, self.block_offset, &header, self.records());
         Ok(true)
     }
 
     /// Visits the records of this block that share the key.
     #[inline]
     pub fn visit_key(&mut self, mut visit: impl FnMut(&Stored<'_>) -> Result<()>) -> Result<()> {
-        let block = self.scanner.records();
+        let block = self.records();
         let (key, mut rest) = (&block[self.key.clone()], &block[self.at..]);
         loop {
             visit(&records::take_body(key, &mut rest).map_err(|fault| self.damaged(fault))?)?;

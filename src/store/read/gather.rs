@@ -1,34 +1,75 @@
 //! Reading the blocks of many hits once each, in file order and on all cores, and copying out the wanted records.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
-use super::block_reader::{BlockReader, within_reach};
-use super::data_file::DataFile;
-use super::lookup::{Hit, Hits, Keys};
+use super::block_reader::{Block, BlockReader, Reach};
+use super::hits::{Hits, OVERHEAD};
+use super::index_reader::Hit;
+use super::keys::Keys;
+use super::open_segment::OpenSegment;
+use super::pick::Pick;
+use crate::context::Context;
 use crate::error::Result;
+use crate::format::block::Header;
 use crate::format::codec::Codec;
 use crate::format::index::BlockRef;
 use crate::format::records::{self, LARGEST_RECORD};
-use crate::parallel::{self, lock};
+use crate::parallel::{self, Threads, lock};
 use crate::route::Layout;
 use crate::store::files::damage;
 use crate::store::memory::prefetch;
 
 /// Threads take memory for copies in pieces of this size.
 pub const SLAB: usize = 2 * LARGEST_RECORD;
-/// Before each copy: its length, and its offset in its block with the block's codec.
+/// Before each copy: its length, and its position.
 const PREFIX: usize = 8;
-/// What a hit takes besides its records.
-pub const OVERHEAD: usize = PREFIX + size_of::<AtomicU64>() + size_of::<Want>();
+const _: () = assert!(OVERHEAD == PREFIX + size_of::<AtomicU64>() + size_of::<Want>());
 /// A block this long that only one key needs is cheaper to read when its turn comes.
 const LONG_BLOCK: usize = 16 << 10;
+
+/// Which blocks are read ahead of their turn.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Gathering {
+    All,
+    /// Only those that have no summary, since the others may well be passed over.
+    LoneBlocks,
+}
+
+impl Gathering {
+    #[inline]
+    pub fn of(pick: &Pick) -> Self {
+        if pick.is_everything() { Self::All } else { Self::LoneBlocks }
+    }
+}
 
 /// One key's records in one block, without the key that leads them.
 pub struct Found<'a> {
     pub bytes: &'a [u8],
-    pub offset_in_block: usize,
-    pub codec: Codec,
+    pub position: Position,
+}
+
+/// Where they start in the block's records, with the length of the block's header and its codec.
+#[derive(Clone, Copy)]
+pub struct Position(u32);
+
+impl Position {
+    #[inline]
+    pub fn new(start: usize, header: &Header) -> Self {
+        Self((start as u32) << 8 | ((header.length - header.stored) as u32) << 2 | header.codec as u32)
+    }
+
+    pub fn start(self) -> usize {
+        (self.0 >> 8) as usize
+    }
+
+    pub fn header_length(self) -> usize {
+        (self.0 >> 2 & 63) as usize
+    }
+
+    pub fn codec(self) -> Codec {
+        Codec::ALL[(self.0 & 3).min(2) as usize]
+    }
 }
 
 pub struct Gathered<'a> {
@@ -54,8 +95,8 @@ impl Gathered<'_> {
     pub fn get(&self, hit: usize) -> Option<Found<'_>> {
         self.at(hit + 8).inspect(|later| prefetch(later, self.mean_length));
         let (prefix, rest) = self.at(hit)?.split_at(PREFIX);
-        let [length, place] = bytemuck::pod_read_unaligned::<[u32; 2]>(prefix).map(|number| number as usize);
-        Some(Found { bytes: &rest[..length], offset_in_block: place >> 2, codec: Codec::ALL[place & 3] })
+        let [length, position] = bytemuck::pod_read_unaligned::<[u32; 2]>(prefix);
+        Some(Found { bytes: &rest[..length as usize], position: Position(position) })
     }
 }
 
@@ -71,7 +112,8 @@ pub struct Gatherer<'a> {
     pub batch: &'a Keys,
     pub hits: &'a Hits,
     pub layout: Layout,
-    pub threads: usize,
+    pub context: &'a Context,
+    pub gathering: Gathering,
     pub is_remote: bool,
 }
 
@@ -95,22 +137,20 @@ impl Gatherer<'_> {
     pub fn gather<'m>(&self, hits: &[Hit], memory: &'m mut [u8]) -> Result<Gathered<'m>> {
         let (hits, too_many) = hits.split_at(hits.len().min(memory.len() / OVERHEAD / 2));
         let offsets: Vec<AtomicU64> = hits.iter().map(|_| 0.into()).collect();
-        let threads = if self.is_remote { self.threads } else { self.threads.min(hits.len().div_ceil(16)) };
-        let threads = threads.min(memory.len() / SLAB / 4).max(1);
-        let by_file = self.sort(hits, threads);
-        let mut parts = Vec::new();
-        for (data, wants) in self.hits.files.iter().zip(&by_file) {
+        let Threads { at_first, at_most } = self.context.overlap(self.is_remote);
+        let at_most = at_most.min(memory.len() / SLAB / 4).max(1);
+        let at_first = if self.is_remote { at_first } else { at_first.min(hits.len().div_ceil(16)) };
+        let threads = Threads { at_first: at_first.clamp(1, at_most), at_most };
+        let by_segment = self.sort(hits);
+        // A part is one request, or where those are cheap, enough work to be worth taking.
+        let least = if self.is_remote { 1 } else { (hits.len() / at_most / 8).clamp(1, 1024) };
+        let (reach, mut parts) = (Reach::for_gathering(self.is_remote), Vec::new());
+        for (segment, wants) in self.hits.segments.iter().zip(&by_segment) {
             let mut rest = wants.as_slice();
             while !rest.is_empty() {
-                // A part is one request, or where those are cheap, enough work to be worth taking.
-                let least = if self.is_remote {
-                    1
-                } else {
-                    (hits.len() / threads / 8).clamp(1, 1024).min(rest.len())
-                };
-                let count = least - 1
-                    + within_reach(&data.file, rest[least - 1..].iter().map(|want| want.block)).count();
-                parts.extend(rest.split_off(..count).map(|wants| (data, wants)));
+                let before = least.min(rest.len()) - 1;
+                let count = before + reach.count(rest[before..].iter().map(|want| want.block));
+                parts.extend(rest.split_off(..count).map(|wants| (segment, wants)));
             }
         }
         let for_copies = memory.len() - hits.len() * (OVERHEAD - PREFIX);
@@ -120,24 +160,37 @@ impl Gatherer<'_> {
             threads,
             &parts,
             <(BlockReader, Slab)>::default,
-            |(reader, slab), &(data, wants)| damage(self.copy(data, wants, reader, slab, &room)).map(drop),
+            |(reader, slab), &(segment, wants)| {
+                self.context.cancel.check()?;
+                damage(self.copy(segment, wants, reader, slab, &room)).map(drop)
+            },
         )?;
         let (used, left_out) = (room.used.into_inner(), room.left_out.into_inner());
         Ok(Gathered { copies: memory, offsets, mean_length: used / hits.len().max(1), used, left_out })
     }
 
-    /// The hits that are worth gathering, by file and then by block.
-    fn sort(&self, hits: &[Hit], threads: usize) -> Vec<Vec<Want>> {
-        let mut counts = vec![0; self.hits.files.len()];
-        hits.iter().for_each(|hit| counts[hit.file as usize] += 1);
-        let mut by_file: Vec<Vec<Want>> = counts.into_iter().map(Vec::with_capacity).collect();
-        for (number, hit) in (0..).zip(hits) {
-            by_file[hit.file as usize].push(Want { block: hit.block, key: hit.key, hit: number });
+    /// The hits that are worth gathering, by segment and then by block.
+    fn sort(&self, hits: &[Hit]) -> Vec<Vec<Want>> {
+        let mut counts = vec![0; self.hits.segments.len()];
+        hits.iter().for_each(|hit| counts[hit.segment as usize] += 1);
+        let mut by_segment: Vec<Vec<Want>> = counts.into_iter().map(Vec::with_capacity).collect();
+        let mut number = 0;
+        while let Some(hit) = hits.get(number) {
+            match hit.span_blocks() {
+                None => by_segment[hit.segment as usize].push(Want {
+                    block: hit.block,
+                    key: hit.key,
+                    hit: number as u32,
+                }),
+                Some(blocks) if self.gathering == Gathering::LoneBlocks => number += blocks,
+                Some(_) => {}
+            }
+            number += 1;
         }
         // With few keys or slow reads, only gathering makes the reads overlap.
-        let gathers_all = self.is_remote || self.hits.keys.len() < self.threads;
-        let unsorted = Mutex::new(by_file.iter_mut());
-        parallel::on_threads(threads.min(hits.len().div_ceil(4096)), || {
+        let gathers_all = self.is_remote || self.hits.keys.len() < self.context.threads;
+        let unsorted = Mutex::new(by_segment.iter_mut());
+        parallel::on_threads(self.context.threads.min(hits.len().div_ceil(4096)), || {
             for wants in std::iter::from_fn(|| lock(&unsorted).next()) {
                 wants.sort_unstable_by_key(|want| want.block);
                 if !gathers_all && wants.iter().any(|want| want.block.length() >= LONG_BLOCK) {
@@ -148,14 +201,14 @@ impl Gatherer<'_> {
                 }
             }
         });
-        by_file
+        by_segment
     }
 
-    fn copy<'f, 'm>(
+    fn copy<'m>(
         &self,
-        data: &'f DataFile,
+        segment: &Arc<OpenSegment>,
         mut wants: &[Want],
-        reader: &mut BlockReader<'f>,
+        reader: &mut BlockReader,
         slab: &mut Slab<'m>,
         room: &Room<'m>,
     ) -> Result<()> {
@@ -166,7 +219,9 @@ impl Gatherer<'_> {
                 break;
             }
             later.iter().take(same_block.len()).for_each(|want| self.batch.prefetch(want.key as usize));
-            let (block, codec) = reader.read(data, place, later.iter().map(|want| want.block))?;
+            let reach = Reach::for_gathering(self.is_remote);
+            let Block { records: block, header } =
+                reader.read(segment, place, later.iter().map(|want| want.block), reach)?;
             // In the block's own order, one pass over it finds them all.
             sorted.clear();
             sorted.extend(same_block.iter().map(|want| {
@@ -177,14 +232,14 @@ impl Gatherer<'_> {
             let mut from = 0;
             for &(_, key, hit) in &sorted {
                 let found =
-                    records::find(block, &mut from, key).map_err(data.file.damaged_at(place.offset()))?;
+                    records::find(block, &mut from, key).map_err(segment.data.damaged_at(place.offset()))?;
                 let size = PREFIX + found.len();
                 let Some(copy) =
                     slab.make_room(size, room).then(|| slab.rest.split_off_mut(..size)).flatten()
                 else {
                     break 'blocks;
                 };
-                let prefix = [found.len() as u32, (found.start as u32) << 2 | codec as u32];
+                let prefix = [found.len() as u32, Position::new(found.start, &header).0];
                 copy[..PREFIX].copy_from_slice(bytemuck::bytes_of(&prefix));
                 copy[PREFIX..].copy_from_slice(&block[found]);
                 room.offsets[hit as usize].store((slab.offset + PREFIX) as u64, Relaxed);

@@ -1,17 +1,20 @@
-//! Finding a fingerprint's blocks in an index.
+//! Finding a key's blocks in an index.
 
-use super::pages::{PageCache, Pages};
+use super::pages::{HeldFile, PageCache, PageReader, Pages};
+use super::run::Heads;
 use crate::error::{Error, Result};
 use crate::format::OUT_OF_RANGE;
 use crate::format::commit::Segment;
 use crate::format::index::{BlockRef, EXTENT, Entry, Extent, PAGE_WORDS, Word};
+use crate::format::records::{self, OVERHEAD};
 use crate::format::seal::{CHECKSUM, HEADER};
+use crate::format::span::{Content, Summary};
 use crate::store::sealed::{OpenFile, SealedFile};
 
 pub struct Index {
     pub entries: Pages,
     pub blocks: Pages,
-    segment: Segment,
+    pub segment: Segment,
 }
 
 impl Index {
@@ -44,79 +47,226 @@ impl Index {
         Error::damaged(&self.file().name, "an entry names a block that the index does not have")
     }
 
-    /// For `lookups` fingerprints that will be asked in ascending order.
-    pub fn search(&self, lookups: usize) -> Result<Search<'_>> {
-        // One large read beats several small ones where reads are slow or most pages are needed.
-        let span = |wide: bool| if wide || self.file().is_remote() { 16 } else { 1 };
-        Ok(Search {
-            index: self,
-            file: self.file().open()?,
-            entries: PageCache::new(
-                &self.entries,
-                span(lookups as u64 * 2 > self.entries.count() && lookups > 1),
-                64,
-            ),
-            // A key's blocks lie in many runs, so these are not asked in order.
-            blocks: PageCache::new(&self.blocks, span(false), 512),
-            floor: (0, 0),
-        })
+    /// The whole table of blocks.
+    pub fn table(&self) -> Result<Vec<Word>> {
+        let mut table = Vec::new();
+        self.blocks.read_all(|words| table.extend_from_slice(words))?;
+        Ok(table)
     }
+
+    /// The word with this number in the table, and its summary if it leads one.
+    pub fn item<'t>(&self, table: &'t [Word], number: usize) -> Result<(BlockRef, Option<&'t [u8]>)> {
+        let word = BlockRef::from(*table.get(number).ok_or_else(|| self.no_such_block())?);
+        let summary =
+            |length| table[number + 1..].as_flattened().get(..length).ok_or_else(|| self.no_such_block());
+        Ok((word, word.summary_length().map(summary).transpose()?))
+    }
+
+    /// The summaries in the table.
+    pub fn summaries<'t>(&self, table: &'t [Word]) -> impl Iterator<Item = Result<Summary<'t>>> {
+        let mut number = 0;
+        let mut next = move || {
+            while number < table.len() {
+                let (word, summary) = self.item(table, number)?;
+                number += word.words();
+                if let Some(bytes) = summary {
+                    return self.parse(word, bytes).map(Some);
+                }
+            }
+            Ok(None)
+        };
+        std::iter::from_fn(move || next().transpose())
+    }
+
+    #[inline]
+    fn parse<'t>(&self, word: BlockRef, summary: &'t [u8]) -> Result<Summary<'t>> {
+        Summary::parse(word.offset(), summary).map_err(|fault| Error::damaged(&self.file().name, fault))
+    }
+
+    /// What it says of the large values, for a reader that does not want their bytes.
+    pub fn heads(&self, extents: &[Extent]) -> Result<Vec<Heads>> {
+        let (table, mut all) = (self.table()?, Vec::<Heads>::new());
+        let starts: foldhash::HashSet<u64> = extents.iter().map(|extent| extent.offset).collect();
+        for summary in self.summaries(&table) {
+            let Summary { offset, end, content: Content::Value(value), .. } = summary? else { continue };
+            if starts.contains(&offset) || all.last().is_none_or(|last| last.range.end != offset) {
+                all.push(Heads { range: offset..end, records: Vec::new() });
+            }
+            let Some(Heads { range, records }) = all.last_mut() else { continue };
+            let (start, head) = (records.len(), value.record.head);
+            records.resize(start + OVERHEAD + head.key.len() + head.label.len(), 0);
+            let length = records::encode(&value.record, &mut records[start..]);
+            records.truncate(start + length);
+            range.end = end;
+        }
+        Ok(all)
+    }
+}
+
+/// A block that may hold a key, or the summary of one of its spans, whose blocks are the hits that follow.
+#[derive(Clone, Copy, Default)]
+pub struct Hit {
+    /// For a summary, its place in [`Matches::summaries`] and its number of blocks.
+    pub block: BlockRef,
+    pub segment: u32,
+    pub key: u32,
+}
+
+impl Hit {
+    /// `None` for a block.
+    #[inline]
+    pub fn span_blocks(&self) -> Option<usize> {
+        self.block.summary_length()
+    }
+}
+
+/// What searches have found.
+#[derive(Default)]
+pub struct Matches {
+    pub hits: Vec<Hit>,
+    /// Each after the word that leads it.
+    pub summaries: Vec<u8>,
+}
+
+impl Matches {
+    pub fn clear(&mut self) {
+        self.hits.clear();
+        self.summaries.clear();
+    }
+
+    pub fn memory(&self) -> usize {
+        size_of_val(&*self.hits) + self.summaries.len()
+    }
+}
+
+/// The summary that a hit stands for, if it does.
+#[inline]
+pub fn summary_of(hit: Hit, summaries: &[u8]) -> Option<Summary<'_>> {
+    hit.span_blocks()?;
+    let (&word, rest) = summaries[hit.block.offset() as usize..].split_first_chunk()?;
+    let word = BlockRef::from(word);
+    Summary::parse(word.offset(), &rest[..word.summary_length()?]).ok()
 }
 
 pub struct Search<'a> {
     index: &'a Index,
-    file: OpenFile<'a>,
-    entries: PageCache<'a>,
-    blocks: PageCache<'a>,
-    /// A page before which no later fingerprint lies, and the last fingerprint asked.
-    floor: (u64, u64),
+    entries: PageReader<'a>,
+    blocks: PageReader<'a>,
 }
 
-impl Search<'_> {
-    /// Yields the blocks that may hold a key, in input order.
-    pub fn find(&mut self, fingerprint: u32, mut found: impl FnMut(BlockRef)) -> Result<()> {
-        let first = self.first_page(fingerprint)?;
-        self.floor = (first, fingerprint.into());
-        for page in first..self.index.entries.count() {
-            let words = self.entries.get(&self.file, page)?;
-            let below = words.partition_point(|&word| Entry::from(word).fingerprint() < fingerprint);
-            for entry in words[below..].iter().map(|&word| Entry::from(word)) {
-                if entry.fingerprint() != fingerprint {
-                    return Ok(());
-                } else if u64::from(entry.block()) >= self.index.blocks.words {
-                    return Err(self.index.no_such_block());
-                }
-                let block = entry.block() as usize;
-                found(self.blocks.get(&self.file, (block / PAGE_WORDS) as u64)?[block % PAGE_WORDS].into());
-            }
+impl<'a> Search<'a> {
+    #[inline]
+    pub fn in_memory(index: &'a Index, held: &'a HeldFile) -> Self {
+        let blocks = PageReader::Held(&index.blocks, held, index.entries.count());
+        Self { index, entries: PageReader::Held(&index.entries, held, 0), blocks }
+    }
+
+    /// For about so many fingerprints, which are best asked in ascending order.
+    pub fn in_file(index: &'a Index, file: &'a OpenFile<'a>, lookups: usize) -> Self {
+        // One large read beats several small ones where reads are slow or most pages are needed.
+        let is_remote = index.file().is_remote();
+        let is_wide = is_remote || (lookups > 1 && lookups as u64 * 2 > index.entries.count());
+        let entries = PageCache::new(&index.entries, file, if is_wide { 16 } else { 1 }, 64);
+        // Unless there is only one run, a key's blocks lie far apart, and are not asked in order.
+        let group = if is_wide && index.segment.extents == 1 { 16 } else { 1 + u64::from(is_remote) };
+        let blocks = PageCache::new(&index.blocks, file, group, 512);
+        Self { index, entries: PageReader::Cached(entries), blocks: PageReader::Cached(blocks) }
+    }
+
+    /// Adds a key's hits, in input order, as copies of `hit`. The key's bytes are seldom needed.
+    #[inline]
+    pub fn find<'k>(
+        &mut self,
+        fingerprint: u32,
+        key: impl Fn() -> &'k [u8],
+        hit: Hit,
+        matches: &mut Matches,
+    ) -> Result<()> {
+        let first = self.first_entry(fingerprint)?;
+        let mut next = first;
+        while next < self.index.entries.words
+            && let entry = Entry::from(self.entries.word(next)?)
+            && entry.fingerprint() == fingerprint
+        {
+            self.follow(entry, &key, hit, matches)?;
+            next += 1;
+        }
+        if self.index.segment.is_sparse() && next == first && first > 0 {
+            let before = self.entries.word(first - 1)?.into();
+            self.follow(before, &key, hit, matches)?;
         }
         Ok(())
     }
 
-    /// The first page that does not end below `fingerprint`. Fingerprints are spread evenly, so
-    /// interpolation finds it in a probe or two; bisection takes over if hot keys have upset that.
-    fn first_page(&mut self, fingerprint: u32) -> Result<u64> {
-        let wanted = u64::from(fingerprint);
-        let (mut low, mut low_value) = self.floor;
-        let (mut high, mut high_value) = (self.index.entries.count(), 1 << 32);
-        let mut probes = 0;
-        while low < high {
-            let share =
-                if probes < 4 { (wanted - low_value) as f64 / (high_value - low_value) as f64 } else { 0.5 };
-            let page = (low + (share * (high - low) as f64) as u64).min(high - 1);
-            let words = self.entries.get(&self.file, page)?;
-            let value =
-                |word: Option<&Word>| word.map_or(0, |&word| u64::from(Entry::from(word).fingerprint()));
-            let (first, last) = (value(words.first()), value(words.last()));
-            if last < wanted {
-                (low, low_value) = (page + 1, last);
-            } else if first >= wanted {
-                (high, high_value) = (page, first + 1);
-            } else {
-                return Ok(page);
-            }
-            probes += 1;
+    #[inline]
+    fn follow<'k>(
+        &mut self,
+        entry: Entry,
+        key: &impl Fn() -> &'k [u8],
+        hit: Hit,
+        matches: &mut Matches,
+    ) -> Result<()> {
+        let (number, words) = (u64::from(entry.block()), self.index.blocks.words);
+        if number >= words {
+            return Err(self.index.no_such_block());
         }
-        Ok(low)
+        let block = BlockRef::from(self.blocks.word(number)?);
+        let Some(length) = block.summary_length() else {
+            matches.hits.push(Hit { block, ..hit });
+            return Ok(());
+        };
+        let (start, end) = (matches.summaries.len(), number + block.words() as u64);
+        if end > words {
+            return Err(self.index.no_such_block());
+        }
+        for number in number..end {
+            matches.summaries.extend(self.blocks.word(number)?);
+        }
+        let summary = self.index.parse(block, &matches.summaries[start + size_of::<Word>()..][..length])?;
+        if summary.key == key() {
+            let lead = BlockRef::summary(start as u64, summary.block_count);
+            matches.hits.extend([lead].into_iter().chain(summary.blocks()).map(|block| Hit { block, ..hit }));
+        } else {
+            matches.summaries.truncate(start);
+        }
+        Ok(())
+    }
+
+    /// The number of the first entry that is not below `fingerprint`. Fingerprints are spread evenly, so
+    /// interpolation finds its page in a probe or two; bisection takes over if hot keys have upset that.
+    #[inline]
+    fn first_entry(&mut self, fingerprint: u32) -> Result<u64> {
+        const WORDS: u64 = PAGE_WORDS as u64;
+        let entries = self.index.entries.words;
+        let of = |word: Word| Entry::from(word).fingerprint();
+        let distance =
+            |from: u32| (((i128::from(fingerprint) - i128::from(from)) * i128::from(entries)) >> 32) as i64;
+        let (mut low, mut high, mut guess) = (0, self.index.entries.count(), distance(0) as u64);
+        for probe in 0.. {
+            if low == high {
+                break;
+            }
+            let page = if probe < 6 { (guess / WORDS).clamp(low, high - 1) } else { low.midpoint(high) };
+            let words = self.entries.get(page)?;
+            let last = words.len() - 1;
+            let mut at = (guess.saturating_sub(page * WORDS) as usize).min(last);
+            for _ in 0..2 {
+                at = at.saturating_add_signed(distance(of(words[at])) as isize).min(last);
+            }
+            while at > 0 && of(words[at - 1]) >= fingerprint {
+                at -= 1;
+            }
+            while at <= last && of(words[at]) < fingerprint {
+                at += 1;
+            }
+            match at {
+                0 => high = page,
+                _ if at > last => low = page + 1,
+                _ => return Ok(page * WORDS + at as u64),
+            }
+            let edge = at.min(last);
+            guess = (page * WORDS + edge as u64).saturating_add_signed(distance(of(words[edge])));
+        }
+        Ok(entries.min(low * WORDS))
     }
 }

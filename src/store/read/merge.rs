@@ -5,9 +5,10 @@ use std::collections::BinaryHeap;
 use std::io::Write;
 use std::sync::{Arc, Mutex};
 
-use super::cursor::{Cursor, Run, Shared};
+use super::cursor::{Cursor, Shared};
+use super::run::Run;
 use super::watch::Watch;
-use crate::context::Context;
+use crate::context::{Cancel, Context};
 use crate::error::{Error, Result};
 use crate::format::block::RunId;
 use crate::format::codec::Decompressor;
@@ -21,38 +22,127 @@ use crate::store::files::Files;
 use crate::store::write::run_writer::{Blocking, Piece, RunWriter};
 
 /// What one merge may use.
-#[derive(Clone, Copy)]
 pub struct Means {
     memory: usize,
     /// How many reads may be under way.
-    requests: usize,
+    pub requests: usize,
+    cancel: Cancel,
 }
 
 impl Means {
     /// For a merge on each of the context's threads, with one in so many `parts` of its memory.
     pub fn new(files: &Files, context: &Context, parts: usize) -> Self {
         let requests = files.request_threads(context) / context.threads;
-        Self { memory: context.memory_per_thread() / parts, requests }
+        Self { memory: context.memory_per_thread() / parts, requests, cancel: context.cancel.clone() }
     }
 }
 
-/// Visits the records of `runs`, which are in input order. If they are too many for its memory, groups
-/// of them are first merged into a temporary file.
+/// Visits the records of `runs`, which are in input order.
+#[inline]
 pub fn merge(
-    mut runs: Vec<Run>,
+    runs: Vec<Run>,
     layout: Layout,
-    means: Means,
+    means: &Means,
     watch: &mut dyn Watch,
-    visit: impl FnMut(Place, &Stored<'_>) -> Result<()>,
+    mut visit: impl FnMut(Place, &Stored<'_>) -> Result<()>,
 ) -> Result<()> {
-    let mut watch = Some(watch);
-    while runs.len() > 2 && runs.iter().map(Run::cost).sum::<usize>() > means.memory {
-        runs = merge_groups(runs, layout, means, watch.take().unwrap_or(&mut ()))?;
-    }
-    merge_at_once(runs, layout, means, watch.unwrap_or(&mut ()), visit)
+    let mut merge = Merge::new(runs, layout, means, watch)?;
+    while merge.step(watch, &mut visit)? {}
+    Ok(())
 }
 
-fn merge_groups(runs: Vec<Run>, layout: Layout, means: Means, watch: &mut dyn Watch) -> Result<Vec<Run>> {
+/// A merge that goes on a step at a time.
+pub struct Merge {
+    cursors: Vec<Cursor>,
+    shared: Shared,
+    requests: usize,
+    /// Whether the watch has seen the blocks already, on their way to a temporary file.
+    is_watched: bool,
+    /// The cursors whose next key lies beyond `place`.
+    heap: BinaryHeap<Reverse<(Place, usize)>>,
+    place: Option<Place>,
+    key: Vec<u8>,
+    /// The others, in input order, and how many of them are past `key`.
+    tied: Vec<usize>,
+    passed: usize,
+}
+
+impl Merge {
+    /// If the runs are too many for its memory, groups of them are first merged into a temporary file.
+    pub fn new(mut runs: Vec<Run>, layout: Layout, means: &Means, watch: &mut dyn Watch) -> Result<Self> {
+        let mut watch = Some(watch);
+        while runs.len() > 2 && runs.iter().map(Run::cost).sum::<usize>() > means.memory {
+            runs = merge_groups(runs, layout, means, watch.take().unwrap_or(&mut ()))?;
+        }
+        let is_watched = watch.is_none();
+        Ok(Self { is_watched, ..Self::at_once(runs, layout, means, watch.unwrap_or(&mut ()))? })
+    }
+
+    fn at_once(runs: Vec<Run>, layout: Layout, means: &Means, watch: &mut dyn Watch) -> Result<Self> {
+        let spare = means.memory.saturating_sub(runs.iter().map(Run::cost).sum()) / runs.len().max(1);
+        let mut shared =
+            Shared { layout, decompressor: Decompressor::default(), cancel: means.cancel.clone() };
+        let mut cursors: Vec<Cursor> = runs.into_iter().map(|run| Cursor::new(run, spare)).collect();
+        if means.requests > 1 {
+            top_up(&mut cursors, means.requests)?;
+        }
+        let mut heap = BinaryHeap::new();
+        for (number, cursor) in cursors.iter_mut().enumerate() {
+            cursor.read_key(&mut shared, watch)?;
+            heap.extend(cursor.place.map(|place| Reverse((place, number))));
+        }
+        let (key, tied, requests) = (Vec::new(), Vec::new(), means.requests);
+        Ok(Self { cursors, shared, requests, is_watched: false, heap, place: None, key, tied, passed: 0 })
+    }
+
+    /// Visits the next key's records in one block. False at the end.
+    #[inline]
+    pub fn step(
+        &mut self,
+        watch: &mut dyn Watch,
+        mut visit: impl FnMut(Place, &Stored<'_>) -> Result<()>,
+    ) -> Result<bool> {
+        let Some((number, place)) = self.next_cursor() else { return Ok(false) };
+        self.cursors[number].visit_key(|stored| visit(place, stored))?;
+        if self.requests > 1 && self.cursors[number].may_have_to_wait() {
+            top_up(&mut self.cursors, self.requests)?;
+        }
+        let mut unwatched = ();
+        let watch = if self.is_watched { &mut unwatched } else { watch };
+        self.cursors[number].read_key(&mut self.shared, watch)?;
+        Ok(true)
+    }
+
+    #[inline]
+    fn next_cursor(&mut self) -> Option<(usize, Place)> {
+        let Self { cursors, heap, place, key, tied, passed, .. } = self;
+        while let Some(&number) = tied.get(*passed) {
+            if cursors[number].place == *place && cursors[number].key() == key {
+                return Some((number, (*place)?));
+            }
+            *passed += 1;
+        }
+        tied.retain(|&number| {
+            let next = cursors[number].place;
+            heap.extend(next.filter(|_| next != *place).map(|next| Reverse((next, number))));
+            next == *place
+        });
+        if tied.is_empty() {
+            *place = heap.peek().map(|least| least.0.0);
+            while heap.peek().is_some_and(|next| Some(next.0.0) == *place) {
+                tied.extend(heap.pop().map(|next| next.0.1));
+            }
+        }
+        // Of equal keys this is the first.
+        let (first, least) =
+            tied.iter().map(|&number| cursors[number].key()).enumerate().min_by_key(|&(_, key)| key)?;
+        least.clone_into(key);
+        *passed = first;
+        Some((tied[first], (*place)?))
+    }
+}
+
+fn merge_groups(runs: Vec<Run>, layout: Layout, means: &Means, watch: &mut dyn Watch) -> Result<Vec<Run>> {
     let failed = |cause| {
         Error::io("use a temporary file in", std::env::temp_dir().as_os_str().as_encoded_bytes(), cause)
     };
@@ -78,60 +168,15 @@ fn merge_groups(runs: Vec<Run>, layout: Layout, means: Means, watch: &mut dyn Wa
             break;
         }
         writer.start(RunId { sequence, ..RunId::default() });
-        merge_at_once(group, layout, means, watch, |place, stored| {
+        let mut merge = Merge::at_once(group, layout, means, watch)?;
+        let mut push = |place: Place, stored: &Stored<'_>| {
             writer.push(place.fingerprint, stored);
             if writer.is_full() { write(&mut writer) } else { Ok(()) }
-        })?;
+        };
+        while merge.step(watch, &mut push)? {}
         write(&mut writer)?;
     }
     Ok(Run::all_of(&file, &extents))
-}
-
-fn merge_at_once(
-    runs: Vec<Run>,
-    layout: Layout,
-    means: Means,
-    watch: &mut dyn Watch,
-    mut visit: impl FnMut(Place, &Stored<'_>) -> Result<()>,
-) -> Result<()> {
-    let spare = means.memory.saturating_sub(runs.iter().map(Run::cost).sum()) / runs.len().max(1);
-    let mut shared = Shared { layout, decompressor: Decompressor::default(), watch };
-    let mut cursors: Vec<Cursor> = runs.into_iter().map(|run| Cursor::new(run, spare)).collect();
-    let reads_ahead = means.requests > 1;
-    if reads_ahead {
-        top_up(&mut cursors, means.requests)?;
-    }
-    let mut heap = BinaryHeap::new();
-    for (number, cursor) in cursors.iter_mut().enumerate() {
-        cursor.read_key(&mut shared)?;
-        heap.extend(cursor.place.map(|place| Reverse((place, number))));
-    }
-    // The runs whose next key has the least place, in input order.
-    let (mut tied, mut key) = (Vec::new(), Vec::new());
-    while let Some(Reverse((place, first))) = heap.pop() {
-        tied.push(first);
-        while heap.peek().is_some_and(|next| next.0.0 == place) {
-            tied.extend(heap.pop().map(|next| next.0.1));
-        }
-        while let Some(least) = tied.iter().map(|&number| cursors[number].key()).min() {
-            least.clone_into(&mut key);
-            for &number in &tied {
-                while cursors[number].place == Some(place) && cursors[number].key() == key {
-                    cursors[number].visit_key(|stored| visit(place, stored))?;
-                    if reads_ahead && cursors[number].may_have_to_wait() {
-                        top_up(&mut cursors, means.requests)?;
-                    }
-                    cursors[number].read_key(&mut shared)?;
-                }
-            }
-            tied.retain(|&number| {
-                let next = cursors[number].place;
-                heap.extend(next.filter(|&next| next != place).map(|next| Reverse((next, number))));
-                next == Some(place)
-            });
-        }
-    }
-    Ok(())
 }
 
 /// Where reads are slow, reads ahead at once for all cursors that are running low. Keys are spread

@@ -1,7 +1,9 @@
 //! Reading pages of words, in an index or a spill file.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use super::mapping::Mapping;
 use crate::error::Result;
 use crate::format::codec::room;
 use crate::format::index::{self, PAGE, PAGE_WORDS, Word};
@@ -77,17 +79,78 @@ impl Pages {
     }
 }
 
+pub enum Bytes {
+    Mapped(Mapping),
+    Read(Vec<u8>),
+}
+
+/// A whole index in memory. Each page is checked on first use, so damage to its neighbours does no harm.
+pub struct HeldFile {
+    bytes: Bytes,
+    /// By page, those of blocks after those of entries.
+    checked: Box<[AtomicBool]>,
+}
+
+impl HeldFile {
+    pub fn new(bytes: Bytes) -> Self {
+        let mut held = Self { bytes, checked: Box::default() };
+        held.checked = (0..held.bytes().len() / PAGE + 2).map(|_| false.into()).collect();
+        held
+    }
+
+    #[inline]
+    fn bytes(&self) -> &[u8] {
+        match &self.bytes {
+            Bytes::Mapped(map) => map,
+            Bytes::Read(bytes) => bytes,
+        }
+    }
+}
+
 /// Random access to pages.
+pub enum PageReader<'a> {
+    /// With the number of pages in the file that come before these.
+    Held(&'a Pages, &'a HeldFile, u64),
+    Cached(PageCache<'a>),
+}
+
+impl PageReader<'_> {
+    /// `page` must be one of the pages.
+    #[inline]
+    pub fn get(&mut self, page: u64) -> Result<&[Word]> {
+        let (pages, held, before) = match self {
+            Self::Held(pages, held, before) => (pages, held, *before),
+            Self::Cached(cache) => return cache.get(page),
+        };
+        let words = (pages.words - page * PAGE_WORDS as u64).min(PAGE_WORDS as u64) as usize;
+        let start = pages.offset as usize + page as usize * PAGE;
+        let bytes = &held.bytes()[start..start + CHECKSUM + words * size_of::<Word>()];
+        let checked = &held.checked[(before + page) as usize];
+        if !checked.load(Relaxed) {
+            pages.check(page, bytes)?;
+            checked.store(true, Relaxed);
+        }
+        Ok(bytes[CHECKSUM..].as_chunks().0)
+    }
+
+    /// `number` must be that of one of the words.
+    #[inline]
+    pub fn word(&mut self, number: u64) -> Result<Word> {
+        Ok(self.get(number / PAGE_WORDS as u64)?[(number % PAGE_WORDS as u64) as usize])
+    }
+}
+
 pub struct PageCache<'a> {
     pages: &'a Pages,
-    /// How many pages are read at once; at most 32.
-    span: u64,
+    file: &'a OpenFile<'a>,
+    /// How many pages are read at once; a power of two, and at most 32.
+    group: u64,
     slots: Vec<Slot>,
 }
 
 #[derive(Clone, Default)]
 struct Slot {
-    span: Option<u64>,
+    group: Option<u64>,
     bytes: Vec<u8>,
     length: usize,
     /// A bit for each page, so that each is checked on first use and damage to its neighbours does no harm.
@@ -95,24 +158,21 @@ struct Slot {
 }
 
 impl<'a> PageCache<'a> {
-    pub fn new(pages: &'a Pages, span: u64, most_pages: u64) -> Self {
-        Self {
-            pages,
-            span,
-            slots: vec![Slot::default(); pages.count().clamp(1, most_pages).div_ceil(span) as usize],
-        }
+    pub fn new(pages: &'a Pages, file: &'a OpenFile<'a>, group: u64, most_pages: u64) -> Self {
+        let slots = pages.count().clamp(1, most_pages).div_ceil(group).next_power_of_two();
+        Self { pages, file, group, slots: vec![Slot::default(); slots as usize] }
     }
 
-    /// `page` must be one of the pages.
     #[inline]
-    pub fn get(&mut self, file: &OpenFile<'_>, page: u64) -> Result<&[Word]> {
-        let (span, within, slots) = (page / self.span, (page % self.span) as usize, self.slots.len());
-        let slot = &mut self.slots[span as usize % slots];
-        if slot.span != Some(span) {
-            slot.span = None;
-            slot.length =
-                self.pages.read_raw(file, span * self.span..(span + 1) * self.span, &mut slot.bytes)?.len();
-            (slot.span, slot.checked) = (Some(span), 0);
+    fn get(&mut self, page: u64) -> Result<&[Word]> {
+        let (group, within) = (page >> self.group.trailing_zeros(), (page & (self.group - 1)) as usize);
+        let slots = self.slots.len();
+        let slot = &mut self.slots[group as usize & (slots - 1)];
+        if slot.group != Some(group) {
+            slot.group = None;
+            let pages = group * self.group..(group + 1) * self.group;
+            slot.length = self.pages.read_raw(self.file, pages, &mut slot.bytes)?.len();
+            (slot.group, slot.checked) = (Some(group), 0);
         }
         let bytes = &slot.bytes[within * PAGE..slot.length.min((within + 1) * PAGE)];
         if slot.checked & 1 << within == 0 {

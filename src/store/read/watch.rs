@@ -1,15 +1,19 @@
 //! Looking on as a merge reads its blocks.
 
 use crate::context::Progress;
-use crate::format::index::BlockRef;
+use crate::format::block::Header;
+use crate::store::sealed::SealedFile;
 
 /// Sees each block of a merge's runs once, as it is read.
 pub trait Watch {
-    fn block(&mut self, block: BlockRef, records: &[u8]);
+    fn block(&mut self, file: &SealedFile, offset: u64, header: &Header, records: &[u8]);
+
+    /// Blocks of this length have been passed over.
+    fn skipped(&mut self, _length: u64) {}
 }
 
 impl Watch for () {
-    fn block(&mut self, _: BlockRef, _: &[u8]) {}
+    fn block(&mut self, _: &SealedFile, _: u64, _: &Header, _: &[u8]) {}
 }
 
 /// Reports the blocks' bytes as progress, a megabyte at a time.
@@ -22,14 +26,22 @@ impl<'a> Meter<'a> {
     pub fn new(progress: &'a dyn Progress) -> Self {
         Self { progress, unreported: 0 }
     }
-}
 
-impl Watch for Meter<'_> {
-    fn block(&mut self, block: BlockRef, _: &[u8]) {
-        self.unreported += block.length() as u64;
+    fn count(&mut self, length: u64) {
+        self.unreported += length;
         if self.unreported >= 1 << 20 {
             self.progress.advance(std::mem::take(&mut self.unreported));
         }
+    }
+}
+
+impl Watch for Meter<'_> {
+    fn block(&mut self, _: &SealedFile, _: u64, header: &Header, _: &[u8]) {
+        self.count(header.length as u64);
+    }
+
+    fn skipped(&mut self, length: u64) {
+        self.count(length);
     }
 }
 

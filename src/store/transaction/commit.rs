@@ -17,6 +17,7 @@ impl Transaction {
     /// Syncs all that the commit names, creates it, refreshes the manifest and cleans up, in that
     /// order. Returns the superseded files that had to stay for now, or the root if that is not known.
     pub fn commit(mut self) -> Result<Vec<String>> {
+        self.context.cancel.check()?;
         self.context.progress.stage("committing", None);
         self.write_lists()?;
         self.write_ledger()?;

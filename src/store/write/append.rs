@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use serde::{Deserialize, Serialize};
 
-use super::index_writer::{IndexWriter, Source};
+use super::index_writer::{Counts, IndexWriter, Source};
 use super::run_writer::RunWriter;
 use super::spill::Spill;
 use crate::error::{Error, Result};
@@ -207,7 +207,9 @@ impl Appender {
         notes.sort_by_key(|(extent, _)| (extent.run, extent.offset));
 
         let segments = transaction.segments(bucket)?;
-        let same_file = segments.partition_point(|segment| segment.data != tail.data);
+        // A sparse index lacks the entries that a merged one would need.
+        let stays = |segment: &Segment| segment.data != tail.data || segment.is_sparse();
+        let same_file = segments.iter().rposition(stays).map_or(0, |last| last + 1);
         let sizes: Vec<u64> = segments[same_file..].iter().map(|segment| segment.entries).collect();
         let added = notes.iter().map(|(_, source)| source.entries()).sum();
         let (kept, folded) = segments.split_at(same_file + first_to_fold(&sizes, added, SMALL_INDEX));
@@ -225,13 +227,14 @@ impl Appender {
         let mut writer =
             IndexWriter::create(&self.files, self.shape.file(FileKind::Index, bucket, self.txn))?;
         writer.merge(sources, transaction.context.memory_per_thread() / 8)?;
-        let (entries, blocks) = writer.finish(&extents)?;
+        let Counts { entries, omitted, blocks } = writer.finish(&extents)?;
         let segment = Segment {
             data: tail.data,
             start: folded.first().map_or(tail.start, |segment| segment.start),
             end: tail.end,
             index: self.txn,
             entries,
+            omitted,
             blocks,
             extents: extents.len() as u32,
             totals: folded.iter().map(|segment| segment.totals).chain([tail.totals]).sum(),

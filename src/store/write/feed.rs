@@ -35,7 +35,7 @@ impl<'a> Feed<'a> {
         Ok(())
     }
 
-    /// Fails once any thread has.
+    /// Fails once any thread has, or the work is cancelled.
     pub fn check(&self) -> Result<()> {
         self.pool.check()
     }

@@ -1,7 +1,7 @@
 //! Writing an index, from one sorted stream of entries or from many.
 
 use crate::error::{Error, Refusal, Result};
-use crate::format::index::{self, BlockRef, Entry, Extent, PAGE, PAGE_WORDS};
+use crate::format::index::{self, BlockRef, Entry, Extent, PAGE, PAGE_WORDS, Thinner};
 use crate::format::seal::Seal;
 use crate::store::files::{Files, Writing};
 use crate::store::read::pages::Pages;
@@ -31,19 +31,51 @@ pub struct IndexWriter {
     bytes: Vec<u8>,
     entries: u64,
     blocks: Vec<BlockRef>,
+    /// For a sparse index.
+    thinner: Option<Thinner<u32>>,
+    omitted: u64,
+}
+
+/// What a segment says of its index.
+pub struct Counts {
+    pub entries: u64,
+    pub omitted: u64,
+    pub blocks: u32,
 }
 
 impl IndexWriter {
     pub fn create(files: &Files, (name, seal): (String, Seal)) -> Result<Self> {
         let (file, bytes) = (files.create(&name)?, seal.header().to_vec());
-        Ok(Self { file, seal, pending: Vec::new(), bytes, entries: 0, blocks: Vec::new() })
+        Ok(Self {
+            file,
+            seal,
+            pending: Vec::new(),
+            bytes,
+            entries: 0,
+            blocks: Vec::new(),
+            thinner: None,
+            omitted: 0,
+        })
+    }
+
+    /// For one run, whose entries will be pushed in order.
+    pub fn sparse(self, is_sparse: bool) -> Self {
+        Self { thinner: is_sparse.then(Thinner::default), ..self }
     }
 
     /// Adds entries that come after all so far, and the blocks that they number from 0.
     pub fn push(&mut self, entries: &[Entry], blocks: &[BlockRef]) -> Result<()> {
-        self.push_entries(entries, self.block_count()?)?;
+        let first_block = self.block_count()?;
         self.blocks.extend(blocks);
-        Ok(())
+        let Some(thinner) = &mut self.thinner else { return self.push_entries(entries, first_block) };
+        let mut kept = Vec::new();
+        for entry in entries.iter().map(|entry| entry.counted_from(first_block)) {
+            thinner.offer(entry.fingerprint(), entry.block(), |fingerprint, block| {
+                kept.push(Entry::new(fingerprint, block))
+            });
+        }
+        self.omitted = self.omitted + entries.len() as u64 - kept.len() as u64;
+        self.push_entries(&kept, 0)
     }
 
     fn block_count(&self) -> Result<u32> {
@@ -113,8 +145,7 @@ impl IndexWriter {
         Ok(Stream { entries, taken: 0, unread, first_block })
     }
 
-    /// Returns the numbers of entries and of blocks.
-    pub fn finish(mut self, extents: &[Extent]) -> Result<(u64, u32)> {
+    pub fn finish(mut self, extents: &[Extent]) -> Result<Counts> {
         let blocks = self.block_count()?;
         self.encode_pending();
         index::encode_pages(&self.blocks, &self.seal, self.offset(), &mut self.bytes);
@@ -123,7 +154,7 @@ impl IndexWriter {
         self.seal.wrap(self.offset(), &table, &mut self.bytes);
         self.file.write(&self.bytes)?;
         self.file.finish()?;
-        Ok((self.entries, blocks))
+        Ok(Counts { entries: self.entries, omitted: self.omitted, blocks })
     }
 }
 

@@ -15,6 +15,7 @@ use super::arena::Arena;
 use super::destination::Destination;
 use super::feed::Feed;
 use super::hands::Hands;
+use crate::context::{Cancel, Context};
 use crate::error::{Error, Result};
 use crate::format::block::RunId;
 use crate::parallel::{self, lock, wait};
@@ -23,17 +24,19 @@ use crate::storage::LEAST_DIRECT_WRITE;
 
 const READERS_PER_SCRIBE: usize = 4;
 
-/// Runs `read` on each of `threads` threads, and writes all that they feed to `destination`.
+/// Runs `read` on each of the context's threads, and writes all that they feed to `destination`.
 /// The arenas take `memory` between them.
 pub fn load(
     destination: &Destination,
-    threads: usize,
+    context: &Context,
     memory: usize,
     read: impl Fn(&mut Feed<'_>) -> Result<()> + Sync,
 ) -> Result<()> {
+    let threads = context.threads;
     let free = (0..threads).map(|_| Arena::new(memory / threads)).collect::<Result<_>>()?;
     let pool = Pool {
         destination,
+        cancel: &context.cancel,
         state: Mutex::new(State { free, readers_wanted: threads, ..State::default() }),
         changed: Condvar::new(),
         stopped: AtomicBool::new(false),
@@ -49,6 +52,7 @@ pub fn load(
 
 pub(super) struct Pool<'a> {
     pub destination: &'a Destination,
+    cancel: &'a Cancel,
     state: Mutex<State>,
     changed: Condvar,
     stopped: AtomicBool,
@@ -104,6 +108,7 @@ impl Pool<'_> {
     }
 
     pub fn check(&self) -> Result<()> {
+        self.cancel.check()?;
         if self.stopped.load(Relaxed) { Err(Error::Aborted("another thread failed".into())) } else { Ok(()) }
     }
 

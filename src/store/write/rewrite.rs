@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::index_writer::IndexWriter;
+use super::index_writer::{Counts, IndexWriter};
 use super::run_writer::{Blocking, RunWriter};
 use crate::context::{Context, Progress};
 use crate::error::Result;
@@ -13,8 +13,8 @@ use crate::format::names::Txn;
 use crate::format::seal::{FileKind, HEADER, Seal};
 use crate::record::Record;
 use crate::store::files::{Files, Writing};
-use crate::store::read::cursor::Run;
 use crate::store::read::merge::{Means, merge};
+use crate::store::read::run::Run;
 use crate::store::read::watch::Meter;
 
 pub struct Rewriter {
@@ -23,6 +23,7 @@ pub struct Rewriter {
     blocking: Blocking,
     /// Names the new files, so one rewriter may write each bucket only once.
     txn: Txn,
+    is_empty_store: bool,
     /// For each call of `rewrite`.
     means: Means,
     progress: Arc<dyn Progress>,
@@ -36,6 +37,7 @@ impl Rewriter {
             shape: commit.shape,
             blocking: Blocking::of(commit),
             txn,
+            is_empty_store: commit.lists.is_empty(),
             means: Means::new(files, context, 2),
             progress: context.progress.clone(),
         }
@@ -50,9 +52,11 @@ impl Rewriter {
     ) -> Result<Vec<(u32, Segment)>> {
         let mut writer = RunWriter::new(self.blocking)?;
         writer.start(RunId { commit: self.txn.commit, ..RunId::default() });
+        // A sparse index costs a lookup a block even if the key is absent, so a bucket has only one.
+        let is_sparse = self.is_empty_store || runs.iter().any(|run| run.is_of_first_segment);
         let mut open: Option<NewSegment> = None;
         let mut written = Vec::new();
-        merge(runs, self.shape.layout, self.means, &mut Meter::new(&*self.progress), |place, stored| {
+        merge(runs, self.shape.layout, &self.means, &mut Meter::new(&*self.progress), |place, stored| {
             if !keep(&stored.record) {
                 return Ok(());
             }
@@ -61,7 +65,7 @@ impl Rewriter {
             }
             let segment = match &mut open {
                 Some(segment) => segment,
-                none => none.insert(self.begin(place.bucket)?),
+                none => none.insert(self.begin(place.bucket, is_sparse)?),
             };
             writer.push(place.fingerprint, stored);
             if writer.is_full() { segment.write(&mut writer) } else { Ok(()) }
@@ -70,11 +74,12 @@ impl Rewriter {
         Ok(written)
     }
 
-    fn begin(&self, bucket: u32) -> Result<NewSegment> {
+    fn begin(&self, bucket: u32, is_sparse: bool) -> Result<NewSegment> {
         let (name, seal) = self.shape.file(FileKind::Data, bucket, self.txn);
         let mut data = self.files.create(&name)?;
         data.write(seal.header())?;
-        let index = IndexWriter::create(&self.files, self.shape.file(FileKind::Index, bucket, self.txn))?;
+        let index = IndexWriter::create(&self.files, self.shape.file(FileKind::Index, bucket, self.txn))?
+            .sparse(is_sparse);
         Ok(NewSegment { bucket, seal, data, index, extents: Vec::new(), totals: Totals::default() })
     }
 }
@@ -102,7 +107,7 @@ impl NewSegment {
         self.write(writer)?;
         let end = self.data.length;
         self.data.finish()?;
-        let (entries, blocks) = self.index.finish(&self.extents)?;
+        let Counts { entries, omitted, blocks } = self.index.finish(&self.extents)?;
         let extents = self.extents.len() as u32;
         Ok((
             self.bucket,
@@ -112,6 +117,7 @@ impl NewSegment {
                 end,
                 index: txn,
                 entries,
+                omitted,
                 blocks,
                 extents,
                 totals: self.totals,

@@ -12,7 +12,7 @@ use crate::format::names::Txn;
 use crate::format::seal::Seal;
 use crate::parallel::lock;
 use crate::store::files::{Files, Writing};
-use crate::store::read::cursor::Run;
+use crate::store::read::run::Run;
 
 /// A shuffle file and its index.
 #[derive(Clone, Serialize, Deserialize)]

@@ -1,0 +1,12 @@
+//! What programs can call.
+
+mod iterators;
+mod options;
+mod relay;
+mod store;
+mod writer;
+
+pub use iterators::{Items, KeyIter, Records, Value};
+pub use options::{Options, pack, write};
+pub use store::{Generation, Store};
+pub use writer::Writer;

@@ -1,0 +1,63 @@
+//! Passing records from a writer to the thread that loads them.
+
+use std::io::{self, ErrorKind, Read};
+use std::sync::mpsc::Receiver;
+
+use crate::error::{Error, Result};
+use crate::format::records::Records;
+use crate::input::Sink;
+use crate::record::{Head, Kind};
+
+pub enum Message {
+    /// Whole records, encoded as in a block.
+    Records(Vec<u8>),
+    /// A long value, whose bytes come next.
+    Begin {
+        key: Vec<u8>,
+        label: Vec<u8>,
+        kind: Kind,
+        size: u64,
+    },
+    Bytes(Vec<u8>),
+    /// The rest of that value will not come.
+    Cut,
+    Commit,
+}
+
+/// Gives the sink all that comes. It fails if the writer goes away without a commit.
+pub fn receive(messages: &Receiver<Message>, sink: &mut dyn Sink) -> Result<()> {
+    loop {
+        match messages.recv() {
+            Ok(Message::Records(bytes)) => {
+                let mut records = Records::new(&bytes);
+                while let Some(stored) = records.next().map_err(|fault| Error::damaged("memory", fault))? {
+                    sink.record(stored.record.head, stored.record.bytes)?;
+                }
+            }
+            Ok(Message::Begin { key, label, kind, size }) => {
+                let mut value = Incoming { messages, bytes: io::Cursor::default() };
+                // The writer knows why a value was cut, and the sink has taken it back.
+                drop(sink.stream(Head { key: &key, label: &label, kind }, size, &mut value)?);
+            }
+            Ok(Message::Commit) => return Ok(()),
+            Ok(Message::Bytes(_) | Message::Cut) | Err(_) => return Err(Error::Cancelled),
+        }
+    }
+}
+
+struct Incoming<'a> {
+    messages: &'a Receiver<Message>,
+    bytes: io::Cursor<Vec<u8>>,
+}
+
+impl Read for Incoming<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.bytes.position() == self.bytes.get_ref().len() as u64 {
+            let Ok(Message::Bytes(bytes)) = self.messages.recv() else {
+                return Err(ErrorKind::UnexpectedEof.into());
+            };
+            self.bytes = io::Cursor::new(bytes);
+        }
+        self.bytes.read(buffer)
+    }
+}

@@ -1,0 +1,130 @@
+//! Writing keys' values in one output format.
+
+use std::sync::Mutex;
+
+use super::in_order::{Out, Spool};
+use super::naming::{Obstacles, first_number};
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::output::{Outline, Output};
+use crate::parallel::{self, lock};
+use crate::record::{Head, Record};
+use crate::store::{Gathering, Pick, Snapshot, Values, Which, Window};
+
+/// What may surprise the reader of an output.
+#[derive(Default)]
+pub struct Surprises {
+    /// Blobs that went out with nothing to tell where they end.
+    pub bare_blobs: u64,
+    /// Keys whose labelled values had to be numbered, and the least of them.
+    pub split_samples: u64,
+    pub split_sample: Option<Vec<u8>>,
+}
+
+/// It uses as many instances of the format as there are parts to the work.
+pub struct Printer<'a> {
+    open: &'a (dyn Fn() -> Result<Box<dyn Output>> + Sync),
+    pub(super) needs_outline: bool,
+    pub(super) names_values: bool,
+    needs_bytes: bool,
+    /// The text that stands in for the value of a key that has none.
+    default: Option<&'a [u8]>,
+    surprises: Mutex<Surprises>,
+}
+
+impl<'a> Printer<'a> {
+    pub fn new(open: &'a (dyn Fn() -> Result<Box<dyn Output>> + Sync)) -> Result<Self> {
+        let output = open()?;
+        Ok(Self {
+            open,
+            needs_outline: output.needs_outline(),
+            names_values: output.names_values(),
+            needs_bytes: output.needs_bytes(),
+            default: None,
+            surprises: Mutex::default(),
+        })
+    }
+
+    pub fn with_default(self, default: Option<&'a [u8]>) -> Self {
+        Self { default, ..self }
+    }
+
+    pub(super) fn needs_bytes(&self) -> bool {
+        self.needs_bytes
+    }
+
+    pub(super) fn gathering(&self, pick: &Pick) -> Gathering {
+        if self.needs_bytes { Gathering::of(pick) } else { Gathering::LoneBlocks }
+    }
+
+    pub(super) fn obstacles(
+        &self,
+        snapshot: &Snapshot,
+        context: &Context,
+        window: &Window<'_>,
+        pick: &Pick,
+    ) -> Result<Obstacles> {
+        let keys = window.keys.clone().map(|number| window.key(number));
+        if self.names_values {
+            Obstacles::find(snapshot, context, keys, pick)
+        } else {
+            Ok(Obstacles::default())
+        }
+    }
+
+    pub(super) fn with_output<T>(&self, work: impl FnOnce(&mut dyn Output) -> Result<T>) -> Result<T> {
+        let mut output = (self.open)()?;
+        let result = work(&mut *output);
+        lock(&self.surprises).bare_blobs += output.bare_blobs();
+        result
+    }
+
+    /// Writes a key's picked values, and says how many they were.
+    #[inline]
+    pub(super) fn print(
+        &self,
+        values: &mut Values<'_>,
+        pick: &Pick,
+        obstacles: &Obstacles,
+        output: &mut dyn Output,
+        spool: &mut Spool<'_, '_>,
+    ) -> Result<u64> {
+        let (key, mut outline) = (values.key(), Outline::default());
+        if self.needs_outline {
+            outline.values = values.count(pick)?.max(self.default.is_some().into());
+            if self.names_values {
+                (outline.first_number, outline.folders) =
+                    (first_number(values, pick)?, obstacles.folders_of(key));
+            }
+            output.begin_key(key, outline, &mut spool.bytes)?;
+            if !self.needs_bytes {
+                return Ok(outline.values);
+            }
+        }
+        let mut is_labelled = false;
+        let count = values.read(pick, |record| {
+            is_labelled |= !record.head.label.is_empty();
+            output.record(record, &mut spool.bytes)?;
+            spool.drain()
+        })?;
+        if is_labelled && outline.first_number.is_some() && pick.which == Which::All {
+            let mut surprises = lock(&self.surprises);
+            surprises.split_samples += 1;
+            surprises.split_sample = surprises.split_sample.take().into_iter().chain([key.to_vec()]).min();
+        }
+        match self.default.filter(|_| count == 0) {
+            Some(bytes) => output
+                .record(&Record { head: Head::text(key), input: 0, chunk: None, bytes }, &mut spool.bytes)
+                .map(|()| 1),
+            None => Ok(count),
+        }
+    }
+
+    /// Ends the output.
+    pub fn finish(self, out: Out<'_>) -> Result<Surprises> {
+        let mut bytes = Vec::new();
+        self.with_output(|output| output.finish(&mut bytes))?;
+        out.write_all(&bytes).map_err(Error::Output)?;
+        Ok(parallel::unlock(self.surprises))
+    }
+}
