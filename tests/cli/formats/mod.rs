@@ -1,6 +1,8 @@
 //! Each format, from a file through the real binary and out again.
 
+mod advice;
 mod own_files;
+mod parquet;
 mod public_files;
 
 use std::fs::File;

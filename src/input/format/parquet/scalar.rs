@@ -81,7 +81,7 @@ impl Meaning {
 
 /// Adds value `at` as JSON, or else bare: a string or binary value as its bytes, and a date with no quotes.
 /// `None` if there is no such value.
-#[inline]
+#[inline(always)]
 pub fn push(values: &Values, at: usize, meaning: Meaning, as_json: bool, out: &mut Vec<u8>) -> Option<()> {
     let quote: &[u8] = if as_json { b"\"" } else { b"" };
     match values {
@@ -138,27 +138,45 @@ fn push_bytes(bytes: &[u8], meaning: Meaning, quote: &[u8], out: &mut Vec<u8>) -
 /// Adds a JSON string. Bytes that are not UTF-8 pass through, as they do in JSON Lines.
 #[inline]
 pub fn push_string(text: &[u8], out: &mut Vec<u8>) {
-    let is_special = |byte: u8| (byte < b' ') | (byte == b'"') | (byte == b'\\');
-    out.reserve(text.len() + 2);
     out.push(b'"');
-    for piece in text.chunks(64) {
-        // With no early exit, the compiler tests many bytes at a time.
-        if !piece.iter().fold(false, |any, &byte| any | is_special(byte)) {
-            out.extend_from_slice(piece);
-            continue;
-        }
-        for &byte in piece {
-            match byte {
-                b'"' | b'\\' => out.extend([b'\\', byte]),
-                b'\n' => out.extend(b"\\n"),
-                b'\r' => out.extend(b"\\r"),
-                b'\t' => out.extend(b"\\t"),
-                ..b' ' => drop(write!(out, "\\u{byte:04x}")),
-                _ => out.push(byte),
-            }
-        }
+    if needs_escapes(text) {
+        push_escaped(text, out);
+    } else {
+        out.extend_from_slice(text);
     }
     out.push(b'"');
+}
+
+#[inline(always)]
+fn is_special(byte: u8) -> bool {
+    (byte < b' ') | (byte == b'"') | (byte == b'\\')
+}
+
+/// Most strings are a few bytes long, so the last piece overlaps the others and no loop takes single bytes.
+#[inline(always)]
+fn needs_escapes(text: &[u8]) -> bool {
+    /// With a fixed size and no early exit, the compiler tests all bytes at once.
+    #[inline(always)]
+    fn by<const N: usize>(text: &[u8]) -> Option<bool> {
+        let any = |piece: &[u8; N]| piece.iter().fold(false, |any, &byte| any | is_special(byte));
+        Some(any(text.last_chunk()?) || text.as_chunks().0.iter().any(any))
+    }
+    by::<16>(text).or_else(|| by::<8>(text)).unwrap_or_else(|| text.iter().any(|&byte| is_special(byte)))
+}
+
+fn push_escaped(text: &[u8], out: &mut Vec<u8>) {
+    for piece in text.split_inclusive(|&byte| is_special(byte)) {
+        let Some((&last, plain)) = piece.split_last() else { continue };
+        out.extend_from_slice(plain);
+        match last {
+            b'"' | b'\\' => out.extend([b'\\', last]),
+            b'\n' => out.extend(b"\\n"),
+            b'\r' => out.extend(b"\\r"),
+            b'\t' => out.extend(b"\\t"),
+            ..b' ' => drop(write!(out, "\\u{last:04x}")),
+            _ => out.push(last),
+        }
+    }
 }
 
 #[inline]

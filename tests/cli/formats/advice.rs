@@ -1,0 +1,296 @@
+//! Each message that names an option: the advice is followed, and the store is checked.
+
+use std::fs;
+
+use super::in_project;
+use crate::common::{Sandbox, contents, gzip};
+
+/// A session with one folder of inputs, `in`.
+struct User(Sandbox);
+
+fn given(name: &str, bytes: impl AsRef<[u8]>) -> User {
+    User(Sandbox::new()).and(name, bytes)
+}
+
+/// Has a shell command make the inputs.
+fn made(script: &str) -> User {
+    let sandbox = Sandbox::new();
+    sandbox.shell(&format!("mkdir in; {script}")).exits(0);
+    User(sandbox)
+}
+
+impl User {
+    fn and(self, name: &str, bytes: impl AsRef<[u8]>) -> Self {
+        self.0.write(format!("in/{name}"), bytes);
+        self
+    }
+
+    /// `pack` with these options does not succeed, and says all of `advice`.
+    #[track_caller]
+    fn is_told(self, options: &str, advice: &[&str]) -> Self {
+        let ran = self.0.shell(&format!("blobpack pack in --buckets 1 {options}"));
+        assert!(matches!(ran.status, Some(2 | 3)), "status {:?}: {}", ran.status, ran.stderr);
+        advice.iter().fold(ran, |ran, words| ran.says(words));
+        self
+    }
+
+    /// `pack` with these options leaves nothing out, and then the store holds just these records.
+    #[track_caller]
+    fn gets(self, options: &str, records: &[(&str, &str)]) {
+        self.0.shell(&format!("blobpack pack in --buckets 1 {options}")).exits(0);
+        self.holds(records);
+    }
+
+    #[track_caller]
+    fn holds(&self, records: &[(&str, &str)]) {
+        let lines: String =
+            records.iter().map(|(key, value)| format!("{key}\t{}\n", hex::encode(value))).collect();
+        assert_eq!(contents(&self.0.run("dump --encode hex").exits(0).text()), contents(&lines));
+    }
+}
+
+/// An input with bad records is on record, so new options need this too.
+const AGAIN: &str = "--on-change replace";
+
+fn fixture(path: &str) -> Vec<u8> {
+    fs::read(in_project(&format!("testdata/{path}"))).unwrap()
+}
+
+#[test]
+fn on_the_format() {
+    given("a", "k,v\na,1\n").is_told("", &["--from csv"]).gets("--from csv", &[("a", "a,1")]);
+    given("a", "k;v\na;1\n").is_told("", &["--from csv -d ';'"]).gets("--from csv -d ';'", &[("a", "a;1")]);
+    given("a", "a\x011\n").is_told("", &[r"-d '\x01'"]).gets(r"-d '\x01'", &[("a", "1")]);
+    given("a.tsv", "{\"id\":1}\n")
+        .is_told("", &["--from jsonl"])
+        .gets("--from jsonl", &[("1", "{\"id\":1}")]);
+    given("a.json", "a\t1\n").is_told("", &["--from"]).gets("--from tsv", &[("a", "1")]);
+    given("a", "{\"id\":1}\n")
+        .is_told("--from dump", &["--from jsonl"])
+        .gets("--from jsonl", &[("1", "{\"id\":1}")]);
+    for name in ["a.tar", "a.seq", "a.warc", "a.parquet"] {
+        given(name, "a\t1\n").is_told("", &["plain text", "--from"]).gets("--from tsv", &[("a", "1")]);
+    }
+    given("a", "<html>\t1\n").is_told("", &["HTML", "with --from"]).gets("--from tsv", &[("<html>", "1")]);
+    let words = || given("a", "ann in\n").is_told("", &["-d", "--key-regex", "--from files"]);
+    words().gets("-d ' '", &[("ann", "in")]);
+    words().gets(r"--key-regex '^(\S+)'", &[("ann", "ann in")]);
+    words().gets("--from files", &[("a", "ann in\n")]);
+    let pdf = || given("a.pdf", "%PDF-\n").is_told("", &["--exclude", "--from files"]);
+    pdf().gets("--from files", &[("a.pdf", "%PDF-\n")]);
+    pdf().and("b", "b\t2\n").gets("--exclude '*.pdf'", &[("b", "2")]);
+}
+
+#[test]
+fn on_encodings() {
+    given("a", b"a\0\t\x001\0")
+        .is_told("", &["--encoding utf-16le"])
+        .gets("--encoding utf-16le", &[("a", "1")]);
+    let latin = "--encoding windows-1252";
+    given("a", b"\xe9\t1\n").is_told("", &["--encoding", "windows-1252"]).gets(latin, &[("é", "1")]);
+    given("a.csv", b"n,cl\xe9\n1,a\n")
+        .is_told("-k clé", &["--encoding"])
+        .gets(&format!("-k clé {latin}"), &[("a", "1,a")]);
+    given("a", b"{\"id\":1,\"v\":\"\xe9\\n\"}")
+        .is_told("--value v", &["--encoding"])
+        .gets(&format!("--value v {latin}"), &[("1", "é\n")]);
+    let half = r#"{"id":1,"v":"\ud83d"}"#;
+    given("a", half).is_told("--value v", &["leave out --value"]).gets("", &[("1", half)]);
+    let user = given("a", "a\t1\rb\t2\r").is_told("", &[r"tr '\r' '\n'"]);
+    user.0.shell(r"tr '\r' '\n' < in/a > a; mv a in/a").exits(0);
+    user.gets("", &[("a", "1"), ("b", "2")]);
+}
+
+#[test]
+fn on_delimiters_and_headers() {
+    for (delimiter, option) in [(";", "-d ';'"), ("\t", "-d tab"), ("|", "-d '|'")] {
+        given("a.csv", format!("k{delimiter}v\na{delimiter}1\n"))
+            .is_told("", &[option])
+            .gets(option, &[("a", &format!("a{delimiter}1"))]);
+    }
+    given("a.csv", "a;b\nx;y\n").is_told("", &["-d ,"]).gets("-d ,", &[("x;y", "x;y")]);
+    given("a.csv", "k:v\na:1\n")
+        .is_told("-k v", &["-d", "its columns are: k:v"])
+        .gets("-k v -d :", &[("1", "a:1")]);
+    given("a.csv", "Report\nk,v\na,1\n")
+        .is_told("", &["--skip-lines"])
+        .gets("--skip-lines 1", &[("a", "a,1")]);
+    given("a.csv", "\"Q1\" report\nk,v\na,1\n")
+        .is_told("", &["--skip-lines"])
+        .gets("--skip-lines 1", &[("a", "a,1")]);
+    given("a.csv", "# note\nk,v\na,1\n")
+        .is_told("", &["--comment '#'"])
+        .gets("--comment '#'", &[("a", "a,1")]);
+    given("a", "id\tname\nr1\t7\tAnn\n")
+        .is_told("-k name", &["--skip-lines", "--no-header"])
+        .gets("-k 3 --skip-lines 1 --no-header", &[("Ann", "r1\t7\tAnn")]);
+    given("a.csv", "id,ID\na,b\n").is_told("-k Id", &["give the number"]).gets("-k 2", &[("b", "a,b")]);
+    given("a.csv", "a,1\n")
+        .is_told("-k id --no-header", &["number"])
+        .gets("-k 2 --no-header", &[("1", "a,1")]);
+    given("a", "\"v\"\t\"id\"\n1\t\"a\"\n")
+        .is_told("--from tsv -k id", &["--from csv"])
+        .gets("--from csv -k id --value v", &[("a", "1")]);
+    given("a", "aGk=\ta\n")
+        .is_told("-k 2 --decode base64", &["--value"])
+        .gets("-k 2 --decode base64 --value 1", &[("a", "hi")]);
+    let wide = format!("a,{}", "x".repeat(17 << 20));
+    given("a.csv", &wide).is_told("", &["--no-header"]).gets("--no-header -k 1 --value 1", &[("a", "a")]);
+}
+
+#[test]
+fn on_rows_that_are_no_header() {
+    let numbers = || given("part-0.csv", "a,1\nb,2\n").is_told("", &["--no-header", "--header"]);
+    numbers().gets("--no-header", &[("a", "a,1"), ("b", "b,2")]);
+    numbers().gets("--header", &[("b", "b,2")]);
+}
+
+#[test]
+fn on_escapes_comments_and_stack_traces() {
+    let escape = r"--escape '\'";
+    given("a.csv", "k,v\na,\"5\\\" disk\"\nb,x\n")
+        .is_told("--value v", &[escape, AGAIN])
+        .gets(&format!("--value v {escape} {AGAIN}"), &[("a", "5\" disk"), ("b", "x")]);
+    given("a.csv", "\"k \\\"1\\\"\",v\na,1\n").is_told("", &[escape]).gets(escape, &[("a", "a,1")]);
+    let mysql = || {
+        given("a", "a\t1\nb\tone\\\ntwo\nc\tx\\\ty\n").is_told("--value 2", &[escape, "--escape none", AGAIN])
+    };
+    mysql().gets(&format!("--value 2 {escape} {AGAIN}"), &[("a", "1"), ("b", "one\ntwo"), ("c", "x\ty")]);
+    given("a", "a\t1\nc\tx\\\ty\n")
+        .is_told("--value 2", &["--escape none"])
+        .gets(&format!("--value 2 --escape none {AGAIN}"), &[("a", "1"), ("c", "x\\")]);
+    given("a", "# note\na\t1\n")
+        .is_told("", &["--comment '#'", AGAIN])
+        .gets(&format!("--comment '#' {AGAIN}"), &[("a", "1")]);
+    let pattern = r"--key-regex '^(\S+)'";
+    given("a.log", "ann failed\n  at main\nbo in\n").is_told(pattern, &["--multiline", AGAIN]).gets(
+        &format!("{pattern} --multiline {AGAIN}"),
+        &[("ann", "ann failed\n  at main"), ("bo", "bo in")],
+    );
+    given("a", "a\t1234\n")
+        .is_told("--max-record-size 4", &["--max-record-size"])
+        .gets("--max-record-size 1K", &[("a", "1234")]);
+}
+
+#[test]
+fn on_json() {
+    let one = [("1", "{\"id\":1}")];
+    for (name, text) in [("a", "[{\"id\":1}]"), ("a.json", "[{\"id\":1}]"), ("a.json", "{\n\"id\":1\n}")] {
+        given(name, text).is_told("", &["--records ."]).gets("--records .", &one);
+    }
+    given("a", "{\"id\":1}{\"id\":1}").is_told("", &["--records ."]).gets("--records .", &[one[0]; 2]);
+    given("a", "{\"r\":[{\"id\":1}]}")
+        .is_told("", &["--records", "its fields are: r"])
+        .gets("--records r", &one);
+    let trail = "--records Records --key eventID";
+    given("a", r#"{"Records":[{"eventID":"e"}]}"#)
+        .is_told("", &[trail])
+        .gets(trail, &[("e", r#"{"eventID":"e"}"#)]);
+    let nested = r#"{"user":{"id":7},"v":"aGk="}"#;
+    given("a", nested).is_told("-k user_id", &["--key", "user.id"]).gets("-k user.id", &[("7", nested)]);
+    given("a", nested)
+        .is_told("-k user.id --decode base64", &["--value"])
+        .gets("-k user.id --decode base64 --value v", &[("7", "hi")]);
+}
+
+#[test]
+fn on_containers() {
+    let table = || given("a", fixture("parquet/types-spark.parquet"));
+    let small = [("a", "-12.50")];
+    table().is_told("-k name", &["its columns are: id, small"]).gets("-k id --value small", &small);
+    table().is_told("-k map", &["plain column with --key"]).gets("-k id --value small", &small);
+    table().is_told("--from csv --value small", &["leave --from out"]).gets("--value small", &small);
+    table().is_told("--label x --value small", &["leave it out"]).gets("--value small", &small);
+
+    let sequence = |key_class: &str, key: &[u8]| {
+        let text = |text: &str| [&[text.len() as u8], text.as_bytes()].concat();
+        let value = text("7\x01Ann");
+        let sizes = [key.len() + value.len(), key.len()].map(|size| (size as u32).to_be_bytes()).concat();
+        let classes = [text(key_class), text("org.apache.hadoop.io.Text")].concat();
+        given("000000_0", [&b"SEQ\x06"[..], &classes, &[0; 22], &sizes, key, &value].concat())
+    };
+    let hive = || sequence("org.apache.hadoop.io.BytesWritable", &[0; 4]);
+    hive().is_told("", &["--key 1"]).gets("--key 1", &[("7", "Ann")]);
+    hive().is_told("", &["--key-regex"]).gets("--key-regex '(A..)'", &[("Ann", "7\x01Ann")]);
+    hive().is_told("--value 1", &["--key"]).gets("--value 1 --key 2", &[("Ann", "7")]);
+    sequence("x.Id", b"k")
+        .is_told("", &["--encoding binary"])
+        .gets("--encoding binary", &[("k", "7\x01Ann")]);
+}
+
+#[test]
+fn on_what_gnu_tar_writes() {
+    let user = made("printf 1 > a; ln a b; tar -cf in/x.tar a b").is_told("", &["tar --hard-dereference"]);
+    user.0.shell("tar --hard-dereference -cf in/x.tar a b").exits(0);
+    user.gets(AGAIN, &[("a", "1"), ("b", "1")]);
+    let user =
+        made("truncate -s 20K a; tar --format=pax --sparse -cf in/x.tar a").is_told("", &["--format=gnu"]);
+    user.0.shell("tar --format=gnu --sparse -cf in/x.tar a").exits(0);
+    user.gets("", &[("a", &"\0".repeat(20 << 10))]);
+    let user = made("printf 1 > a; tar -c a > in/x.tar; echo signed >> in/x.tar")
+        .is_told("", &["follow the end", "--salvage"]);
+    user.gets("--salvage --max-bad-inputs 1", &[("a", "1")]);
+    made("printf 1.jpg > 1.jpg; tar -cf in/x.tar 1.jpg")
+        .is_told("--label jpg", &["webdataset"])
+        .gets("--label jpg --from webdataset", &[("1", "1.jpg")]);
+    made("printf 1 > a; tar -V backup -cf in/x.tar a; tar -b 4096 -cf in/y.tar a")
+        .gets("", &[("a", "1"), ("a", "1")]);
+}
+
+#[test]
+fn on_codecs() {
+    given("a.gz", [gzip("a\t1\n"), b"junk".into()].concat())
+        .is_told("", &["--salvage"])
+        .gets("--salvage --max-bad-inputs 1", &[("a", "1")]);
+    made(r"printf 'a\t1\n' | zstd -q --long=30 > in/a.zst")
+        .is_told("", &["--max-record-size", "2G"])
+        .gets("--max-record-size 2G", &[("a", "1")]);
+
+    // A WARC file brings its dictionary in a skippable frame, which may be compressed too.
+    let train = r#"mkdir s; for n in $(seq 300); do
+            printf 'WARC/1.1\r\nWARC-Target-URI: k%s\r\nContent-Length: 2\r\n\r\nhi\r\n\r\n' $n > s/$n
+        done; zstd -q --train s/* -o plain --maxdict 1024; zstd -q plain -o small; zstd -qc -D plain s/1 s/2 > frames"#;
+    let records = [("k1", "hi"), ("k2", "hi")];
+    for dictionary in ["plain", "small"] {
+        let user = made(train);
+        let [dictionary, frames] = [dictionary, "frames"].map(|name| fs::read(user.0.path(name)).unwrap());
+        let file = [b"\x5d\x2a\x4d\x18", &(dictionary.len() as u32).to_le_bytes(), &dictionary[..], &frames]
+            .concat();
+        user.and("a.warc.zst", file).gets("--value body", &records);
+    }
+    let user = made(&format!("{train}; cp frames in/a.zst")).is_told("--value body", &["zstd -d -D"]);
+    user.0.shell("zstd -q -d -D plain --rm in/a.zst").exits(0);
+    user.gets("--value body", &records);
+}
+
+#[test]
+fn on_finding_inputs() {
+    let user = given("train/cat/1.jpg", "t").and("val/cat/1.jpg", "v").and("test/cat/1.jpg", "x");
+    user.0
+        .run("pack in/train in/val --from files")
+        .exits(2)
+        .says("key cat/1.jpg")
+        .says("--include 'FOLDER/**'");
+    user.gets(
+        "--from files --include 'train/**' --include 'val/**'",
+        &[("train/cat/1.jpg", "t"), ("val/cat/1.jpg", "v")],
+    );
+    let user = given("train/1", "t").and("val/1", "v");
+    user.0.shell("blobpack pack in/train --from files; blobpack pack in/val --from files").exits(0);
+    user.holds(&[("1", "t"), ("1", "v")]);
+
+    let user = given("a", "a\t1\n").and("_b", "b\t2\n").and("c._COPYING_", "c\t3\n");
+    user.0.run("pack in --buckets 1").exits(0).says("._COPYING_").says("--hidden");
+    user.holds(&[("a", "1")]);
+    user.gets("--hidden", &[("a", "1"), ("b", "2"), ("c", "3")]);
+
+    let user = given("a", "a\t1\n");
+    user.0.shell("find in -type f -print0 | blobpack pack -T -").exits(2).says("add -0");
+    user.0.shell("find in -type f -print0 | blobpack pack -T - -0").exits(0);
+    user.0.shell("printf long | blobpack pack --from files").exits(2).says("--name");
+    user.0
+        .shell("printf long | blobpack pack --from files --name p --max-record-size 2")
+        .says("raise --max-record-size");
+    user.0.shell("printf long | blobpack pack --from files --name p --max-record-size 4").exits(0);
+    user.holds(&[("a", "1"), ("p", "long")]);
+}
