@@ -4,7 +4,7 @@ use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::fault::{Fault, Parsed, Reason, Stop};
-use super::format::{self, parquet};
+use super::format::{self, Newlines, parquet};
 use super::options::Format;
 use super::reading::Reading;
 use super::records::{Records, Sink};
@@ -74,6 +74,15 @@ fn parse_as(
         }
         _ => 0,
     };
+    let has_lines = may_be_log && rules.array.is_none();
+    if has_lines && format::has_only_returns(content) && detect::check_is_text(content, rules).is_ok() {
+        let mut buffer = Vec::new();
+        let mut converted = Stream::new(Newlines(content), &mut buffer);
+        let parsed = parse_as(declared, &mut converted, input, rules, sink, reading);
+        // Its lines are not those that a tail would be counted by.
+        reading.is_text = false;
+        return parsed;
+    }
     let format = declared.unwrap_or_else(|| detect::text_format(content, rules));
     reading.format = Some(format);
     reading.is_text = format.is_text() && rules.array.is_none();

@@ -134,7 +134,7 @@ impl<'a> Records<'a> {
     }
 
     /// Why a key found in text cannot be used.
-    #[inline]
+    #[inline(always)]
     pub fn check_text_key(&self, key: &[u8]) -> Result<(), &'static str> {
         check_key(key)?;
         if key.is_ascii() || self.rules.is_binary || str::from_utf8(key).is_ok() {
@@ -241,6 +241,7 @@ impl<'a> Records<'a> {
             (self.taken > 0 || self.has_skipped) && self.reading.is_text && self.rules.may_join_lines();
         let remedy = match line {
             [b'#', ..] if self.reading.is_text => "; if it is a comment, add --comment '#'",
+            [b'/', b'/', ..] if self.reading.is_text => "; if it is a comment, add --comment //",
             _ if may_go_on => "; if it belongs to the line before, add --multiline",
             _ => "",
         };

@@ -1,10 +1,10 @@
 //! Lines, borrowed from the stream's buffer. A line that damage has cut short is never given out.
 
-use std::io::{self, BufRead};
+use std::io::{self, BufRead, Read};
 
 use memchr::{memchr, memchr_iter, memrchr};
 
-use crate::input::fault::Fault;
+use crate::input::fault::{Fault, Parsed};
 use crate::input::records::{Records, TOO_LONG};
 use crate::input::rules::Rules;
 use crate::input::stream::{Stream, skip_while};
@@ -19,7 +19,7 @@ const LOST_NULS: u64 = 512;
 
 pub struct Lines<'s, 'a> {
     pub stream: &'s mut Stream<'a>,
-    limit: usize,
+    pub limit: usize,
     is_binary: bool,
     pub comments: Vec<&'s [u8]>,
     /// For each byte, whether a line that starts with it may start with something to pass over.
@@ -140,6 +140,29 @@ impl<'s, 'a> Lines<'s, 'a> {
         }
     }
 
+    /// Gives `take` the lines that are buffered, until one needs more care or `take` declines it.
+    #[inline(always)]
+    pub fn take_plain(
+        &mut self,
+        records: &mut Records,
+        mut take: impl FnMut(&[u8], &mut Records) -> Parsed<bool>,
+    ) -> Parsed {
+        let (text, mut start) = (self.stream.buffered(), 0);
+        while let Some(rest @ [first, ..]) = text.get(start..)
+            && self.may_be_noise.get(usize::from(*first)) == Some(&false)
+            && let Some(length) = memchr(b'\n', rest).filter(|&length| length <= self.limit)
+        {
+            records.line = records.lines + 1;
+            if !take(without_returns(rest.split_at(length).0), records)? {
+                break;
+            }
+            records.lines += 1;
+            start += length + 1;
+        }
+        self.stream.consume(start);
+        Ok(())
+    }
+
     /// Moves to where the next record starts, and finds the end of that line.
     #[inline(always)]
     pub fn next_extent(&mut self, records: &mut Records) -> io::Result<Extent> {
@@ -241,33 +264,50 @@ impl<'s, 'a> Lines<'s, 'a> {
 
     /// With carriage returns for line ends, all of the input would pass for one line.
     fn check_has_newlines(&mut self) -> io::Result<()> {
-        const LONGEST: usize = 1 << 20;
-        let end = match self.extent_within(0, LONGEST)? {
-            Extent::EndsAt(end) => end + 16,
-            Extent::TooLong => LONGEST,
-            Extent::NoLine => return Ok(()),
-        };
-        let start = self.stream.peek(end).trim_ascii_end();
+        // The first line is held only if it has to be, since it may be too long to use.
+        if memchr(b'\r', self.stream.peek(SAMPLE)).is_none() {
+            return Ok(());
+        }
+        let Extent::EndsAt(end) = self.extent(0)? else { return Ok(()) };
+        let start = self.stream.peek(end + 16).trim_ascii_end();
         if memchr(b'\n', start).is_none() && memchr(b'\r', start).is_some() {
-            // A first line this long may have a carriage return in its value, so the rest decides.
-            let end = if let Extent::EndsAt(end) = self.extent(0)? { end + 16 } else { LONGEST };
-            let start = self.stream.peek(end).trim_ascii_end();
-            if memchr(b'\n', start).is_none() {
-                return Err(carriage_returns(start).into());
-            }
+            return Err(carriage_returns(start).into());
         }
         Ok(())
     }
 }
 
+/// Whether all lines end in carriage returns alone, as Excel for the Mac can write them.
+pub fn has_only_returns(text: &mut Stream) -> bool {
+    const LOOKED_AT: usize = 4 << 20;
+    [512, SAMPLE, LOOKED_AT].into_iter().all(|length| memchr(b'\n', text.peek(length)).is_none())
+        // A line that is still being written may stop at the first half of its CRLF.
+        && memchr(b'\r', text.peek(LOOKED_AT).trim_ascii_end()).is_some()
+}
+
+/// Gives newlines for carriage returns.
+pub struct Newlines<R>(pub R);
+
+impl<R: Read> Read for Newlines<R> {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        let count = self.0.read(into)?;
+        into.iter_mut().take(count).filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+        Ok(count)
+    }
+}
+
 pub fn carriage_returns(text: &[u8]) -> Fault {
-    Fault::wrong_format(r"its lines end in carriage returns alone; convert them with tr '\r' '\n'")
+    Fault::wrong_format(r"some of its lines end in carriage returns alone; convert them with tr '\r' '\n'")
         .showing(text)
 }
 
 #[inline]
 pub fn without_line_end(line: &[u8]) -> &[u8] {
-    let line = line.strip_suffix(b"\n").unwrap_or(line);
+    without_returns(line.strip_suffix(b"\n").unwrap_or(line))
+}
+
+#[inline]
+fn without_returns(line: &[u8]) -> &[u8] {
     // Writing CRLF to a file in Windows' text mode doubles the carriage return.
     line.strip_suffix(b"\r").map_or(line, |line| line.strip_suffix(b"\r").unwrap_or(line))
 }

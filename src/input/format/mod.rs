@@ -14,6 +14,7 @@ mod tar;
 mod warc;
 
 pub(super) use self::cdb::is_cdb;
+pub(super) use self::lines::{Newlines, has_only_returns};
 use super::fault::Parsed;
 use super::options::Format;
 use super::records::Records;

@@ -54,8 +54,20 @@ fn marks_and_line_ends_change_nothing() {
 }
 
 #[test]
-fn carriage_returns_alone_are_named() {
-    for text in ["a\t1\rb\t2\r", "a\t1\rb\t2\r\n", "a\t1\rb\t2\n\n"] {
+fn tsv_has_quotes_where_only_they_make_sense_of_a_row() {
+    let pandas = "id\ttext\tn\na\t\"5\"\" disk\"\t1\nb\t\"x\ty\"\t2\nc\t\"one\ntwo\"\t3\nd\t\"Hi\"\t4\n";
+    read("a", "--value text", pandas).is(&["a=5\" disk", "b=x\ty", "c=one\ntwo", "d=\"Hi\""], &[]);
+    read("a", "-k n --value id", pandas).is(&["1=a", "2=b", "3=c", "4=d"], &[]);
+    read("a", "--from tsv --value text", "id\ttext\na\t\"5\"\"\"\n").is(&["a=\"5\"\"\""], &[]);
+    let titles = "id\ttitle\na\t\"Open\nb\tShut\"\nc\t\"Weird\" Al\nd\t\"Last\n";
+    read("a", "--value title", titles).is(&["a=\"Open", "b=Shut\"", "c=\"Weird\" Al", "d=\"Last"], &[]);
+}
+
+#[test]
+fn carriage_returns_alone_end_lines_unless_newlines_do_too() {
+    read("a", "", "a\t1\rb\t2\r").is(&["a=1", "b=2"], &[]);
+    read("a.csv", "-k id", "v,id\r1,a\r2,b").is(&["a=1,a", "b=2,b"], &[]);
+    for text in ["a\t1\rb\t2\r\n", "a\t1\rb\t2\n\n"] {
         for options in ["", "--skip-lines 1", "--from csv --skip-lines 1"] {
             read("a", options, text).fails(Reason::WrongFormat, "carriage returns");
         }

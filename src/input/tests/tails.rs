@@ -74,6 +74,7 @@ fn a_text_cut_anywhere_is_taken_up_there() {
         ("tsv", r"--escape \", "a\tone\\\ntwo\nb\t2\\\\\nc\t3\n"),
         ("tsv", "-k ip", "#Software: x\n#Fields: n ip\n1 a\n2 b\n#Fields: ip n\nc 3\nd 4\n"),
         ("tsv", r"--key-regex ^(\d\d) --multiline", "10 a\n at b\n\n11 c\nd\n12 e\n"),
+        ("tsv", "--value v", "k\tv\na\t\"x\ny\"\nb\t\"2\nc\t3\n"),
         ("csv", "-k id", "sep=;\nv;id\n\"x\ny;z\n\";a\n1;\"b\"\n2;c\n"),
         ("json", "", "\n{\"id\":1}\nbad\n{\"id\":22}\n"),
     ];

@@ -96,7 +96,7 @@ fn on_encodings() {
         .gets(&format!("--value v {latin}"), &[("1", "é\n")]);
     let half = r#"{"id":1,"v":"\ud83d"}"#;
     given("a", half).is_told("--value v", &["leave out --value"]).gets("", &[("1", half)]);
-    let user = given("a", "a\t1\rb\t2\r").is_told("", &[r"tr '\r' '\n'"]);
+    let user = given("a", "a\t1\rb\t2\r\n").is_told("", &[r"tr '\r' '\n'"]);
     user.0.shell(r"tr '\r' '\n' < in/a > a; mv a in/a").exits(0);
     user.gets("", &[("a", "1"), ("b", "2")]);
 }

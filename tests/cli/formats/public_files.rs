@@ -79,7 +79,8 @@ fn bgzf() {
         Packed::new(folder.join("bgziptest.txt.gz"), &["--key-regex", "(.)"]).pairs(),
         ["1=122333444455555"]
     );
-    assert_eq!(Packed::new(folder.join("modhdr.vcf.gz"), &[]).records(3)[0].key, b"#CHROM");
+    // It is all header.
+    assert_eq!(Packed::new(folder.join("modhdr.vcf.gz"), &[]).records(0), []);
 
     let bams = folder.join("bgzf_boundaries");
     Packed::new(&bams, &[]).is_refused(&["binary data"]);

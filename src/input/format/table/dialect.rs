@@ -1,6 +1,9 @@
 //! The ways in which a table's rows are written, and how to cut each into cells.
 
-use memchr::memchr;
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+use memchr::{memchr, memchr2};
 
 use super::quotes::{closing_quote, undouble};
 use crate::input::format::lines::without_line_end;
@@ -10,6 +13,8 @@ pub struct Dialect {
     pub delimiter: u8,
     /// Whether a cell may be in quotes, as in CSV.
     pub has_quotes: bool,
+    /// Whether a row of TSV is read with quotes where only that makes sense of it.
+    pub may_have_quotes: bool,
     pub escape: Option<u8>,
     /// Whether the escape counts outside quotes too. Spark writes it there as it is.
     escapes_anywhere: bool,
@@ -29,11 +34,50 @@ pub enum Quoting {
 
 impl Dialect {
     pub fn new(delimiter: u8, has_quotes: bool, escape: Option<u8>) -> Self {
-        Self { delimiter, has_quotes, escape, escapes_anywhere: true, is_spaced: false }
+        Self {
+            delimiter,
+            has_quotes,
+            may_have_quotes: false,
+            escape,
+            escapes_anywhere: true,
+            is_spaced: false,
+        }
     }
 
     pub fn with_escapes_only_in_quotes(self) -> Self {
         Self { escapes_anywhere: false, ..self }
+    }
+
+    pub fn with_quotes(self) -> Self {
+        Self { has_quotes: true, may_have_quotes: false, ..self }
+    }
+
+    /// Whether some cell of a line may be in quotes, though most rows have none.
+    #[inline(always)]
+    pub fn suspects_quotes(self, line: &[u8]) -> bool {
+        static AFTER_TAB: LazyLock<Finder> = LazyLock::new(|| Finder::new(b"\t\""));
+        self.may_have_quotes && (line.starts_with(b"\"") || AFTER_TAB.find(line).is_some())
+    }
+
+    /// How to read one row of a table whose rows have this many `cells`, where writers differ.
+    #[inline(always)]
+    pub fn for_row(self, row: &[u8], cells: usize) -> Self {
+        let other = if self.escape.is_some() && self.has_quotes {
+            self.with_escapes_only_in_quotes()
+        } else if self.suspects_quotes(row) {
+            self.with_quotes()
+        } else {
+            return self;
+        };
+        // A cell such as `"Hello"` may be just that, unless it has something that needs the quotes.
+        let needs_quotes = |cell: &[u8]| match cell {
+            [b'"', inside @ .., b'"'] => memchr2(b'"', b'\n', inside).is_some(),
+            _ => false,
+        };
+        let is_needed =
+            self.count(row) != cells || (self.may_have_quotes && other.cells(row).any(needs_quotes));
+        let fits = || other.count(row) == cells && other.scan(row, Quoting::Outside) == Quoting::Outside;
+        if is_needed && fits() { other } else { self }
     }
 
     /// Takes spaces for padding if one follows each delimiter of `row`, as in `id, name`.
@@ -47,6 +91,11 @@ impl Dialect {
     #[inline(always)]
     pub fn is_plain(self) -> bool {
         self.escape.is_none() && !self.is_spaced
+    }
+
+    /// Whether neither quotes nor escapes can join lines.
+    pub fn has_a_row_a_line(self) -> bool {
+        self.escape.is_none() && !self.has_quotes && !self.may_have_quotes
     }
 
     /// Follows the quotes and escapes through one line.

@@ -60,7 +60,7 @@ pub fn read(
             None => return Ok(None),
         },
     };
-    let Found { dialect, above, end, header, is_assumed } = found;
+    let Found { mut dialect, above, end, header, is_assumed } = found;
     let columns = Columns::choose(options, Some(Names(&header, dialect)))?;
     let (title, own) = sample.text.split_at(end).0.split_at(above);
     let title_lines =
@@ -76,6 +76,11 @@ pub fn read(
     }
     records.set_header(&header, is_assumed);
     records.set_format(if dialect.has_quotes { Format::Csv } else { format });
+    // Spreadsheets and pandas put some cells of TSV in quotes.
+    dialect.may_have_quotes = !dialect.has_quotes
+        && dialect.is_plain()
+        && dialect.delimiter == b'\t'
+        && options.from != Some(Format::Tsv);
     Ok(Some(Shape { dialect, is_csv: dialect.has_quotes, cells: dialect.count(&header), header, columns }))
 }
 

@@ -1,4 +1,4 @@
-//! Tables: TSV, in which quotes mean nothing, and CSV (RFC 4180), with the ways in which writers stray from them.
+//! Tables: TSV and CSV (RFC 4180), with the ways in which writers stray from them.
 
 mod columns;
 mod dialect;
@@ -37,10 +37,16 @@ pub fn read(from: &mut Stream, format: Format, rules: &Rules, records: &mut Reco
         return multiline::read(lines, rules.limit, &mut taker, records);
     }
     let mut rows = Rows::new(lines, dialect, cells, rules.options.escape.is_none());
-    while let Some(row) = rows.next(records)? {
+    loop {
+        if dialect.has_a_row_a_line() {
+            rows.lines.take_plain(records, |line, records| match line {
+                [.., b'\\'] => Ok(false),
+                _ => taker.take(line, records).map(|()| true),
+            })?;
+        }
+        let Some(row) = rows.next(records)? else { return Ok(()) };
         taker.take(row, records)?;
     }
-    Ok(())
 }
 
 /// For rows that a container holds one by one, with no header. Hive's delimiter is known by the `first`.

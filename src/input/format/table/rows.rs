@@ -23,6 +23,9 @@ const SOUND_LINES: usize = 50;
 /// A line of another width belongs to that cell only if fewer such lines came before it.
 const FEW_SOUND_LINES: usize = 3;
 
+/// How far a quote in TSV is followed in search of the one that closes it.
+const LONGEST_QUOTED_TSV: usize = 1 << 20;
+
 pub struct Rows<'s, 'a> {
     pub lines: Lines<'s, 'a>,
     pub dialect: Dialect,
@@ -47,6 +50,12 @@ impl<'s, 'a> Rows<'s, 'a> {
                 Extent::EndsAt(end) => {
                     let line = self.lines.stream.buffered().get(..end).unwrap_or_default();
                     match self.dialect.scan(line, Quoting::Outside) {
+                        _ if self.dialect.suspects_quotes(line) => {
+                            match self.join_quoted_lines(end, records)? {
+                                None => self.check_backslash(end, records)?,
+                                joined => joined,
+                            }
+                        }
                         Quoting::Outside
                             if !matches!(line, [.., b'\\', b'\n'] | [.., b'\\', b'\r', b'\n']) =>
                         {
@@ -118,6 +127,37 @@ impl<'s, 'a> Rows<'s, 'a> {
             }
         }
         Ok(None)
+    }
+
+    /// The end and the number of lines of a row of TSV that has a line end in quotes. Lines that each have
+    /// all their cells are rows, whatever quotes they hold.
+    #[cold]
+    fn join_quoted_lines(
+        &mut self,
+        first_end: usize,
+        records: &mut Records,
+    ) -> io::Result<Option<(usize, u64)>> {
+        let (plain, quoted, cells) = (self.dialect, self.dialect.with_quotes(), self.cells);
+        let (mut start, mut end, mut count, mut quoting) = (0, first_end, 1, Quoting::Outside);
+        let mut are_rows = true;
+        loop {
+            let line = self.text(start, end);
+            are_rows &= plain.count(line) == cells;
+            quoting = quoted.scan(line, quoting);
+            if quoting != Quoting::Inside {
+                break;
+            }
+            match self.lines.extent_within(end, LONGEST_QUOTED_TSV.min(self.lines.limit))? {
+                Extent::EndsAt(next) => (start, end, count) = (end, next, count + 1),
+                Extent::TooLong => break,
+                Extent::NoLine => {
+                    records.leave_open();
+                    break;
+                }
+            }
+        }
+        let is_one_row = quoting == Quoting::Outside && count > 1 && !are_rows;
+        Ok((is_one_row && quoted.count(without_line_end(self.text(0, end))) == cells).then_some((end, count)))
     }
 
     /// Whether a line that ends with the escape, and the line after it, are rows as they stand.

@@ -74,7 +74,7 @@ impl<'r> Taker<'r> {
         if self.is_simple
             && let Some(length) = memchr::memchr(self.shape.dialect.delimiter, row)
             && let (key, [_, text @ ..]) = row.split_at(length)
-            && !key.ends_with(b"\\")
+            && !matches!(key, [b'"', ..] | [.., b'\\'])
             && row != self.shape.header
             && records.check_text_key(key).is_ok()
             && let Ok((kind, value)) = self.decoder.value(text)
@@ -85,17 +85,8 @@ impl<'r> Taker<'r> {
     }
 
     /// The key and the chosen values are cells of `row`. `text` is that row, with any lines joined to it.
-    pub fn take_as(
-        &mut self,
-        mut dialect: Dialect,
-        row: &[u8],
-        text: &[u8],
-        records: &mut Records,
-    ) -> Parsed {
-        if dialect.escape.is_some() && dialect.has_quotes && dialect.count(row) != self.shape.cells {
-            let literal = dialect.with_escapes_only_in_quotes();
-            dialect = if literal.count(row) == self.shape.cells { literal } else { dialect };
-        }
+    pub fn take_as(&mut self, dialect: Dialect, row: &[u8], text: &[u8], records: &mut Records) -> Parsed {
+        let dialect = dialect.for_row(row, self.shape.cells);
         let key = self.split(dialect, row);
         let Self { rules, shape, cells, key_buffer, value_buffer, decoder, is_default, .. } = self;
         let key = key.map(|cell| dialect.text(cell, key_buffer));
