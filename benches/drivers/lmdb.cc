@@ -50,7 +50,9 @@ uint64_t load(const Job& job) {
   uint64_t count = 0;
   if (job.blobs) {
     std::string room;
-    for_each_record(job, [&](Bytes key, Bytes value) { put(numbered_key(key, count++, room), value); });
+    count = for_each_record(job, [&](Bytes key, Bytes value) {
+      put(job.images ? key : numbered_key(key, count++, room), value);
+    });
   } else {
     SortedRecords records(job);
     for (size_t range = 0; range < records.ranges(); range++) records.for_each(range, put);

@@ -48,11 +48,11 @@ fs::path input_path(const Plan& plan, uint64_t file) {
 }
 
 void write_inputs(const Plan& plan, const Records& records) {
-  std::atomic<uint64_t> next_file = 0, raw_bytes = 0, value_bytes = 0, dump_sum = 0;
+  std::atomic<uint64_t> next_file = 0, raw_bytes = 0, dump_sum = 0;
   in_parallel(plan.threads, [&](size_t) {
     Compressor compressor(plan.gzip_level);
     std::string content, value;
-    uint64_t own_value_bytes = 0, own_dump_sum = 0;
+    uint64_t own_dump_sum = 0;
     for (uint64_t file; (file = next_file++) < plan.files;) {
       content = plan.format.header;
       uint64_t end = plan.records * (file + 1) / plan.files;
@@ -61,19 +61,16 @@ void write_inputs(const Plan& plan, const Records& records) {
         value.clear();
         records.append_value(value, record);
         plan.format.append(content, key, value);
-        own_value_bytes += value.size();
         own_dump_sum += crc32("\n", crc32(value, crc32(key += '\t')));
       }
       content += plan.format.trailer;
       raw_bytes += content.size();
       write_file(input_path(plan, file), plan.gzip_level ? compressor.gzip(content) : content);
     }
-    value_bytes += own_value_bytes;
     dump_sum += own_dump_sum;
   });
   print_fact("records", plan.records);
   print_fact("raw_bytes", raw_bytes);
-  print_fact("value_bytes", value_bytes);
   print_fact("dump_sum", dump_sum);
 }
 
@@ -118,6 +115,7 @@ int main(int argc, char** argv) {
                                           {"event-rows", Values::EventRows},
                                           {"event-columns", Values::EventColumns},
                                           {"blobs", Values::Blobs},
+                                          {"images", Values::Images},
                                           {"short", Values::Short}};
   auto number = [&](int nth) -> uint64_t { return std::stoull(argv[nth]); };
   Plan plan{argv[1],   number(2), number(3),      number(4),          number(5),

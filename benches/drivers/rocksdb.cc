@@ -1,5 +1,6 @@
-// RocksDB with lz4. Small records are sorted, written as table files on all threads and ingested,
-// which leaves nothing to compact. Blobs are put as they come, with no log, and go to blob files.
+// RocksDB with lz4, or WITH_ZSTD at blobpack's default level and block size. Small records are sorted,
+// written as table files on all threads and ingested, which leaves nothing to compact. Blobs are put as
+// they come, with no log, and go to blob files.
 
 #include <rocksdb/db.h>
 #include <rocksdb/sst_file_writer.h>
@@ -25,6 +26,11 @@ rocksdb::Options options_for(const Job& job) {
   options.allow_mmap_reads = true;
   rocksdb::BlockBasedTableOptions table;
   table.no_block_cache = true;
+#ifdef WITH_ZSTD
+  options.compression = rocksdb::kZSTD;
+  options.compression_opts.level = 1;
+  table.block_size = 32 << 10;
+#endif
   options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
   return options;
 }

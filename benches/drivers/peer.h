@@ -2,6 +2,8 @@
 //
 //   DRIVER load text|blobs FOLDER THREADS < key TAB value lines    prints how many it stored
 //   DRIVER get  text|blobs FOLDER THREADS < keys                   prints what `blobpack get` would
+//
+// In place of blobs there may be images: blobs with one value to a key.
 #pragma once
 
 #include <fcntl.h>
@@ -14,7 +16,7 @@
 #include "base64.h"
 
 struct Job {
-  bool blobs;
+  bool blobs, images;
   std::string folder;
   size_t threads;
 
@@ -113,8 +115,8 @@ inline void sync_path(const std::filesystem::path& path) {
 }
 
 int main(int argc, char** argv) {
-  if (argc != 5) fail("usage: load|get text|blobs FOLDER THREADS");
-  Job job{Bytes(argv[2]) == "blobs", argv[3], std::stoul(argv[4])};
+  if (argc != 5) fail("usage: load|get text|blobs|images FOLDER THREADS");
+  Job job{Bytes(argv[2]) != "text", Bytes(argv[2]) == "images", argv[3], std::stoul(argv[4])};
   if (Bytes(argv[1]) == "get") {
     get(job);
   } else {

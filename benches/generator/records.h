@@ -5,7 +5,7 @@
 #include <array>
 #include <charconv>
 
-#include "common.h"
+#include "../drivers/common.h"
 
 // SplitMix64's finaliser, which maps distinct numbers to distinct numbers.
 inline uint64_t mix(uint64_t x) {
@@ -51,7 +51,7 @@ inline void append_csv_cell(std::string& out, Bytes cell) {
   if (quoted) out += '"';
 }
 
-enum class Values { Events, EventRows, EventColumns, Blobs, Short };
+enum class Values { Events, EventRows, EventColumns, Blobs, Images, Short };
 
 class Records {
  public:
@@ -70,11 +70,11 @@ class Records {
       }
   }
 
-  bool are_blobs() const { return values_ == Values::Blobs; }
+  bool are_blobs() const { return values_ == Values::Blobs || values_ == Values::Images; }
 
   // Which key a record has. Either way, a key's values are spread over all the inputs.
   uint64_t key_number(uint64_t record) const {
-    bool is_event = values_ != Values::Blobs && values_ != Values::Short;
+    bool is_event = !are_blobs() && values_ != Values::Short;
     return is_event ? Random{mix(~seed_ + record)}.skewed(keys_) : record % keys_;
   }
 
@@ -88,14 +88,15 @@ class Records {
 
   void append_value(std::string& out, uint64_t record) const {
     Random random{mix(seed_ + record)};
-    if (values_ == Values::Blobs) return append_blob(out, random);
+    if (values_ == Values::Blobs) return append_noise(out, 20'000 + random.below(20'001), random);
+    if (values_ == Values::Images) return append_noise(out, 10'000, random);
     if (values_ == Values::Short) return append_short(out, random);
     append_event(out, random, record);
   }
 
  private:
-  static void append_blob(std::string& out, Random random) {
-    size_t start = out.size(), end = start + 20'000 + random.below(20'001);
+  static void append_noise(std::string& out, size_t size, Random& random) {
+    size_t start = out.size(), end = start + size;
     out.resize(end + 8);
     for (char* at = &out[start]; at < &out[end]; at += 8) {
       uint64_t word = random();

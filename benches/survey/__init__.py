@@ -1,1 +1,0 @@
-"""The data and cases of `wide.py`."""
