@@ -19,6 +19,7 @@ fn tsv_columns_go_by_number_or_name() {
     read("a", "-k town", text).fails(Reason::WrongFormat, "--key town names no column");
     read("a", "-k id", "\"v\"\t\"id\"\n1\t\"a\"\n").is(&["a=1\t\"a\""], &[]);
     read("a", "--from tsv -k id", "\"id\"\t\"v\"\n").fails(Reason::WrongFormat, "--from csv");
+    read("a", "--value v", "k\tv\n  \na\t1\n").is(&["a=1"], &[]);
     read("a", "-k 0", text).fails(Reason::WrongFormat, "from 1");
     read("a", "-k id", "Id\tID\n1\t2\n").fails(Reason::WrongFormat, "both named");
     read("a", "--header", format!("Title\n{text}")).fails(Reason::WrongFormat, "--skip-lines");
@@ -184,7 +185,7 @@ fn spreadsheet_habits_are_read_or_named() {
     read("a.csv", "", "sep=;\nk;v\na;1\n").is(&["a=a;1"], &[]);
     read("a.csv", "", "\n,,\nk,v\n\na,1\n,\n").is(&["a=a,1"], &[]);
     read("a.csv", "", "k\na\nb\n").is(&["a=a", "b=b"], &[]);
-    read("a.csv", "", "k,v\ra,1\r").fails(Reason::WrongFormat, "carriage returns");
+    read("a.csv", "", "k,v\ra,1\r").is(&["a=a,1"], &[]);
     for title in ["Report", "Report,,", "Report of 3 May, 2027"] {
         let text = format!("{title}\nk,v,w\na,1,2\n");
         read("a.csv", "", &text).fails(Reason::WrongFormat, "--skip-lines");

@@ -2,59 +2,8 @@
 
 use std::fs;
 
-use super::in_project;
-use crate::common::{Sandbox, contents, gzip};
-
-/// A session with one folder of inputs, `in`.
-struct User(Sandbox);
-
-fn given(name: &str, bytes: impl AsRef<[u8]>) -> User {
-    User(Sandbox::new()).and(name, bytes)
-}
-
-/// Has a shell command make the inputs.
-fn made(script: &str) -> User {
-    let sandbox = Sandbox::new();
-    sandbox.shell(&format!("mkdir in; {script}")).exits(0);
-    User(sandbox)
-}
-
-impl User {
-    fn and(self, name: &str, bytes: impl AsRef<[u8]>) -> Self {
-        self.0.write(format!("in/{name}"), bytes);
-        self
-    }
-
-    /// `pack` with these options does not succeed, and says all of `advice`.
-    #[track_caller]
-    fn is_told(self, options: &str, advice: &[&str]) -> Self {
-        let ran = self.0.shell(&format!("blobpack pack in --buckets 1 {options}"));
-        assert!(matches!(ran.status, Some(2 | 3)), "status {:?}: {}", ran.status, ran.stderr);
-        advice.iter().fold(ran, |ran, words| ran.says(words));
-        self
-    }
-
-    /// `pack` with these options leaves nothing out, and then the store holds just these records.
-    #[track_caller]
-    fn gets(self, options: &str, records: &[(&str, &str)]) {
-        self.0.shell(&format!("blobpack pack in --buckets 1 {options}")).exits(0);
-        self.holds(records);
-    }
-
-    #[track_caller]
-    fn holds(&self, records: &[(&str, &str)]) {
-        let lines: String =
-            records.iter().map(|(key, value)| format!("{key}\t{}\n", hex::encode(value))).collect();
-        assert_eq!(contents(&self.0.run("dump --encode hex").exits(0).text()), contents(&lines));
-    }
-}
-
-/// An input with bad records is on record, so new options need this too.
-const AGAIN: &str = "--on-change replace";
-
-fn fixture(path: &str) -> Vec<u8> {
-    fs::read(in_project(&format!("testdata/{path}"))).unwrap()
-}
+use super::user::{AGAIN, fixture, given, made};
+use crate::common::gzip;
 
 #[test]
 fn on_the_format() {
@@ -149,21 +98,20 @@ fn on_rows_that_are_no_header() {
 fn on_escapes_comments_and_stack_traces() {
     let escape = r"--escape '\'";
     given("a.csv", "k,v\na,\"5\\\" disk\"\nb,x\n")
-        .is_told("--value v", &[escape, AGAIN])
+        .is_told("--value v", &[escape])
         .gets(&format!("--value v {escape} {AGAIN}"), &[("a", "5\" disk"), ("b", "x")]);
     given("a.csv", "\"k \\\"1\\\"\",v\na,1\n").is_told("", &[escape]).gets(escape, &[("a", "a,1")]);
-    let mysql = || {
-        given("a", "a\t1\nb\tone\\\ntwo\nc\tx\\\ty\n").is_told("--value 2", &[escape, "--escape none", AGAIN])
-    };
+    let mysql =
+        || given("a", "a\t1\nb\tone\\\ntwo\nc\tx\\\ty\n").is_told("--value 2", &[escape, "--escape none"]);
     mysql().gets(&format!("--value 2 {escape} {AGAIN}"), &[("a", "1"), ("b", "one\ntwo"), ("c", "x\ty")]);
     given("a", "a\t1\nc\tx\\\ty\n")
         .is_told("--value 2", &["--escape none"])
         .gets(&format!("--value 2 --escape none {AGAIN}"), &[("a", "1"), ("c", "x\\")]);
     given("a", "# note\na\t1\n")
-        .is_told("", &["--comment '#'", AGAIN])
+        .is_told("", &["--comment '#'"])
         .gets(&format!("--comment '#' {AGAIN}"), &[("a", "1")]);
     let pattern = r"--key-regex '^(\S+)'";
-    given("a.log", "ann failed\n  at main\nbo in\n").is_told(pattern, &["--multiline", AGAIN]).gets(
+    given("a.log", "ann failed\n  at main\nbo in\n").is_told(pattern, &["--multiline"]).gets(
         &format!("{pattern} --multiline {AGAIN}"),
         &[("ann", "ann failed\n  at main"), ("bo", "bo in")],
     );

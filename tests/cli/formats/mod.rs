@@ -4,6 +4,8 @@ mod advice;
 mod own_files;
 mod parquet;
 mod public_files;
+mod unclean;
+mod user;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};

@@ -1,7 +1,7 @@
 //! Tables whose header is a directive, which may recur with other columns: W3C logs (IIS, CloudFront,
 //! Exchange), Zeek's logs and VCF.
 
-use super::columns::{Columns, Names};
+use super::columns::{self, Columns, Names};
 use super::dialect::{Dialect, Quoting};
 use super::taker::{Shape, Taker};
 use crate::input::fault::{Fault, Parsed};
@@ -84,7 +84,9 @@ impl<'r> Section<'r> {
         let cells = names.map_or(0, |Names(names, dialect)| dialect.count(names));
         let taker = Columns::choose(&rules.options, names).and_then(|columns| {
             let dialect = Dialect::new(delimiter, false, None);
-            Taker::new(Shape { dialect, is_csv: false, header: Vec::new(), cells: 0, columns }, rules)
+            // A named column may be first under one header only, and all values should be alike.
+            let is_csv = columns::named(&rules.options).next().is_some();
+            Taker::new(Shape { dialect, is_csv, header: Vec::new(), cells: 0, columns }, rules)
         });
         Self { delimiter, cells, taker }
     }

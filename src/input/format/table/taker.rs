@@ -155,9 +155,8 @@ impl<'r> Taker<'r> {
         }
         let mut reason = TOO_FEW;
         for cell in columns.keys.iter().filter_map(|&column| row.get(self.cells.get(column)?.clone())) {
-            if !dialect.is_empty(cell)
-                && !(*is_csv && cell.trim_ascii().is_empty() && dialect.width(row) == 0)
-            {
+            let is_blank_row = cell.trim_ascii().is_empty() && dialect.width(row) == 0;
+            if !dialect.is_empty(cell) && !is_blank_row {
                 return Ok(cell);
             }
             reason = EMPTY_KEY;
