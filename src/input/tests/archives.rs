@@ -64,7 +64,7 @@ fn an_endless_long_name_is_refused() {
 }
 
 #[test]
-fn a_pax_sparse_member_is_not_taken_for_its_content() {
+fn a_sparse_member_with_no_list_of_regions_is_bad() {
     let members = [
         ("x", EntryType::XHeader, "22 GNU.sparse.major=1\n"),
         ("a", EntryType::Regular, "map"),

@@ -41,7 +41,7 @@ fn zeek_and_vcf_need_no_option() {
             "##contig=<ID=1>\n".repeat(count)
         );
         read("a.vcf", "-k ID --value chrom", &vcf).is(&["rs7=chr1"], &[]);
-        read("a.vcf", "-k #CHROM", &vcf).is(&["chr1=5\trs7"], &[]);
+        read("a.vcf", "-k #CHROM", &vcf).is(&["chr1=chr1\t5\trs7"], &[]);
     }
 }
 

@@ -171,10 +171,6 @@ fn on_what_gnu_tar_writes() {
     let user = made("printf 1 > a; ln a b; tar -cf in/x.tar a b").is_told("", &["tar --hard-dereference"]);
     user.0.shell("tar --hard-dereference -cf in/x.tar a b").exits(0);
     user.gets(AGAIN, &[("a", "1"), ("b", "1")]);
-    let user =
-        made("truncate -s 20K a; tar --format=pax --sparse -cf in/x.tar a").is_told("", &["--format=gnu"]);
-    user.0.shell("tar --format=gnu --sparse -cf in/x.tar a").exits(0);
-    user.gets("", &[("a", &"\0".repeat(20 << 10))]);
     let user = made("printf 1 > a; tar -c a > in/x.tar; echo signed >> in/x.tar")
         .is_told("", &["follow the end", "--salvage"]);
     user.gets("--salvage --max-bad-inputs 1", &[("a", "1")]);

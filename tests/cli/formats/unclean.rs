@@ -90,3 +90,15 @@ fn an_endless_header_is_refused_in_little_memory() {
     let user = made("head -c 192M /dev/zero | tr '\\0' , | sed 's/^/id/' | zstd -q > in/a.csv.zst");
     user.0.shell("ulimit -v 1000000; blobpack pack in -j 1 --memory 64M").exits(2).says("16 MiB");
 }
+
+#[test]
+fn sparse_members_are_expanded() {
+    let content = format!("{0}middle{0}", "\0".repeat(20 << 10));
+    for form in ["gnu", "pax --sparse-version=0.0", "pax --sparse-version=0.1", "pax --sparse-version=1.0"] {
+        made(&format!(
+            "truncate -s 20K a; printf middle >> a; truncate -s +20K a; printf 1 > b
+             tar --sparse --hole-detection=raw --format={form} -cf in/x.tar a b; [ $(wc -c < in/x.tar) -lt 20000 ]"
+        ))
+        .gets("", &[("a", &content), ("b", "1")]);
+    }
+}

@@ -1,10 +1,13 @@
 //! tar archives, and WebDataset shards, which differ only in how a member's path becomes its key.
 
+mod sparse;
+
 use std::cell::Cell;
 use std::io::{self, Read};
 
 use tar::{Archive, Entry, EntryType};
 
+use self::sparse::SparseFields;
 use crate::input::fault::{Fault, Parsed, ends_early, invalid};
 use crate::input::magic::{is_tar, looks_like};
 use crate::input::records::{Records, unlabelled};
@@ -129,7 +132,7 @@ fn read_archive(from: &mut Stream, naming: Naming, passed: &mut Passed, records:
             _ if file_name(&path).starts_with(b"._") => passed.from_macos += 1,
             EntryType::Directory | EntryType::XGlobalHeader => {}
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
-                take(&mut entry, naming(&path), records)?
+                take(&mut entry, &path, naming, records)?
             }
             // Its bytes went by under another name, and were not kept.
             EntryType::Link if records.admits(naming(&path)) => {
@@ -152,26 +155,35 @@ fn read_archive(from: &mut Stream, naming: Naming, passed: &mut Passed, records:
     Ok(())
 }
 
-fn take(entry: &mut Entry<impl Read>, head: Head<'_>, records: &mut Records) -> Parsed {
-    let (mut is_sparse, mut has_path, mut has_unreadable) = (false, false, false);
+fn take(entry: &mut Entry<impl Read>, path: &[u8], naming: Naming, records: &mut Records) -> Parsed {
+    let (mut sparse, mut has_path, mut has_unreadable) = (None, false, false);
     for extension in entry.pax_extensions()?.into_iter().flatten() {
-        let key = extension.ok().map(|extension| extension.key_bytes());
-        is_sparse |= key.is_some_and(|key| key.starts_with(b"GNU.sparse."));
-        has_path |= key == Some(b"path");
-        has_unreadable |= key.is_none();
+        let Ok(extension) = extension else {
+            has_unreadable = true;
+            continue;
+        };
+        if let Some(field) = extension.key_bytes().strip_prefix(b"GNU.sparse.") {
+            sparse.get_or_insert_with(SparseFields::default).add(field, extension.value_bytes());
+        }
+        has_path |= matches!(extension.key_bytes(), b"path" | b"GNU.sparse.name");
     }
     // The library cannot read an extension with a newline in it, and falls back on the plain header's name.
     let name = entry.header().path_bytes();
-    if has_unreadable && !has_path && (name.len() >= SHORT_NAME || name.contains(&b'?')) {
+    if has_unreadable && !has_path && (sparse.is_some() || name.len() >= SHORT_NAME || name.contains(&b'?')) {
         records.reject(
             "the member's full name cannot be read from its pax header; archive it with --format=gnu",
         );
-    } else if is_sparse {
-        records.reject(
-            "the member is a sparse file in pax form; archive it with --format=gnu, or without --sparse",
-        );
-    } else if records.admits(head) {
-        records.stream(head, entry.size(), entry)?;
+        return Ok(());
+    }
+    let head = naming(sparse.as_ref().and_then(|sparse| sparse.name.as_deref()).unwrap_or(path));
+    let stored = entry.size();
+    if !records.admits(head) {
+        return Ok(());
+    }
+    let Some(sparse) = &sparse else { return records.stream(head, stored, entry) };
+    match sparse.expand(entry, stored) {
+        Some((size, mut content)) => records.stream(head, size, &mut content)?,
+        None => records.reject("the member is a sparse file whose list of regions is wrong"),
     }
     Ok(())
 }
