@@ -67,7 +67,7 @@ fn nuls_outside_lines_are_passed_over() {
         let nuls = "\0".repeat(count);
         let outcome =
             read("a", "--max-record-size 100", format!("{nuls}ann\t1\n{nuls}bo\t\02\n{nuls}\ncy\t3\n\0"));
-        outcome.is(&["ann=1", "bo=\02", "cy=3"], &[]);
+        outcome.is(&["ann=1", "bo=\x002", "cy=3"], &[]);
         assert!(outcome.reading.notes[0].contains("NUL"));
         read("a", r"--key-regex ^(\S+)", format!("{nuls}ann in\n{nuls}bo in\n"))
             .is(&["ann=ann in", "bo=bo in"], &[]);

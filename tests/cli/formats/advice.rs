@@ -7,25 +7,23 @@ use crate::common::gzip;
 
 #[test]
 fn on_the_format() {
-    given("a", "k,v\na,1\n").is_told("", &["--from csv"]).gets("--from csv", &[("a", "a,1")]);
-    given("a", "k;v\na;1\n").is_told("", &["--from csv -d ';'"]).gets("--from csv -d ';'", &[("a", "a;1")]);
-    given("a", "a\x011\n").is_told("", &[r"-d '\x01'"]).gets(r"-d '\x01'", &[("a", "1")]);
-    given("a.tsv", "{\"id\":1}\n")
-        .is_told("", &["--from jsonl"])
-        .gets("--from jsonl", &[("1", "{\"id\":1}")]);
-    given("a.json", "a\t1\n").is_told("", &["--from"]).gets("--from tsv", &[("a", "1")]);
+    given("a", "k,v\na,1\n").hears("", &["--from csv"]).gets("--from csv", &[("a", "a,1")]);
+    given("a", "k;v\na;1\n").hears("", &["--from csv -d ';'"]).gets("--from csv -d ';'", &[("a", "a;1")]);
+    given("a", "a\x011\n").hears("", &[r"-d '\x01'"]).gets(r"-d '\x01'", &[("a", "1")]);
+    given("a.tsv", "{\"id\":1}\n").hears("", &["--from jsonl"]).gets("--from jsonl", &[("1", "{\"id\":1}")]);
+    given("a.json", "a\t1\n").hears("", &["--from"]).gets("--from tsv", &[("a", "1")]);
     given("a", "{\"id\":1}\n")
-        .is_told("--from dump", &["--from jsonl"])
+        .hears("--from dump", &["--from jsonl"])
         .gets("--from jsonl", &[("1", "{\"id\":1}")]);
     for name in ["a.tar", "a.seq", "a.warc", "a.parquet"] {
-        given(name, "a\t1\n").is_told("", &["plain text", "--from"]).gets("--from tsv", &[("a", "1")]);
+        given(name, "a\t1\n").hears("", &["plain text", "--from"]).gets("--from tsv", &[("a", "1")]);
     }
-    given("a", "<html>\t1\n").is_told("", &["HTML", "with --from"]).gets("--from tsv", &[("<html>", "1")]);
-    let words = || given("a", "ann in\n").is_told("", &["-d", "--key-regex", "--from files"]);
+    given("a", "<html>\t1\n").hears("", &["HTML", "with --from"]).gets("--from tsv", &[("<html>", "1")]);
+    let words = || given("a", "ann in\n").hears("", &["-d", "--key-regex", "--from files"]);
     words().gets("-d ' '", &[("ann", "in")]);
     words().gets(r"--key-regex '^(\S+)'", &[("ann", "ann in")]);
     words().gets("--from files", &[("a", "ann in\n")]);
-    let pdf = || given("a.pdf", "%PDF-\n").is_told("", &["--exclude", "--from files"]);
+    let pdf = || given("a.pdf", "%PDF-\n").hears("", &["--exclude", "--from files"]);
     pdf().gets("--from files", &[("a.pdf", "%PDF-\n")]);
     pdf().and("b", "b\t2\n").gets("--exclude '*.pdf'", &[("b", "2")]);
 }
@@ -33,19 +31,19 @@ fn on_the_format() {
 #[test]
 fn on_encodings() {
     given("a", b"a\0\t\x001\0")
-        .is_told("", &["--encoding utf-16le"])
+        .hears("", &["--encoding utf-16le"])
         .gets("--encoding utf-16le", &[("a", "1")]);
     let latin = "--encoding windows-1252";
-    given("a", b"\xe9\t1\n").is_told("", &["--encoding", "windows-1252"]).gets(latin, &[("é", "1")]);
+    given("a", b"\xe9\t1\n").hears("", &["--encoding", "windows-1252"]).gets(latin, &[("é", "1")]);
     given("a.csv", b"n,cl\xe9\n1,a\n")
-        .is_told("-k clé", &["--encoding"])
+        .hears("-k clé", &["--encoding"])
         .gets(&format!("-k clé {latin}"), &[("a", "1,a")]);
     given("a", b"{\"id\":1,\"v\":\"\xe9\\n\"}")
-        .is_told("--value v", &["--encoding"])
+        .hears("--value v", &["--encoding"])
         .gets(&format!("--value v {latin}"), &[("1", "é\n")]);
     let half = r#"{"id":1,"v":"\ud83d"}"#;
-    given("a", half).is_told("--value v", &["leave out --value"]).gets("", &[("1", half)]);
-    let user = given("a", "a\t1\rb\t2\r\n").is_told("", &[r"tr '\r' '\n'"]);
+    given("a", half).hears("--value v", &["leave out --value"]).gets("", &[("1", half)]);
+    let user = given("a", "a\t1\rb\t2\r\n").hears("", &[r"tr '\r' '\n'"]);
     user.0.shell(r"tr '\r' '\n' < in/a > a; mv a in/a").exits(0);
     user.gets("", &[("a", "1"), ("b", "2")]);
 }
@@ -54,42 +52,36 @@ fn on_encodings() {
 fn on_delimiters_and_headers() {
     for (delimiter, option) in [(";", "-d ';'"), ("\t", "-d tab"), ("|", "-d '|'")] {
         given("a.csv", format!("k{delimiter}v\na{delimiter}1\n"))
-            .is_told("", &[option])
+            .hears("", &[option])
             .gets(option, &[("a", &format!("a{delimiter}1"))]);
     }
-    given("a.csv", "a;b\nx;y\n").is_told("", &["-d ,"]).gets("-d ,", &[("x;y", "x;y")]);
+    given("a.csv", "a;b\nx;y\n").hears("", &["-d ,"]).gets("-d ,", &[("x;y", "x;y")]);
     given("a.csv", "k:v\na:1\n")
-        .is_told("-k v", &["-d", "its columns are: k:v"])
+        .hears("-k v", &["-d", "its columns are: k:v"])
         .gets("-k v -d :", &[("1", "a:1")]);
-    given("a.csv", "Report\nk,v\na,1\n")
-        .is_told("", &["--skip-lines"])
-        .gets("--skip-lines 1", &[("a", "a,1")]);
+    given("a.csv", "Report\nk,v\na,1\n").hears("", &["--skip-lines"]).gets("--skip-lines 1", &[("a", "a,1")]);
     given("a.csv", "\"Q1\" report\nk,v\na,1\n")
-        .is_told("", &["--skip-lines"])
+        .hears("", &["--skip-lines"])
         .gets("--skip-lines 1", &[("a", "a,1")]);
-    given("a.csv", "# note\nk,v\na,1\n")
-        .is_told("", &["--comment '#'"])
-        .gets("--comment '#'", &[("a", "a,1")]);
+    given("a.csv", "# note\nk,v\na,1\n").hears("", &["--comment '#'"]).gets("--comment '#'", &[("a", "a,1")]);
     given("a", "id\tname\nr1\t7\tAnn\n")
-        .is_told("-k name", &["--skip-lines", "--no-header"])
+        .hears("-k name", &["--skip-lines", "--no-header"])
         .gets("-k 3 --skip-lines 1 --no-header", &[("Ann", "r1\t7\tAnn")]);
-    given("a.csv", "id,ID\na,b\n").is_told("-k Id", &["give the number"]).gets("-k 2", &[("b", "a,b")]);
-    given("a.csv", "a,1\n")
-        .is_told("-k id --no-header", &["number"])
-        .gets("-k 2 --no-header", &[("1", "a,1")]);
+    given("a.csv", "id,ID\na,b\n").hears("-k Id", &["give the number"]).gets("-k 2", &[("b", "a,b")]);
+    given("a.csv", "a,1\n").hears("-k id --no-header", &["number"]).gets("-k 2 --no-header", &[("1", "a,1")]);
     given("a", "\"v\"\t\"id\"\n1\t\"a\"\n")
-        .is_told("--from tsv -k id", &["--from csv"])
+        .hears("--from tsv -k id", &["--from csv"])
         .gets("--from csv -k id --value v", &[("a", "1")]);
     given("a", "aGk=\ta\n")
-        .is_told("-k 2 --decode base64", &["--value"])
+        .hears("-k 2 --decode base64", &["--value"])
         .gets("-k 2 --decode base64 --value 1", &[("a", "hi")]);
     let wide = format!("a,{}", "x".repeat(17 << 20));
-    given("a.csv", &wide).is_told("", &["--no-header"]).gets("--no-header -k 1 --value 1", &[("a", "a")]);
+    given("a.csv", &wide).hears("", &["--no-header"]).gets("--no-header -k 1 --value 1", &[("a", "a")]);
 }
 
 #[test]
 fn on_rows_that_are_no_header() {
-    let numbers = || given("part-0.csv", "a,1\nb,2\n").is_told("", &["--no-header", "--header"]);
+    let numbers = || given("part-0.csv", "a,1\nb,2\n").hears("", &["--no-header", "--header"]);
     numbers().gets("--no-header", &[("a", "a,1"), ("b", "b,2")]);
     numbers().gets("--header", &[("b", "b,2")]);
 }
@@ -98,25 +90,25 @@ fn on_rows_that_are_no_header() {
 fn on_escapes_comments_and_stack_traces() {
     let escape = r"--escape '\'";
     given("a.csv", "k,v\na,\"5\\\" disk\"\nb,x\n")
-        .is_told("--value v", &[escape])
+        .hears("--value v", &[escape])
         .gets(&format!("--value v {escape} {AGAIN}"), &[("a", "5\" disk"), ("b", "x")]);
-    given("a.csv", "\"k \\\"1\\\"\",v\na,1\n").is_told("", &[escape]).gets(escape, &[("a", "a,1")]);
+    given("a.csv", "\"k \\\"1\\\"\",v\na,1\n").hears("", &[escape]).gets(escape, &[("a", "a,1")]);
     let mysql =
-        || given("a", "a\t1\nb\tone\\\ntwo\nc\tx\\\ty\n").is_told("--value 2", &[escape, "--escape none"]);
+        || given("a", "a\t1\nb\tone\\\ntwo\nc\tx\\\ty\n").hears("--value 2", &[escape, "--escape none"]);
     mysql().gets(&format!("--value 2 {escape} {AGAIN}"), &[("a", "1"), ("b", "one\ntwo"), ("c", "x\ty")]);
     given("a", "a\t1\nc\tx\\\ty\n")
-        .is_told("--value 2", &["--escape none"])
+        .hears("--value 2", &["--escape none"])
         .gets(&format!("--value 2 --escape none {AGAIN}"), &[("a", "1"), ("c", "x\\")]);
     given("a", "# note\na\t1\n")
-        .is_told("", &["--comment '#'"])
+        .hears("", &["--comment '#'"])
         .gets(&format!("--comment '#' {AGAIN}"), &[("a", "1")]);
     let pattern = r"--key-regex '^(\S+)'";
-    given("a.log", "ann failed\n  at main\nbo in\n").is_told(pattern, &["--multiline"]).gets(
+    given("a.log", "ann failed\n  at main\nbo in\n").hears(pattern, &["--multiline"]).gets(
         &format!("{pattern} --multiline {AGAIN}"),
         &[("ann", "ann failed\n  at main"), ("bo", "bo in")],
     );
     given("a", "a\t1234\n")
-        .is_told("--max-record-size 4", &["--max-record-size"])
+        .hears("--max-record-size 4", &["--max-record-size"])
         .gets("--max-record-size 1K", &[("a", "1234")]);
 }
 
@@ -124,20 +116,20 @@ fn on_escapes_comments_and_stack_traces() {
 fn on_json() {
     let one = [("1", "{\"id\":1}")];
     for (name, text) in [("a", "[{\"id\":1}]"), ("a.json", "[{\"id\":1}]"), ("a.json", "{\n\"id\":1\n}")] {
-        given(name, text).is_told("", &["--records ."]).gets("--records .", &one);
+        given(name, text).hears("", &["--records ."]).gets("--records .", &one);
     }
-    given("a", "{\"id\":1}{\"id\":1}").is_told("", &["--records ."]).gets("--records .", &[one[0]; 2]);
+    given("a", "{\"id\":1}{\"id\":1}").hears("", &["--records ."]).gets("--records .", &[one[0]; 2]);
     given("a", "{\"r\":[{\"id\":1}]}")
-        .is_told("", &["--records", "its fields are: r"])
+        .hears("", &["--records", "its fields are: r"])
         .gets("--records r", &one);
     let trail = "--records Records --key eventID";
     given("a", r#"{"Records":[{"eventID":"e"}]}"#)
-        .is_told("", &[trail])
+        .hears("", &[trail])
         .gets(trail, &[("e", r#"{"eventID":"e"}"#)]);
     let nested = r#"{"user":{"id":7},"v":"aGk="}"#;
-    given("a", nested).is_told("-k user_id", &["--key", "user.id"]).gets("-k user.id", &[("7", nested)]);
+    given("a", nested).hears("-k user_id", &["--key", "user.id"]).gets("-k user.id", &[("7", nested)]);
     given("a", nested)
-        .is_told("-k user.id --decode base64", &["--value"])
+        .hears("-k user.id --decode base64", &["--value"])
         .gets("-k user.id --decode base64 --value v", &[("7", "hi")]);
 }
 
@@ -145,10 +137,10 @@ fn on_json() {
 fn on_containers() {
     let table = || given("a", fixture("parquet/types-spark.parquet"));
     let small = [("a", "-12.50")];
-    table().is_told("-k name", &["its columns are: id, small"]).gets("-k id --value small", &small);
-    table().is_told("-k map", &["plain column with --key"]).gets("-k id --value small", &small);
-    table().is_told("--from csv --value small", &["leave --from out"]).gets("--value small", &small);
-    table().is_told("--label x --value small", &["leave it out"]).gets("--value small", &small);
+    table().hears("-k name", &["its columns are: id, small"]).gets("-k id --value small", &small);
+    table().hears("-k map", &["plain column with --key"]).gets("-k id --value small", &small);
+    table().hears("--from csv --value small", &["leave --from out"]).gets("--value small", &small);
+    table().hears("--label x --value small", &["leave it out"]).gets("--value small", &small);
 
     let sequence = |key_class: &str, key: &[u8]| {
         let text = |text: &str| [&[text.len() as u8], text.as_bytes()].concat();
@@ -158,24 +150,22 @@ fn on_containers() {
         given("000000_0", [&b"SEQ\x06"[..], &classes, &[0; 22], &sizes, key, &value].concat())
     };
     let hive = || sequence("org.apache.hadoop.io.BytesWritable", &[0; 4]);
-    hive().is_told("", &["--key 1"]).gets("--key 1", &[("7", "Ann")]);
-    hive().is_told("", &["--key-regex"]).gets("--key-regex '(A..)'", &[("Ann", "7\x01Ann")]);
-    hive().is_told("--value 1", &["--key"]).gets("--value 1 --key 2", &[("Ann", "7")]);
-    sequence("x.Id", b"k")
-        .is_told("", &["--encoding binary"])
-        .gets("--encoding binary", &[("k", "7\x01Ann")]);
+    hive().hears("", &["--key 1"]).gets("--key 1", &[("7", "Ann")]);
+    hive().hears("", &["--key-regex"]).gets("--key-regex '(A..)'", &[("Ann", "7\x01Ann")]);
+    hive().hears("--value 1", &["--key"]).gets("--value 1 --key 2", &[("Ann", "7")]);
+    sequence("x.Id", b"k").hears("", &["--encoding binary"]).gets("--encoding binary", &[("k", "7\x01Ann")]);
 }
 
 #[test]
 fn on_what_gnu_tar_writes() {
-    let user = made("printf 1 > a; ln a b; tar -cf in/x.tar a b").is_told("", &["tar --hard-dereference"]);
+    let user = made("printf 1 > a; ln a b; tar -cf in/x.tar a b").hears("", &["tar --hard-dereference"]);
     user.0.shell("tar --hard-dereference -cf in/x.tar a b").exits(0);
     user.gets(AGAIN, &[("a", "1"), ("b", "1")]);
     let user = made("printf 1 > a; tar -c a > in/x.tar; echo signed >> in/x.tar")
-        .is_told("", &["follow the end", "--salvage"]);
+        .hears("", &["follow the end", "--salvage"]);
     user.gets("--salvage --max-bad-inputs 1", &[("a", "1")]);
     made("printf 1.jpg > 1.jpg; tar -cf in/x.tar 1.jpg")
-        .is_told("--label jpg", &["webdataset"])
+        .hears("--label jpg", &["webdataset"])
         .gets("--label jpg --from webdataset", &[("1", "1.jpg")]);
     made("printf 1 > a; tar -V backup -cf in/x.tar a; tar -b 4096 -cf in/y.tar a")
         .gets("", &[("a", "1"), ("a", "1")]);
@@ -184,10 +174,10 @@ fn on_what_gnu_tar_writes() {
 #[test]
 fn on_codecs() {
     given("a.gz", [gzip("a\t1\n"), b"junk".into()].concat())
-        .is_told("", &["--salvage"])
+        .hears("", &["--salvage"])
         .gets("--salvage --max-bad-inputs 1", &[("a", "1")]);
     made(r"printf 'a\t1\n' | zstd -q --long=30 > in/a.zst")
-        .is_told("", &["--max-record-size", "2G"])
+        .hears("", &["--max-record-size", "2G"])
         .gets("--max-record-size 2G", &[("a", "1")]);
 
     // A WARC file brings its dictionary in a skippable frame, which may be compressed too.
@@ -202,7 +192,7 @@ fn on_codecs() {
             .concat();
         user.and("a.warc.zst", file).gets("--value body", &records);
     }
-    let user = made(&format!("{train}; cp frames in/a.zst")).is_told("--value body", &["zstd -d -D"]);
+    let user = made(&format!("{train}; cp frames in/a.zst")).hears("--value body", &["zstd -d -D"]);
     user.0.shell("zstd -q -d -D plain --rm in/a.zst").exits(0);
     user.gets("--value body", &records);
 }

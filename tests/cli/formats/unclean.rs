@@ -47,7 +47,7 @@ fn hadoops_folders_and_classes() {
         .gets("", &[("row", "v")]);
     given("000000_0", sequence("org.apache.hadoop.io.BytesWritable", &[0; 4], "7\x01Ann"))
         .gets(r"--from tsv -d '\x01'", &[("7", "Ann")]);
-    given("a", fixture("parquet/types-spark.parquet")).is_told("--from tsv", &["Parquet"]);
+    given("a", fixture("parquet/types-spark.parquet")).hears("--from tsv", &["Parquet"]);
 }
 
 #[test]
@@ -72,16 +72,16 @@ fn a_table_is_read_in_the_one_way_that_has_the_named_column() {
 #[test]
 fn damage_in_a_record_makes_no_false_one_and_each_loss_is_counted() {
     given("a.csv", "id,text\na,\"5\" disk\nfalse,row\nend\"\nb,ok\n")
-        .is_told("", &["3 bad records"])
+        .hears("", &["3 bad records"])
         .holds(&[("b", "b,ok")]);
     given("a.json", r#"[{"id":1,"v":"x},{"id":2,"v":"y},{"id":3}]"#)
-        .is_told("--records .", &["2 bad records"])
+        .hears("--records .", &["2 bad records"])
         .holds(&[("3", r#"{"id":3}"#)]);
     let record = |key: &str, length: usize| {
         format!("WARC/1.0\r\nWARC-Target-URI: {key}\r\nContent-Length: {length}\r\n\r\nhi\r\n\r\n")
     };
     given("a.warc", record("a", 40) + &record("b", 2))
-        .is_told("--value body", &["1 bad record"])
+        .hears("--value body", &["1 bad record"])
         .holds(&[("b", "hi")]);
 }
 

@@ -27,7 +27,7 @@ impl User {
 
     /// `pack` with these options does not succeed, and says all of `advice`.
     #[track_caller]
-    pub fn is_told(self, options: &str, advice: &[&str]) -> Self {
+    pub fn hears(self, options: &str, advice: &[&str]) -> Self {
         let ran = self.0.shell(&format!("blobpack pack in --buckets 1 {options}"));
         assert!(matches!(ran.status, Some(2 | 3)), "status {:?}: {}", ran.status, ran.stderr);
         advice.iter().fold(ran, |ran, words| ran.says(words));
