@@ -1,5 +1,6 @@
 //! What an operation may use, and whom it tells how it is going.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -58,6 +59,8 @@ pub struct Context {
     pub checkpoint_every: Duration,
     /// How long a remote store keeps superseded files for its readers.
     pub grace: Duration,
+    /// Where a pack into a remote store keeps its shuffle files, as far as there is room.
+    pub scratch: Option<PathBuf>,
     /// The hash of new stores.
     pub hash: Hash,
     pub progress: Arc<dyn Progress>,
@@ -77,6 +80,7 @@ impl Context {
             wait: false,
             checkpoint_every: Duration::from_secs(30),
             grace: Duration::from_secs(3600),
+            scratch: Some(std::env::temp_dir()),
             hash: Hash::default(),
             progress: Arc::new(Silent),
             cancel: Cancel::default(),

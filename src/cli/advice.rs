@@ -86,5 +86,8 @@ fn for_refusal(refusal: &Refusal) -> Option<String> {
         // Packing and upkeep.
 
         // Remote stores and jobs.
+        NotExclusive { .. } => {
+            "write the store to a folder or another service, and copy its files here for reading".into()
+        }
     })
 }

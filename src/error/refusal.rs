@@ -71,4 +71,8 @@ pub enum Refusal {
     // Packing and upkeep.
 
     // Remote stores and jobs.
+    #[error(
+        "the service that holds {store} ignores If-None-Match on a PUT, so two writers could undo each other's commits"
+    )]
+    NotExclusive { store: String },
 }

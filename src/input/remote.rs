@@ -1,16 +1,24 @@
 //! Inputs named by URL. Each bucket or host is connected to once.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::io::{self, Read};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::UNIX_EPOCH;
 
 use super::Stamp;
 use crate::error::Result;
-use crate::storage::{Listed, Storage, connect_remote};
+use crate::parallel::lock;
+use crate::storage::{Listed, PerProcess, Storage, connect_remote};
 
 /// By the URL of their root.
-pub(super) static CONNECTED: Mutex<BTreeMap<String, Arc<dyn Storage>>> = Mutex::new(BTreeMap::new());
+type Connected = BTreeMap<String, Arc<dyn Storage>>;
+
+pub(super) fn connected() -> MutexGuard<'static, Connected> {
+    static CONNECTED: PerProcess<Mutex<Connected>> = PerProcess::new();
+    let Ok(connected) = CONNECTED.get_or_make(|| Ok::<_, Infallible>(Mutex::default()));
+    lock(connected)
+}
 
 /// `s3://bucket/a/b` as `s3://bucket` and `a/b`.
 pub fn split(url: &str) -> (&str, &str) {
@@ -23,7 +31,7 @@ pub fn split(url: &str) -> (&str, &str) {
 /// The storage that holds `url`, and the name in it.
 pub fn connect(url: &str) -> Result<(Arc<dyn Storage>, &str)> {
     let (root, name) = split(url);
-    let mut connected = CONNECTED.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut connected = connected();
     if let Some(storage) = connected.get(root) {
         return Ok((Arc::clone(storage), name));
     }

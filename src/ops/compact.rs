@@ -8,11 +8,10 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::format::commit::Segment;
 use crate::format::dead::Dead;
-use crate::format::names;
 use crate::parallel::{self, lock};
 use crate::record::Record;
 use crate::route::Layout;
-use crate::store::{Census, Destination, Files, Purpose, Shuffler, Transaction};
+use crate::store::{Census, Destination, Files, Purpose, Saved, Transaction};
 
 /// Returns how many buckets were rewritten.
 pub fn compact(files: &Files, context: &Context, options: &LayoutOptions) -> Result<u64> {
@@ -40,8 +39,7 @@ pub fn compact(files: &Files, context: &Context, options: &LayoutOptions) -> Res
         transaction.next.dead = Dead::default();
     } else {
         transaction.start_over(layout);
-        let shuffler = Shuffler::new(files, names::work(transaction.txn()), Vec::new());
-        let destination = Destination::shuffle(layout, transaction.txn(), shuffler);
+        let destination = Destination::through_shuffle(&transaction, Saved::default())?;
         copy(
             &[Source { snapshot: &transaction.base, renumber: &|record| Some(record.input) }],
             &destination,

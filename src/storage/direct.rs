@@ -4,6 +4,7 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
+use std::os::fd::IntoRawFd;
 use std::os::unix::fs::FileExt;
 
 use super::linux;
@@ -27,6 +28,12 @@ pub fn write(file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
     file.write_all_at(bytes, offset)?;
     linux::start_write_back(file);
     Ok(())
+}
+
+/// NFS and quotas may report a failed write only here, and then not to a later sync.
+pub fn close(file: File) -> io::Result<()> {
+    // SAFETY: the descriptor is open, and is given up here, so nothing uses or closes it again.
+    if unsafe { libc::close(file.into_raw_fd()) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
 /// Fills all of `buffer`.

@@ -19,8 +19,25 @@ pub fn start_write_back(file: &File) {
     unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
 }
 
+/// Whether `syncfs` reports failed writes in this release of the kernel.
+#[cfg(target_os = "linux")]
+fn syncfs_reports_errors(release: &str) -> bool {
+    let mut numbers =
+        release.split(|letter: char| !letter.is_ascii_digit()).map(|number| number.parse().ok());
+    (numbers.next().flatten(), numbers.next().flatten()) >= (Some(5_u32), Some(8))
+}
+
+/// Whether a folder's files take up memory and not a disk.
+#[cfg(target_os = "linux")]
+pub fn is_in_memory(folder: &Path) -> bool {
+    rustix::fs::statfs(folder).is_ok_and(|system| system.f_type as u64 == libc::TMPFS_MAGIC as u64)
+}
+
 #[cfg(target_os = "linux")]
 pub fn sync_file_system(folder: &Path) -> io::Result<bool> {
+    if !syncfs_reports_errors(&rustix::system::uname().release().to_string_lossy()) {
+        return Ok(false);
+    }
     rustix::fs::syncfs(File::open(folder)?)?;
     Ok(true)
 }
@@ -36,4 +53,18 @@ pub fn start_write_back(_: &File) {}
 #[cfg(not(target_os = "linux"))]
 pub fn sync_file_system(_: &Path) -> io::Result<bool> {
     Ok(false)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn is_in_memory(_: &Path) -> bool {
+    false
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    #[test]
+    fn syncfs_is_trusted_from_linux_5_8_on() {
+        let releases = ["3.10.0-1160.el7", "5.4.0-150-generic", "odd", "5.8", "5.15.0", "6.1.0-18-amd64"];
+        assert_eq!(releases.map(super::syncfs_reports_errors), [false, false, false, true, true, true]);
+    }
 }

@@ -6,6 +6,8 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use rustix::io::Errno;
+
 use super::streamed::Streamed;
 use super::{FileSystem, IfPresent, Listed, Lock, NewFile, ReadAt, Storage, aside, direct, linux};
 use crate::context::most_threads;
@@ -44,13 +46,13 @@ impl Local {
     fn make_root(&self) -> io::Result<()> {
         let missing = self.root.ancestors().take_while(|folder| !folder.exists()).count();
         fs::create_dir_all(&self.root)?;
-        self.root.ancestors().skip(1).take(missing).try_for_each(sync_path)
+        self.root.ancestors().skip(1).take(missing).try_for_each(sync_folder)
     }
 
     fn sync_folders_of(&self, names: &[String]) -> io::Result<()> {
         let folders: BTreeSet<&Path> =
             names.iter().flat_map(|name| Path::new(name).ancestors().skip(1)).collect();
-        folders.iter().try_for_each(|folder| sync_path(&self.root.join(folder)))
+        folders.iter().try_for_each(|folder| sync_folder(&self.root.join(folder)))
     }
 
     fn walk(&self, folder: &str, found: &mut Vec<Listed>) -> io::Result<()> {
@@ -78,6 +80,31 @@ fn sync_path(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
 }
 
+/// Some network and FUSE file systems cannot sync a folder, and leave its entries to their server.
+fn sync_folder(path: &Path) -> io::Result<()> {
+    match sync_path(path) {
+        Err(error) if is_any(&error, &[Errno::INVAL, Errno::BADF, Errno::NOTSUP, Errno::NOSYS]) => Ok(()),
+        other => other,
+    }
+}
+
+fn is_any(error: &io::Error, numbers: &[Errno]) -> bool {
+    Errno::from_io_error(error).is_some_and(|number| numbers.contains(&number))
+}
+
+/// Says so if `error` means that the file system lacks something, since the number alone would mislead.
+fn lacking(what: &str, numbers: &[Errno], error: io::Error) -> io::Error {
+    if !is_any(&error, numbers) {
+        return error;
+    }
+    let remedy = "write the store on another one, and copy it here for reading";
+    io::Error::new(ErrorKind::Unsupported, format!("this file system has no {what} ({error}); {remedy}"))
+}
+
+fn lacking_locks(error: io::Error) -> io::Error {
+    lacking("file locks, which keep writers apart", &[Errno::NOLCK, Errno::NOSYS, Errno::NOTSUP], error)
+}
+
 fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
@@ -89,7 +116,7 @@ fn try_lock(file: &File) -> io::Result<bool> {
     match file.try_lock() {
         Ok(()) => Ok(true),
         Err(TryLockError::WouldBlock) => Ok(false),
-        Err(TryLockError::Error(error)) => Err(error),
+        Err(TryLockError::Error(error)) => Err(lacking_locks(error)),
     }
 }
 
@@ -188,9 +215,10 @@ impl Storage for Local {
 fn rename_unless_present(from: &Path, to: &Path) -> io::Result<()> {
     use rustix::fs::{CWD, RenameFlags, renameat_with};
     match renameat_with(CWD, from, CWD, to, RenameFlags::NOREPLACE) {
-        Err(rustix::io::Errno::INVAL | rustix::io::Errno::NOSYS | rustix::io::Errno::NOTSUP) => {
-            fs::hard_link(from, to)
-        }
+        Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => fs::hard_link(from, to).map_err(|error| {
+            let what = "hard links and no exclusive rename, of which a commit needs one";
+            lacking(what, &[Errno::PERM, Errno::NOSYS, Errno::NOTSUP], error)
+        }),
         other => Ok(other?),
     }
 }
@@ -208,7 +236,9 @@ impl FileSystem for Local {
     }
 
     fn write_at(&self, name: &str, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        direct::write(&self.writable(name, &mut OpenOptions::new())?, offset, bytes)
+        let file = self.writable(name, &mut OpenOptions::new())?;
+        direct::write(&file, offset, bytes)?;
+        direct::close(file)
     }
 
     fn truncate(&self, name: &str, length: u64) -> io::Result<()> {
@@ -219,7 +249,7 @@ impl FileSystem for Local {
         loop {
             let file = self.writable(name, &mut OpenOptions::new())?;
             if wait {
-                file.lock()?;
+                file.lock().map_err(lacking_locks)?;
             } else if !try_lock(&file)? {
                 return Ok(None);
             }

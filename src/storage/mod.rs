@@ -9,6 +9,7 @@ mod direct;
 pub mod faulty;
 mod linux;
 mod local;
+mod per_process;
 mod remote;
 mod streamed;
 
@@ -18,6 +19,8 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 pub use direct::{ALIGNMENT, LEAST_DIRECT_WRITE};
+pub use linux::is_in_memory;
+pub use per_process::PerProcess;
 pub use remote::{connect_remote, is_remote};
 
 use crate::error::{Error, Result};
@@ -73,11 +76,21 @@ pub trait Storage: Send + Sync {
     /// aside first uses [`aside`] for the name.
     fn publish(&self, name: &str, bytes: &[u8], if_present: IfPresent) -> io::Result<()>;
 
+    /// Whether [`IfPresent::Fail`] does fail for `name`, which exists and holds `bytes`. Not every S3 service sees to it.
+    fn is_exclusive(&self, _name: &str, _bytes: &[u8]) -> io::Result<bool> {
+        Ok(true)
+    }
+
     /// Deletes a file, if it is there.
     fn delete(&self, name: &str) -> io::Result<()>;
 
     /// Deletes a folder if it is empty, where folders exist by themselves.
     fn prune(&self, _folder: &str) {}
+
+    /// Destroys what a versioned bucket keeps of those deleted and replaced files that `is_ours` accepts.
+    fn delete_old_versions(&self, _is_ours: &(dyn Fn(&str) -> bool + Sync)) -> io::Result<()> {
+        Ok(())
+    }
 
     /// What only a file system can do.
     fn file_system(&self) -> Option<&dyn FileSystem> {

@@ -73,7 +73,7 @@ impl NewFile for Streamed {
             self.file.write_all_at(&part[..self.filled()], self.length - self.filled() as u64)?;
         }
         linux::start_write_back(&self.file);
-        Ok(())
+        Arc::into_inner(self.file).map_or(Ok(()), direct::close)
     }
 }
 

@@ -8,13 +8,13 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::sealed::SealedFile;
-use crate::context::Context;
+use crate::context::{Context, most_threads};
 use crate::error::{Error, Result};
 use crate::format::commit::FileRef;
-use crate::format::names::{self, Txn};
+use crate::format::names::{self, CHECKPOINT, MANIFEST, Role, Txn};
 use crate::format::seal::Seal;
 use crate::format::{BAD_CHECKSUM, document};
-use crate::parallel::Threads;
+use crate::parallel::{self, Threads};
 use crate::storage::{self, FileSystem, IfPresent, Listed, NewFile, Storage};
 use crate::text::printable;
 
@@ -52,6 +52,11 @@ impl Files {
     /// The same for work that is shared out beforehand, and so cannot take on more threads.
     pub fn request_threads(&self, context: &Context) -> usize {
         self.overlap(context).at_first
+    }
+
+    /// Threads for a few small requests that do not depend on each other.
+    pub fn together(&self) -> usize {
+        if self.is_remote() { most_threads() } else { 1 }
     }
 
     pub fn failed(&self, action: &'static str, name: &str) -> impl FnOnce(io::Error) -> Error {
@@ -109,7 +114,7 @@ impl Files {
     /// Writes a list or a ledger file and its spare, since neither can be rebuilt from the data.
     pub fn write_twice(&self, name: String, txn: Txn, bytes: &[u8]) -> Result<(FileRef, [String; 2])> {
         let both = [names::spare(&name), name];
-        both.iter().try_for_each(|name| self.write(name, bytes))?;
+        parallel::map(self.together(), &both, |name| self.write(name, bytes))?;
         Ok((FileRef { txn, size: bytes.len() as u64, crc32: crc32fast::hash(bytes) }, both))
     }
 
@@ -151,6 +156,12 @@ impl Files {
 
     pub fn delete(&self, name: &str) -> Result<()> {
         self.0.delete(name).map_err(self.failed("delete", name))
+    }
+
+    /// Destroys what a versioned bucket keeps of the store's deleted and replaced files.
+    pub fn delete_old_versions(&self) -> Result<()> {
+        let is_ours = |name: &str| Role::of(name).is_some() || [MANIFEST, CHECKPOINT].contains(&name);
+        self.0.delete_old_versions(&is_ours).map_err(self.failed("delete the old versions of", ""))
     }
 
     pub fn sealed(&self, (name, seal): (String, Seal)) -> SealedFile {

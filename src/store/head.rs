@@ -1,10 +1,13 @@
 //! Finding the newest commit.
 
+use std::io::ErrorKind;
+
 use super::files::{Files, damage};
-use crate::error::{Error, Result};
+use crate::error::{Error, Refusal, Result};
 use crate::format::commit::{Commit, Unreadable};
 use crate::format::document;
 use crate::format::names::{self, MANIFEST, Role};
+use crate::parallel;
 
 pub struct Head {
     pub commit: Commit,
@@ -27,12 +30,57 @@ pub fn read_commit(files: &Files, name: &str) -> Result<Option<Commit>> {
 pub fn newest(files: &Files) -> Result<Option<Head>> {
     if let Some(bytes) = files.read_if_present(MANIFEST)?
         && let Ok(commit) = Commit::decode(&bytes)
-        && files.read_if_present(&names::commit(commit.number))? == Some(bytes)
-        && files.read_if_present(&names::commit(commit.number.saturating_add(1)))?.is_none()
     {
-        return Ok(Some(Head { commit, in_manifest: true }));
+        let names = [commit.number, commit.number.saturating_add(1)].map(names::commit);
+        let read = |name: &String| match files.read_if_present(name) {
+            Err(error) if is_hidden(files, &error) => Ok(None),
+            other => other,
+        };
+        let found = parallel::map(files.together(), &names, read)?;
+        if found[0] == Some(bytes) {
+            return match found[1] {
+                None => Ok(Some(Head { commit, in_manifest: true })),
+                Some(_) => newest_after(files, commit),
+            };
+        }
     }
     newest_listed(files)
+}
+
+/// S3 denies a missing object, and any listing, to a reader that may only get objects.
+fn is_hidden(files: &Files, error: &Error) -> bool {
+    files.is_remote()
+        && matches!(error, Error::Io { cause, .. } if cause.kind() == ErrorKind::PermissionDenied)
+}
+
+/// For a manifest that lags. A remote store keeps all its commits, so one that cannot be listed can be counted up.
+fn newest_after(files: &Files, mut commit: Commit) -> Result<Option<Head>> {
+    match newest_listed(files) {
+        Err(error) if is_hidden(files, &error) => {}
+        listed => return listed,
+    }
+    loop {
+        match read_commit(files, &names::commit(commit.number.saturating_add(1))) {
+            Ok(Some(next)) if next.number > commit.number => commit = next,
+            Err(error) if !is_hidden(files, &error) => return Err(error),
+            _ => return Ok(Some(Head { commit, in_manifest: false })),
+        }
+    }
+}
+
+/// Makes sure, before a writer relies on it, that a remote service refuses to create a file that
+/// exists. The file that is tried gets its own bytes again, so a service that takes it loses nothing.
+pub fn check_exclusive(files: &Files, commit: &Commit) -> Result<()> {
+    let name = names::commit(commit.number);
+    let (name, bytes) = match files.read_if_present(&name)? {
+        Some(bytes) => (name, bytes),
+        // A new store has only its manifest.
+        None => (MANIFEST.into(), document::encode(commit)),
+    };
+    match files.0.is_exclusive(&name, &bytes).map_err(files.failed("write", &name))? {
+        true => Ok(()),
+        false => Err(Refusal::NotExclusive { store: files.location() }.into()),
+    }
 }
 
 /// Either of the newest commit and the manifest stands in for the other. An older commit never

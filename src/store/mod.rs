@@ -35,5 +35,6 @@ pub use transaction::{Purpose, Transaction};
 pub use write::destination::{Destination, Saved};
 pub use write::feed::{Feed, Mark};
 pub use write::load::load;
+pub use write::reduce::reduce;
 pub use write::rewrite::Rewriter;
-pub use write::shuffle::{Shuffle, Shuffler};
+pub use write::shuffle::{Shuffle, Shuffled, Shuffler};

@@ -45,7 +45,7 @@ impl Drop for Case {
 
 /// One thread, so that storage calls come in the same order each time.
 fn context() -> Context {
-    Context { grace: Duration::ZERO, ..Context::new(Some(1), Some(2 << 20)) }
+    Context { grace: Duration::ZERO, scratch: None, ..Context::new(Some(1), Some(2 << 20)) }
 }
 
 impl Faulty {

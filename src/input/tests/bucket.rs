@@ -63,7 +63,7 @@ impl Storage for Bucket {
 fn find_in_bucket(words: &[&str]) -> Result<Vec<Input>> {
     let names =
         &["logs/10/a.gz", "logs/9/a.gz", "logs/9-b.gz", "logs/_temporary/c.gz", "logs/store/d", "dropped.gz"];
-    remote::CONNECTED.lock().unwrap().insert("test://bucket".into(), Arc::new(Bucket(names)));
+    remote::connected().insert("test://bucket".into(), Arc::new(Bucket(names)));
     let arguments = arguments(words);
     Ok(find(&arguments.find, &arguments.read, "test://bucket/logs/store/", 2)?.inputs)
 }

@@ -22,7 +22,7 @@ use crate::ops::pack::outcome::{Announcer, Done, Outcome};
 use crate::ops::pack::tasks::{Tracker, Work, read_inputs};
 use crate::parallel::{self, lock};
 use crate::store::ledger::{Hash128, Ledger};
-use crate::store::{Destination, Files, Rewriter, Shuffle, Shuffler};
+use crate::store::{self, Destination, Files, Shuffle, Shuffler};
 use crate::text::printable;
 
 /// An unreadable input fails so many attempts, which the engine may run elsewhere, before it is skipped.
@@ -83,7 +83,7 @@ pub fn map(files: &Files, context: &Context, job: Txn, number: u32, id: Option<&
         let destination = Destination::shuffle(
             plan.opened.shape.layout,
             job,
-            Shuffler::new(files, attempt.stem(), Vec::new()),
+            Shuffler::new(files, attempt.stem(), context.threads),
         );
         let todo = std::iter::once(0..inputs.len()).collect();
         let work = Work {
@@ -93,7 +93,9 @@ pub fn map(files: &Files, context: &Context, job: Txn, number: u32, id: Option<&
             longest_task: Duration::MAX,
         };
         read_inputs(work, &examiner, &destination, context, &tracker)?;
-        Ok(Mapped { shuffles: destination.save()?.shuffles, done: parallel::unlock(tracker.done) })
+        let shuffles = destination.into_shuffles()?;
+        files.sync(&Vec::from_iter(shuffles.iter().map(|shuffle| shuffle.name.clone())))?;
+        Ok(Mapped { shuffles, done: parallel::unlock(tracker.done) })
     })
 }
 
@@ -127,7 +129,7 @@ pub fn reduce(files: &Files, context: &Context, job: Txn, reducer: u32, id: Opti
         drop(snapshot);
         let (mut dead, mut shuffles) = (Dead::default(), Vec::new());
         let narrow = |mut map: Shuffled| {
-            map.shuffles.iter_mut().for_each(|shuffle| shuffle.narrow(reducer));
+            map.shuffles.iter_mut().for_each(|shuffle| shuffle.narrow(plan.opened.shape.layout, reducer));
             map
         };
         let maps = receipts(files, context, job, &plan.maps(), narrow)?;
@@ -136,11 +138,8 @@ pub fn reduce(files: &Files, context: &Context, job: Txn, reducer: u32, id: Opti
             dead.add(&map.dead);
             shuffles.extend(map.shuffles);
         }
-        context.progress.stage("reducing", Some(shuffles.iter().map(Shuffle::bytes).sum()));
-        let rewriter =
-            Rewriter::new(files, &plan.opened, attempt.txn, &Context { threads: 1, ..context.clone() });
-        let segments =
-            rewriter.rewrite(Shuffle::runs(&shuffles, files, reducer), |record| !dead.holds(record))?;
+        let shuffled = store::Shuffled::in_store(files, shuffles);
+        let segments = store::reduce(files, &plan.opened, attempt.txn, context, &shuffled, &dead)?;
         let written = |&(bucket, _): &(u32, Segment)| {
             [FileKind::Data, FileKind::Index].map(|kind| plan.opened.shape.file(kind, bucket, attempt.txn).0)
         };

@@ -2,8 +2,6 @@
 
 use std::io::{self, ErrorKind, Read};
 
-use bytes::Bytes;
-
 use super::network::{passing, retry};
 
 /// One connection's worth of a file, from some offset on.
@@ -12,22 +10,31 @@ pub struct Download {
     pub size: u64,
     /// Differs once the file has been replaced.
     pub version: String,
-    pub chunks: Box<dyn Iterator<Item = io::Result<Bytes>> + Send>,
+    /// Its errors are [`passing`] where another connection may do better.
+    pub body: Box<dyn Read + Send>,
 }
 
 impl Download {
     /// Call this only while bytes are due.
-    fn next_chunk(&mut self) -> io::Result<Bytes> {
-        self.chunks.next().unwrap_or_else(|| Err(passing("the connection closed early")))
+    fn receive(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self.body.read(buffer)? {
+            0 => Err(passing("the connection closed early")),
+            count => Ok(count),
+        }
+    }
+
+    /// Only a connection that was read to its end is used again.
+    fn release(&mut self) {
+        let _ = self.body.read(&mut [0]);
     }
 
     /// Fills `buffer` from a download that is to be at least that long.
-    pub fn fill(mut self, mut buffer: &mut [u8]) -> io::Result<()> {
-        while !buffer.is_empty() {
-            io::Write::write(&mut buffer, &self.next_chunk()?)?;
+    pub fn fill(mut self, buffer: &mut [u8]) -> io::Result<()> {
+        let mut filled = 0;
+        while filled < buffer.len() {
+            filled += self.receive(&mut buffer[filled..])?;
         }
-        // Only a connection that was read to its end is used again.
-        self.chunks.next();
+        self.release();
         Ok(())
     }
 
@@ -44,7 +51,7 @@ pub fn resumable(
     mut start: impl FnMut(u64) -> io::Result<Download> + Send + 'static,
 ) -> io::Result<Box<dyn Read + Send>> {
     let download = retry(|| start(0))?;
-    Ok(Box::new(Resumable { start, download, broken: false, received: 0, unread: Bytes::new() }))
+    Ok(Box::new(Resumable { start, download, broken: false, received: 0 }))
 }
 
 struct Resumable<F> {
@@ -52,22 +59,21 @@ struct Resumable<F> {
     download: Download,
     broken: bool,
     received: u64,
-    unread: Bytes,
 }
 
 impl<F: FnMut(u64) -> io::Result<Download>> Resumable<F> {
-    fn receive(&mut self) -> io::Result<()> {
+    fn receive(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.broken {
             self.resume()?;
         }
-        let chunk = self.download.next_chunk();
-        self.broken = chunk.is_err();
-        self.unread = chunk?;
-        self.received += self.unread.len() as u64;
+        let count = self.download.receive(buffer);
+        self.broken = count.is_err();
+        let count = count?;
+        self.received += count as u64;
         if self.received >= self.download.size {
-            self.download.chunks.next();
+            self.download.release();
         }
-        Ok(())
+        Ok(count)
     }
 
     fn resume(&mut self) -> io::Result<()> {
@@ -86,12 +92,10 @@ impl<F: FnMut(u64) -> io::Result<Download>> Resumable<F> {
 
 impl<F: FnMut(u64) -> io::Result<Download>> Read for Resumable<F> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.unread.is_empty() && self.received < self.download.size {
-            retry(|| self.receive())?;
+        if buffer.is_empty() || self.received >= self.download.size {
+            return Ok(0);
         }
-        let length = buffer.len().min(self.unread.len());
-        buffer[..length].copy_from_slice(&self.unread.split_to(length));
-        Ok(length)
+        retry(|| self.receive(buffer))
     }
 }
 
@@ -105,9 +109,9 @@ mod tests {
     fn read(version_at: fn(u64) -> io::Result<&'static str>) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         resumable(move |offset| {
-            let chunks = TEXT[offset as usize..].chunks(3).take(2).map(|chunk| Ok(Bytes::from(chunk)));
+            let body = Box::new(Read::take(&TEXT[offset as usize..], 6));
             let version = version_at(offset)?.into();
-            Ok(Download { size: TEXT.len() as u64, version, chunks: Box::new(chunks) })
+            Ok(Download { size: TEXT.len() as u64, version, body })
         })?
         .read_to_end(&mut bytes)?;
         Ok(bytes)

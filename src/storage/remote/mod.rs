@@ -27,14 +27,17 @@ pub fn is_remote(location: &OsStr) -> bool {
 pub fn connect_remote(url: &str) -> Result<Arc<dyn Storage>> {
     let url = Url::parse(url).map_err(Error::Refused)?;
     let location = url.to_string();
-    let connected: Result<Arc<dyn Storage>, String> = match url.service {
+    let connected: Result<Arc<dyn Storage>, String> = match url.scheme {
         #[cfg(feature = "s3")]
         "s3" => s3::connect(url),
         #[cfg(feature = "hdfs")]
-        "hdfs" => hdfs::connect(url),
-        feature => Err(format!(
-            "this blobpack was built without the `{feature}` feature; build it with `--features {feature}`"
-        )),
+        "hdfs" | "viewfs" => hdfs::connect(url),
+        scheme => {
+            let feature = if scheme == "s3" { "s3" } else { "hdfs" };
+            Err(format!(
+                "this blobpack was built without the `{feature}` feature; build it with `--features {feature}`"
+            ))
+        }
     };
     connected.map_err(|cause| Error::Refused(printable(format!("cannot use {location}: {cause}"))))
 }

@@ -1,34 +1,26 @@
-//! What the services share: one runtime, and one way of trying again.
+//! What the services share: one way of trying again.
 
 use std::io::{self, ErrorKind};
-use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 use std::{env, thread};
-
-use tokio::runtime::{Builder, Runtime};
 
 const PASSING: ErrorKind = ErrorKind::ConnectionAborted;
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// How long a request is repeated after it first fails.
-static PATIENCE: LazyLock<Duration> = LazyLock::new(|| {
+fn patience() -> Duration {
     let seconds = env::var("BLOBPACK_RETRY_SECONDS").ok().and_then(|text| text.parse().ok());
     Duration::from_secs(seconds.unwrap_or(60))
-});
-
-/// The runtime that drives the sockets. Callers block on it from their own threads.
-pub fn runtime() -> io::Result<&'static Runtime> {
-    static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
-        let threads = thread::available_parallelism().map_or(1, usize::from).min(8);
-        Builder::new_multi_thread().worker_threads(threads).enable_all().build()
-    });
-    RUNTIME.as_ref().map_err(|cause| io::Error::other(format!("cannot start the network threads: {cause}")))
 }
 
 /// A failure that may not happen again. Its kind says nothing about the file.
 pub fn passing(cause: impl ToString) -> io::Error {
     io::Error::new(PASSING, cause.to_string())
+}
+
+pub fn is_passing(cause: &io::Error) -> bool {
+    cause.kind() == PASSING
 }
 
 pub fn past_the_end() -> io::Error {
@@ -41,11 +33,11 @@ pub fn retry<T>(mut request: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     let mut pause = FIRST_PAUSE;
     loop {
         let cause = match request() {
-            Err(cause) if cause.kind() == PASSING => cause,
+            Err(cause) if is_passing(&cause) => cause,
             outcome => return outcome,
         };
-        if failing_since.get_or_insert_with(Instant::now).elapsed() >= *PATIENCE {
-            let seconds = PATIENCE.as_secs();
+        if failing_since.get_or_insert_with(Instant::now).elapsed() >= patience() {
+            let seconds = patience().as_secs();
             return Err(io::Error::other(format!(
                 "{cause} (tried for {seconds} s); check the address and the network, or raise BLOBPACK_RETRY_SECONDS"
             )));

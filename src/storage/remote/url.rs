@@ -9,8 +9,8 @@ use crate::text::printable;
 /// A URL that is known to hold no credentials, and so is safe to show and to record.
 #[derive(Debug)]
 pub struct Url {
-    /// `s3` or `hdfs`.
-    pub service: &'static str,
+    /// `s3`, `hdfs` or `viewfs`.
+    pub scheme: &'static str,
     /// The bucket, or the name node. Empty for Hadoop's default file system.
     pub host: String,
     /// With no `/` at either end.
@@ -32,16 +32,17 @@ impl Url {
             Some((_, public)) => format!("{scheme}://***@{}", printable(public)),
             None => printable(text),
         };
-        let service = match scheme.to_ascii_lowercase().as_str() {
+        let known = match scheme.to_ascii_lowercase().as_str() {
             "s3" | "s3a" => "s3",
             "hdfs" => "hdfs",
+            "viewfs" => "viewfs",
             _ => {
                 return Err(format!(
                     "cannot use {shown}: {scheme}:// is not supported; give a local path, an s3:// or an hdfs:// URL"
                 ));
             }
         };
-        let is_port = |port: &str| service == "hdfs" && port.parse::<u16>().is_ok();
+        let is_port = |port: &str| known == "hdfs" && port.parse::<u16>().is_ok();
         let stray_colon = host.rsplit_once(':').is_some_and(|(_, after)| !is_port(after));
         if host.contains('@') || (stray_colon && path.contains('@')) {
             return Err(format!(
@@ -49,34 +50,35 @@ impl Url {
                  (AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or HADOOP_USER_NAME)"
             ));
         }
-        if stray_colon || (service == "s3" && host.is_empty()) {
+        if stray_colon || (known == "s3" && host.is_empty()) {
             // Not shown: this may be a URL that was cut short at a `/` in its password.
             return Err(format!(
                 "cannot use this {scheme}:// URL; write s3://BUCKET/PREFIX or hdfs://HOST:PORT/PATH, with no credentials"
             ));
         }
-        Ok(Self { service, host: host.into(), path: path.trim_matches('/').into() })
+        Ok(Self { scheme: known, host: host.into(), path: path.trim_matches('/').into() })
     }
 }
 
 #[cfg(any(feature = "s3", feature = "hdfs", test))]
 impl Url {
-    /// The path of something under this URL, with no leading `/`.
+    /// The path of something under this URL. An S3 key may have slashes anywhere, so `name` keeps all of its own.
     pub fn path_of(&self, name: &str) -> String {
-        format!("{}/{name}", self.path).trim_matches('/').into()
+        let slash = if self.path.is_empty() || name.is_empty() { "" } else { "/" };
+        format!("{}{slash}{name}", self.path)
     }
 
     /// What the paths of all files in a folder under this URL start with.
     pub fn prefix_of(&self, folder: &str) -> String {
         let path = self.path_of(folder);
-        if path.is_empty() { path } else { path + "/" }
+        if path.is_empty() || path.ends_with('/') { path } else { path + "/" }
     }
 }
 
 impl fmt::Display for Url {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let slash = if self.path.is_empty() && !self.host.is_empty() { "" } else { "/" };
-        write!(f, "{}://{}{slash}{}", self.service, self.host, self.path)
+        write!(f, "{}://{}{slash}{}", self.scheme, self.host, self.path)
     }
 }
 

@@ -1,9 +1,14 @@
 //! Folding files by size tier, so that many small commits leave only a few.
 
+use std::collections::BTreeSet;
+
 use super::Transaction;
 use crate::error::Result;
 use crate::format::commit::Segment;
+use crate::format::names::Txn;
 use crate::parallel;
+use crate::store::write::reduce::for_rewriting;
+use crate::store::write::rewrite::Rewriter;
 
 /// Data files that cannot be appended to are folded up to this size.
 const SMALL_DATA_FILE: u64 = 16 << 20;
@@ -23,6 +28,12 @@ pub fn first_to_fold(sizes: &[u64], mut new: u64, always_below: u64) -> usize {
 impl Transaction {
     /// Adds segments that have data files of their own, and folds the small ones by size tier.
     pub fn add_segments(&mut self, added: Vec<(u32, Segment)>) -> Result<()> {
+        let touched: BTreeSet<u32> = added.iter().map(|&(bucket, _)| bucket).collect();
+        if !self.next.lists.is_empty() {
+            // This reads the lists side by side.
+            self.base
+                .buckets(self.files().request_threads(&self.context), |bucket| touched.contains(&bucket))?;
+        }
         let mut folds = Vec::new();
         for (bucket, segment) in added {
             let old = self.segments(bucket)?;
@@ -38,8 +49,10 @@ impl Transaction {
                 self.set_segments(bucket, sizes.len(), Some(segment))?;
             }
         }
-        let rewriter = self.rewriter();
-        let folded = parallel::map(self.context.threads, &folds, |(bucket, _, segments)| {
+        let bytes = folds.iter().flat_map(|(_, _, segments)| segments).map(Segment::data_bytes).sum();
+        let context = for_rewriting(self.files(), &self.context, bytes);
+        let rewriter = Rewriter::new(self.files(), &self.next, Txn::new(self.next.number), &context);
+        let folded = parallel::map(context.threads, &folds, |(bucket, _, segments)| {
             rewriter.rewrite(self.base.runs(*bucket, segments)?, |record| !self.next.dead.holds(record))
         })?;
         for ((bucket, kept, _), mut folded) in folds.into_iter().zip(folded) {

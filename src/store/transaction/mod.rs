@@ -21,6 +21,7 @@ use crate::store::files::Files;
 use crate::store::ledger::{Ledger, Status};
 use crate::store::snapshot::Snapshot;
 use crate::store::write::rewrite::Rewriter;
+use crate::store::write::scratch;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
@@ -84,7 +85,9 @@ impl Transaction {
             self.files().replace(CHECKPOINT, b"")?;
             self.files().delete(CHECKPOINT)?;
         }
-        if !self.files().is_remote() {
+        if self.files().is_remote() {
+            scratch::clear_abandoned(&self.context, self.next.shape.store_id);
+        } else {
             // What this cannot clear does no harm, and the sweep after the commit reports it.
             let _ = self.sweep(&self.base).run();
         }
@@ -102,6 +105,7 @@ impl Transaction {
         let lingering = sweep.run()?;
         if self.purpose == Purpose::Erase {
             sweep.sync()?;
+            self.files().delete_old_versions()?;
         }
         Ok(lingering)
     }

@@ -21,7 +21,8 @@ pub struct Opened {
 pub fn open(files: &Files, context: &Context, may_create: bool) -> Result<(Opened, Commit)> {
     // Looking first keeps the lock file out of folders that are not ours.
     let mut made_folder = false;
-    if head::newest(files)?.is_none() {
+    let first_look = if files.is_remote() { head::newest_listed(files)? } else { head::newest(files)? };
+    if first_look.is_none() {
         match head::missing(files)? {
             Error::NoStore(_) if may_create => made_folder = check_empty(files)?,
             error if head::newest(files)?.is_none() => return Err(error),
@@ -29,7 +30,11 @@ pub fn open(files: &Files, context: &Context, may_create: bool) -> Result<(Opene
         }
     }
     let lock = take_lock(files, context)?;
-    let commit = match head::newest_listed(files)? {
+    let newest = match first_look {
+        Some(head) if lock.is_none() => Some(head),
+        _ => head::newest_listed(files)?,
+    };
+    let commit = match newest {
         Some(Head { commit, .. }) if commit.number == 0 && !may_create => {
             return Err(Error::NoStore(files.location()));
         }
@@ -44,7 +49,16 @@ pub fn open(files: &Files, context: &Context, may_create: bool) -> Result<(Opene
     };
     // A commit that another remote writer has made meanwhile must be run into, not stepped over.
     let highest_number = if files.is_remote() { 0 } else { head::highest_number(files)?.unwrap_or(0) };
-    Ok((Opened { highest_number, made_folder, _lock: lock }, commit))
+    let opened = Opened { highest_number, made_folder, _lock: lock };
+    if files.is_remote()
+        && let Err(error) = head::check_exclusive(files, &commit)
+    {
+        if commit.number == 0 && error.is_refusal() {
+            opened.unmake(files);
+        }
+        return Err(error);
+    }
+    Ok((opened, commit))
 }
 
 fn take_lock(files: &Files, context: &Context) -> Result<Option<Lock>> {

@@ -5,14 +5,15 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use serde::{Deserialize, Serialize};
 
 use super::append::{Appender, Tails};
+use super::reduce::reduce;
 use super::run_writer::{Blocking, RunWriter};
-use super::shuffle::{Shuffle, Shuffler};
+use super::scratch::Scratch;
+use super::shuffle::{self, SavedShuffle, Shuffle, Shuffler};
 use crate::error::Result;
 use crate::format::block::RunId;
 use crate::format::codec::Compression;
 use crate::format::dead::Dead;
 use crate::format::names::{self, Txn};
-use crate::parallel;
 use crate::route::Layout;
 use crate::store::transaction::Transaction;
 
@@ -40,7 +41,7 @@ enum Way {
 pub struct Saved {
     runs: u32,
     tails: Option<Tails>,
-    pub shuffles: Vec<Shuffle>,
+    shuffle: SavedShuffle,
 }
 
 impl Destination {
@@ -48,11 +49,7 @@ impl Destination {
     pub fn new(transaction: &Transaction, saved: Saved) -> Result<Self> {
         let layout = transaction.next.shape.layout;
         if transaction.files().is_remote() || layout.buckets > MOST_APPENDED_BUCKETS {
-            let shuffler = Shuffler::new(transaction.files(), names::work(transaction.txn()), saved.shuffles);
-            return Ok(Self {
-                runs: saved.runs.into(),
-                ..Self::shuffle(layout, transaction.txn(), shuffler)
-            });
+            return Self::through_shuffle(transaction, saved);
         }
         // A copy of the store appends at the same offsets, and only their run ids tell its blocks from ours.
         let is_fresh_append = saved.tails.is_none() && !transaction.is_new_store();
@@ -64,6 +61,16 @@ impl Destination {
             runs: first_run.into(),
             way: Way::Append(Appender::new(transaction, saved.tails)?),
         })
+    }
+
+    /// A remote store's shuffle stays on this machine, so that its bytes cross the network once and not three times.
+    pub fn through_shuffle(transaction: &Transaction, saved: Saved) -> Result<Self> {
+        let (files, context, shape) = (transaction.files(), &transaction.context, transaction.next.shape);
+        let scratch =
+            |name: Option<&str>| files.is_remote().then(|| Scratch::open(context, shape.store_id, name))?;
+        let shuffler = Shuffler::new(files, names::work(transaction.txn()), context.threads);
+        let shuffler = shuffler.resume(saved.shuffle, scratch)?;
+        Ok(Self { runs: saved.runs.into(), ..Self::shuffle(shape.layout, transaction.txn(), shuffler) })
     }
 
     pub fn shuffle(layout: Layout, txn: Txn, shuffler: Shuffler) -> Self {
@@ -103,7 +110,7 @@ impl Destination {
     pub(super) fn partitions(&self) -> u32 {
         match self.way {
             Way::Append(_) => self.layout.buckets,
-            Way::Shuffle(_) | Way::Nowhere => self.layout.reducers,
+            Way::Shuffle(_) | Way::Nowhere => shuffle::partitions(self.layout),
         }
     }
 
@@ -127,11 +134,19 @@ impl Destination {
         let mut saved = Saved::default();
         match &self.way {
             Way::Append(appender) => saved.tails = Some(appender.save()?),
-            Way::Shuffle(shuffler) => saved.shuffles = shuffler.save()?,
+            Way::Shuffle(shuffler) => saved.shuffle = shuffler.save()?,
             Way::Nowhere => {}
         }
         saved.runs = self.runs.load(Relaxed);
         Ok(saved)
+    }
+
+    /// Ends a map, and returns its shuffle files, which are not synced.
+    pub fn into_shuffles(self) -> Result<Vec<Shuffle>> {
+        match self.way {
+            Way::Shuffle(shuffler) => Ok(shuffler.finish()?.shuffles),
+            Way::Append(_) | Way::Nowhere => Ok(Vec::new()),
+        }
     }
 
     /// Adds what was loaded to the transaction's buckets, except for the records in `dead`.
@@ -142,16 +157,11 @@ impl Destination {
                 appender.finish(transaction)
             }
             Way::Shuffle(shuffler) => {
-                let shuffles = shuffler.finish()?;
-                let context = &transaction.context;
-                context.progress.stage("reducing", Some(shuffles.iter().map(Shuffle::bytes).sum()));
-                let reducers: Vec<u32> = (0..self.layout.reducers).collect();
-                let rewriter = transaction.rewriter();
-                let written = parallel::map(context.threads, &reducers, |&reducer| {
-                    let runs = Shuffle::runs(&shuffles, transaction.files(), reducer);
-                    rewriter.rewrite(runs, |record| !dead.holds(record))
-                })?;
-                transaction.add_segments(written.into_iter().flatten().collect())
+                let (shuffled, next) = (shuffler.finish()?, &transaction.next);
+                let (files, txn) = (transaction.files(), Txn::new(next.number));
+                let written = reduce(files, next, txn, &transaction.context, &shuffled, dead)?;
+                shuffled.discard();
+                transaction.add_segments(written)
             }
             Way::Nowhere => Ok(()),
         }

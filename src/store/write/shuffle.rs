@@ -1,4 +1,4 @@
-//! Shuffle files: runs cut by reducer, on their way to a reduce.
+//! Shuffle files: runs cut into partitions, on their way to a reduce.
 
 use std::io;
 use std::sync::{Arc, Mutex};
@@ -6,46 +6,88 @@ use std::sync::{Arc, Mutex};
 use serde::{Deserialize, Serialize};
 
 use super::run_writer::RunWriter;
+use super::scratch::Scratch;
 use crate::error::{Error, Result};
+use crate::format::document;
 use crate::format::index::Extent;
 use crate::format::names::Txn;
 use crate::format::seal::Seal;
-use crate::parallel::lock;
+use crate::parallel::{self, lock};
+use crate::route::Layout;
 use crate::store::files::{Files, Writing};
 use crate::store::read::run::Run;
+
+/// A store with fewer reducers has each cut further, so that this many threads can reduce it.
+const LEAST_PARTITIONS: u32 = 64;
+
+/// Bucket `b` belongs to partition `b % partitions`, and partition `p` to reducer `p % reducers`.
+pub fn partitions(layout: Layout) -> u32 {
+    (layout.reducers * (LEAST_PARTITIONS / layout.reducers).max(1)).min(layout.buckets)
+}
 
 /// A shuffle file and its index.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Shuffle {
     pub name: String,
     txn: Txn,
-    /// Each with its reducer, and sorted by that.
-    extents: Vec<(u32, Extent)>,
+    /// Whether it lies in the [`Scratch`] folder, and not in the store.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_scratch: bool,
+    /// Each with its partition, and sorted by that.
+    parts: Vec<(u32, Extent)>,
 }
 
 impl Shuffle {
     pub fn bytes(&self) -> u64 {
-        self.extents.iter().map(|(_, extent)| extent.length).sum()
+        self.parts.iter().map(|(_, extent)| extent.length).sum()
     }
 
     /// Forgets all but one reducer's share.
-    pub fn narrow(&mut self, reducer: u32) {
-        self.extents = self.share(reducer).to_vec();
+    pub fn narrow(&mut self, layout: Layout, reducer: u32) {
+        self.parts.retain(|&(partition, _)| layout.reducer(partition) == reducer);
+        self.parts.shrink_to_fit();
     }
 
-    fn share(&self, reducer: u32) -> &[(u32, Extent)] {
-        let start = self.extents.partition_point(|&(owner, _)| owner < reducer);
-        let end = self.extents.partition_point(|&(owner, _)| owner <= reducer);
-        &self.extents[start..end]
+    fn share(&self, partition: u32) -> &[(u32, Extent)] {
+        let start = self.parts.partition_point(|&(owner, _)| owner < partition);
+        let end = self.parts.partition_point(|&(owner, _)| owner <= partition);
+        &self.parts[start..end]
+    }
+}
+
+/// Finished shuffle files, in the order in which they were finished, and where they lie.
+pub struct Shuffled {
+    pub shuffles: Vec<Shuffle>,
+    store: Files,
+    scratch: Option<Scratch>,
+}
+
+impl Shuffled {
+    pub fn in_store(store: &Files, shuffles: Vec<Shuffle>) -> Self {
+        Self { shuffles, store: store.clone(), scratch: None }
     }
 
-    /// One reducer's runs, in input order.
-    pub fn runs(shuffles: &[Self], files: &Files, reducer: u32) -> Vec<Run> {
+    pub fn bytes(&self) -> u64 {
+        self.shuffles.iter().map(Shuffle::bytes).sum()
+    }
+
+    pub fn holds(&self, partition: u32) -> bool {
+        self.shuffles.iter().any(|shuffle| !shuffle.share(partition).is_empty())
+    }
+
+    /// Deletes the scratch folder, even if a checkpoint names it.
+    pub fn discard(self) {
+        self.scratch.into_iter().for_each(Scratch::discard);
+    }
+
+    /// One partition's runs, in input order.
+    pub fn runs(&self, partition: u32) -> Vec<Run> {
         let mut runs = Vec::new();
-        for shuffle in shuffles {
-            let extents: Vec<Extent> = shuffle.share(reducer).iter().map(|&(_, extent)| extent).collect();
-            let file = Arc::new(files.sealed((shuffle.name.clone(), Seal::scratch(shuffle.txn))).read_once());
-            runs.extend(Run::all_of(&file, &extents));
+        for shuffle in &self.shuffles {
+            let extents: Vec<Extent> = shuffle.share(partition).iter().map(|&(_, extent)| extent).collect();
+            let files = place(&self.store, self.scratch.as_ref(), shuffle.is_scratch);
+            let file = files.sealed((shuffle.name.clone(), Seal::scratch(shuffle.txn))).read_once();
+            runs.extend(Run::all_of(&Arc::new(file), &extents));
         }
         // The sort is stable, so a run that goes on in the next file stays in order.
         runs.sort_by_key(Run::id);
@@ -53,77 +95,169 @@ impl Shuffle {
     }
 }
 
-pub struct Shuffler {
-    files: Files,
-    folder: String,
-    state: Mutex<State>,
+fn place<'a>(store: &'a Files, scratch: Option<&'a Scratch>, is_scratch: bool) -> &'a Files {
+    scratch.filter(|_| is_scratch).map_or(store, |scratch| &scratch.files)
 }
 
+pub struct Shuffler {
+    store: Files,
+    folder: String,
+    scratch: Option<Scratch>,
+    /// Partition `p` is written to lane `p % lanes.len()`, so the pieces of a run stay in order.
+    lanes: Vec<Mutex<Lane>>,
+    /// Held for all of a save, which writers do not wait for.
+    finished: Mutex<Finished>,
+}
+
+/// Its lock is held while a piece is written.
 #[derive(Default)]
-struct State {
-    open: Option<(Shuffle, Writing)>,
-    finished: Vec<Shuffle>,
-    /// How many of them are synced.
-    synced: usize,
+struct Lane {
+    /// Only the last is still written to. Those before it were begun while the scratch folder had room.
+    open: Vec<(Shuffle, Writing)>,
     /// After a failed write, the open file is of no use. Every thread gives the cause, since any may be heard first.
     failure: Option<Error>,
 }
 
+#[derive(Default)]
+struct Finished {
+    shuffles: Vec<Shuffle>,
+    /// The files in the store that hold the indexes of the first `saved` of them.
+    indexes: Vec<String>,
+    saved: usize,
+}
+
+/// What a checkpoint says of a shuffle. It stays small, since each index is written only once.
+#[derive(Default, Serialize, Deserialize)]
+pub struct SavedShuffle {
+    indexes: Vec<String>,
+    scratch: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Indexes<T> {
+    shuffles: T,
+}
+
 impl Shuffler {
-    pub fn new(files: &Files, folder: String, finished: Vec<Shuffle>) -> Self {
-        let state = State { synced: finished.len(), finished, ..State::default() };
-        Self { files: files.clone(), folder, state: Mutex::new(state) }
+    /// Writes into a folder of the store, with a file for each of `threads`.
+    pub fn new(store: &Files, folder: String, threads: usize) -> Self {
+        let lanes = (0..threads).map(|_| Mutex::default()).collect();
+        Self { store: store.clone(), folder, scratch: None, lanes, finished: Mutex::default() }
     }
 
-    /// Runs `work` on the open file, unless an earlier write to it has failed.
-    fn with_state<T>(&self, work: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
-        let mut state = lock(&self.state);
-        if let Some(failure) = &state.failure {
-            return Err(echo(failure));
+    /// Carries on from `saved`, and writes to the scratch folder that `scratch` opens for as long as that has room.
+    pub(super) fn resume(
+        self,
+        saved: SavedShuffle,
+        scratch: impl FnOnce(Option<&str>) -> Option<Scratch>,
+    ) -> Result<Self> {
+        let scratch = scratch(saved.scratch.as_deref());
+        let mut shuffles = Vec::new();
+        for name in &saved.indexes {
+            shuffles.extend(self.store.document::<Indexes<Vec<Shuffle>>>(name)?.shuffles);
         }
-        work(&mut state).inspect_err(|failure| state.failure = Some(echo(failure)))
+        // The checkpoint may be that of another machine, or older than the last cleaning of its folder.
+        for shuffle in shuffles.iter().filter(|shuffle| shuffle.is_scratch) {
+            let size = scratch.as_ref().map(|scratch| scratch.files.size(&shuffle.name)).transpose()?;
+            if size != Some(shuffle.bytes()) {
+                return Err(Error::damaged(&shuffle.name, "it is not on this machine"));
+            }
+        }
+        let finished = Finished { saved: shuffles.len(), shuffles, indexes: saved.indexes };
+        Ok(Self { scratch, finished: Mutex::new(finished), ..self })
     }
 
-    pub(super) fn append(&self, reducer: u32, writer: &mut RunWriter) -> Result<()> {
-        writer.close_block();
-        self.with_state(|state| {
-            let (shuffle, file) = match &mut state.open {
-                Some(open) => open,
-                none => {
-                    let txn = Txn::new(0);
-                    let name = format!("{}/{:016x}.shuffle", self.folder, txn.random);
-                    let file = self.files.create(&name)?;
-                    none.insert((Shuffle { name, txn, extents: Vec::new() }, file))
-                }
-            };
+    fn place(&self, is_scratch: bool) -> &Files {
+        place(&self.store, self.scratch.as_ref(), is_scratch)
+    }
+
+    pub(super) fn append(&self, partition: u32, writer: &mut RunWriter) -> Result<()> {
+        let length = writer.close_block() as u64;
+        with_lane(&self.lanes[partition as usize % self.lanes.len()], |open| {
+            let is_scratch = self.scratch.as_ref().is_some_and(|scratch| scratch.reserve(length));
+            if open.last().is_none_or(|(shuffle, _)| shuffle.is_scratch != is_scratch) {
+                let txn = Txn::new(0);
+                let name = format!("{}/{:016x}.shuffle", self.folder, txn.random);
+                let file = self.place(is_scratch).create(&name)?;
+                open.push((Shuffle { name, txn, is_scratch, parts: Vec::new() }, file));
+            }
+            let last = open.len() - 1;
+            let (shuffle, file) = &mut open[last];
             writer.take(&Seal::scratch(shuffle.txn), file.length, |piece| {
-                let last = shuffle.extents.last_mut().filter(|(owner, _)| *owner == reducer);
+                let last = shuffle.parts.last_mut().filter(|(owner, _)| *owner == partition);
                 if !last.is_some_and(|(_, last)| last.take_in(piece.extent)) {
-                    shuffle.extents.push((reducer, piece.extent));
+                    shuffle.parts.push((partition, piece.extent));
                 }
                 file.write(piece.bytes)
             })
         })
     }
 
-    /// Closes the open file, if any, and returns all that are written.
-    pub(super) fn finish(&self) -> Result<Vec<Shuffle>> {
-        self.with_state(|state| {
-            if let Some((mut shuffle, file)) = state.open.take() {
-                file.finish()?;
-                shuffle.extents.sort_by_key(|&(reducer, extent)| (reducer, extent.run));
-                state.finished.push(shuffle);
+    /// Takes the open files from their lanes, which go on with new ones, and finishes them.
+    fn close(&self, finished: &mut Finished) -> Result<()> {
+        let closed = parallel::map(self.lanes.len(), &self.lanes, |lane| {
+            let finish = |(mut shuffle, file): (Shuffle, Writing)| {
+                shuffle.parts.sort_by_key(|&(partition, extent)| (partition, extent.run));
+                file.finish().map(|()| shuffle)
+            };
+            let open = with_lane(lane, |open| Ok(std::mem::take(open)))?;
+            open.into_iter().map(finish).collect::<Result<Vec<_>>>()
+        });
+        // Files are lost with a failure, so no later save may pass for a whole one.
+        let closed = closed.inspect_err(|failure| {
+            self.lanes.iter().for_each(|lane| lock(lane).failure = Some(echo(failure)));
+        })?;
+        finished.shuffles.extend(closed.into_iter().flatten());
+        Ok(())
+    }
+
+    /// Syncs all that is written so far. Other threads may go on writing.
+    pub(super) fn save(&self) -> Result<SavedShuffle> {
+        let finished = &mut *lock(&self.finished);
+        self.close(finished)?;
+        let new = &finished.shuffles[finished.saved..];
+        if let Some(first) = new.first() {
+            let index = format!("{}.json", first.name);
+            self.store.write(&index, &document::encode(&Indexes { shuffles: new }))?;
+            let names = |is_scratch: bool| {
+                new.iter()
+                    .filter(move |shuffle| shuffle.is_scratch == is_scratch)
+                    .map(|shuffle| shuffle.name.clone())
+            };
+            if let Some(scratch) = &self.scratch {
+                scratch.files.sync(&Vec::from_iter(names(true)))?;
             }
-            Ok(state.finished.clone())
+            self.store.sync(&Vec::from_iter(names(false).chain([index.clone()])))?;
+            finished.indexes.push(index);
+            finished.saved = finished.shuffles.len();
+        }
+        Ok(SavedShuffle {
+            indexes: finished.indexes.clone(),
+            scratch: self.scratch.as_ref().map(Scratch::keep),
         })
     }
 
-    pub(super) fn save(&self) -> Result<Vec<Shuffle>> {
-        let shuffles = self.finish()?;
-        let first = std::mem::replace(&mut lock(&self.state).synced, shuffles.len());
-        self.files.sync(&shuffles[first..].iter().map(|shuffle| shuffle.name.clone()).collect::<Vec<_>>())?;
-        Ok(shuffles)
+    /// The files are not synced.
+    pub(super) fn finish(self) -> Result<Shuffled> {
+        self.close(&mut lock(&self.finished))?;
+        Ok(Shuffled {
+            shuffles: parallel::unlock(self.finished).shuffles,
+            store: self.store,
+            scratch: self.scratch,
+        })
     }
+}
+
+/// Runs `work` on a lane's open files, unless an earlier write to them has failed.
+fn with_lane<T>(
+    lane: &Mutex<Lane>,
+    work: impl FnOnce(&mut Vec<(Shuffle, Writing)>) -> Result<T>,
+) -> Result<T> {
+    let mut lane = lock(lane);
+    if let Some(failure) = &lane.failure {
+        return Err(echo(failure));
+    }
+    work(&mut lane.open).inspect_err(|failure| lane.failure = Some(echo(failure)))
 }
 
 fn echo(error: &Error) -> Error {

@@ -4,39 +4,39 @@ mod client;
 mod writer;
 
 use std::io::{self, ErrorKind, Read};
-use std::iter;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
+use bytes::{Buf, Bytes};
+use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
-use hdfs_native::Client;
 use hdfs_native::client::FileStatus;
 use hdfs_native::file::FileReader;
 
 use super::download::{Download, resumable};
 use super::network::{past_the_end, retry, retry_create};
 use super::url::Url;
-use crate::storage::{IfPresent, Listed, NewFile, ReadAt, Storage, aside};
-use client::{call, not_found};
-use writer::{Writer, lost_while_writing};
+use crate::parallel::lock;
+use crate::storage::{IfPresent, Listed, NewFile, PerProcess, ReadAt, Storage, aside};
+use client::{Cluster, File, call};
+use writer::{Writer, lost_while_writing, write_whole};
 
 pub fn connect(root: Url) -> Result<Arc<dyn Storage>, String> {
-    Ok(Arc::new(Hdfs { client: client::build(&root.host)?, root }))
+    let cluster = Arc::new(Cluster::new(root));
+    cluster.client().map_err(|cause| cause.to_string())?;
+    Ok(Arc::new(Hdfs(cluster)))
 }
 
-struct Hdfs {
-    client: Client,
-    root: Url,
-}
+struct Hdfs(Arc<Cluster>);
 
 impl Hdfs {
     fn file(&self, name: &str) -> File {
-        File { client: self.client.clone(), path: format!("/{}", self.root.path_of(name)) }
+        File { cluster: self.0.clone(), path: format!("/{}", self.0.root.path_of(name).trim_matches('/')) }
     }
 
     fn walk(&self, folder: &str) -> io::Result<Vec<Listed>> {
-        let (root, prefix) = (self.root.prefix_of(""), self.root.prefix_of(folder));
-        let mut entries = self.client.list_status_iter(&self.file(folder).path, true).into_stream();
+        let (root, prefix) = (self.0.root.prefix_of(""), self.0.root.prefix_of(folder));
+        let mut entries = self.0.client()?.list_status_iter(&self.file(folder).path, true).into_stream();
         let mut files = Vec::new();
         loop {
             match call(entries.try_next()) {
@@ -56,12 +56,17 @@ impl Hdfs {
     }
 
     /// A file shows before it is complete, so it is written aside and renamed.
-    fn write_and_rename(&self, name: &str, bytes: &[u8], if_present: IfPresent) -> io::Result<()> {
+    fn write_and_rename(
+        &self,
+        name: &str,
+        bytes: &[u8],
+        if_present: IfPresent,
+        tries: u32,
+    ) -> io::Result<()> {
         let (draft, target) = (self.file(&aside(name)), self.file(name));
         let overwrite = if_present == IfPresent::Replace;
-        let outcome = draft
-            .write_whole(bytes)
-            .and_then(|()| call(self.client.rename(&draft.path, &target.path, overwrite)));
+        let outcome = write_whole(&draft, bytes, bytes.len() as u64, tries)
+            .and_then(|()| call(self.0.client()?.rename(&draft.path, &target.path, overwrite)));
         if outcome.is_err() {
             let _ = draft.delete();
         }
@@ -71,7 +76,7 @@ impl Hdfs {
 
 impl Storage for Hdfs {
     fn location(&self) -> String {
-        self.root.to_string()
+        self.0.root.to_string()
     }
 
     fn list(&self, folder: &str) -> io::Result<Vec<Listed>> {
@@ -92,14 +97,20 @@ impl Storage for Hdfs {
     }
 
     fn open(&self, name: &str) -> io::Result<Box<dyn ReadAt>> {
-        Ok(Box::new(OpenFile { file: self.file(name), located: Mutex::new(None) }))
+        Ok(Box::new(OpenFile { file: self.file(name), located: PerProcess::new() }))
     }
 
     fn stream(&self, name: &str) -> io::Result<Box<dyn Read + Send>> {
         let file = self.file(name);
         resumable(move |offset| {
-            let version = file.status()?.modification_time.to_string();
-            let reader = file.locate()?;
+            let status = file.status()?;
+            if file.is_being_written(&status)? {
+                return Err(io::Error::other(
+                    "it is still being written; pack it once it is closed, or after `hdfs debug recoverLease` \
+                     if its writer is gone",
+                ));
+            }
+            let (version, reader) = (status.modification_time.to_string(), file.locate()?);
             Ok(Download { version, ..download(&reader, offset, reader.file_length() as u64)? })
         })
     }
@@ -114,7 +125,11 @@ impl Storage for Hdfs {
     }
 
     fn publish(&self, name: &str, bytes: &[u8], if_present: IfPresent) -> io::Result<()> {
-        retry_create(|| self.write_and_rename(name, bytes, if_present), || Ok(self.read(name)? == bytes))
+        let mut tries = 0..;
+        retry_create(
+            || self.write_and_rename(name, bytes, if_present, tries.next().unwrap_or_default()),
+            || Ok(self.read(name)? == bytes),
+        )
     }
 
     fn delete(&self, name: &str) -> io::Result<()> {
@@ -138,37 +153,29 @@ fn download(reader: &FileReader, start: u64, end: u64) -> io::Result<Download> {
     if start > end || end > size {
         return Err(past_the_end());
     }
-    let mut body = reader.read_range_stream(start as usize, (end - start) as usize).boxed();
-    let chunks = iter::from_fn(move || call(body.try_next()).transpose());
-    Ok(Download { size, version: String::new(), chunks: Box::new(chunks) })
+    let chunks = reader.read_range_stream(start as usize, (end - start) as usize).boxed();
+    Ok(Download { size, version: String::new(), body: Box::new(Body { chunks, unread: Bytes::new() }) })
 }
 
-/// A path, and single tries at what can be done with it.
-struct File {
-    client: Client,
-    path: String,
+struct Body {
+    chunks: BoxStream<'static, hdfs_native::Result<Bytes>>,
+    unread: Bytes,
 }
 
-impl File {
-    fn status(&self) -> io::Result<FileStatus> {
-        let status = call(self.client.get_file_info(&self.path))?;
-        if status.isdir { Err(not_found()) } else { Ok(status) }
-    }
-
-    /// Asks the name node where the file's blocks are.
-    fn locate(&self) -> io::Result<FileReader> {
-        call(self.client.read(&self.path))
-    }
-
-    /// The name node refuses this for a folder that is not empty.
-    fn delete(&self) -> io::Result<()> {
-        call(self.client.delete(&self.path, false)).map(drop)
+impl Read for Body {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.unread.is_empty() {
+            let Some(chunk) = call(self.chunks.try_next())? else { break };
+            self.unread = chunk;
+        }
+        (&mut self.unread).reader().read(buffer)
     }
 }
 
 struct OpenFile {
     file: File,
-    located: Mutex<Option<Arc<FileReader>>>,
+    /// Where its blocks were when the name node was last asked.
+    located: PerProcess<Mutex<Option<Arc<FileReader>>>>,
 }
 
 impl ReadAt for OpenFile {
@@ -176,7 +183,7 @@ impl ReadAt for OpenFile {
         let end = offset.checked_add(buffer.len() as u64).ok_or_else(past_the_end)?;
         let mut is_retry = false;
         retry(|| {
-            let mut located = self.located.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut located = lock(self.located.get_or_make(|| io::Result::Ok(Mutex::default()))?);
             // A reader never goes back to a data node that failed it, nor learns that a block has moved.
             let reader = match located.take().filter(|_| !is_retry) {
                 Some(reader) => reader,

@@ -1,124 +1,245 @@
-//! The S3 client: its settings, its time limits, and what its errors mean.
+//! One try at a request to a bucket: signing it, finding the bucket's region, and what a refusal means.
 
-use std::error::Error as _;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
-use std::{env, iter};
 
-use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key};
-use object_store::client::{HttpError, HttpErrorKind};
-use object_store::{ClientConfigKey, RetryConfig, RetryError};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use reqsign_aws_v4::{Credential, RequestSigner};
+use reqsign_core::Signer;
+use ring::digest::{SHA256, digest};
+use ureq::http::{self, Method, Response};
+use ureq::tls::TlsConfig;
+use ureq::{Agent, Body};
 
-use crate::storage::remote::network::{passing, past_the_end, runtime};
+use super::credentials::{self, Sources};
+use super::settings::{Headers, Settings, is_region};
+use super::{system, xml};
+use crate::context::most_threads;
+use crate::parallel::lock;
+use crate::storage::PerProcess;
+use crate::storage::remote::network::{passing, past_the_end};
 use crate::text::printable;
 
 /// How long the service may stay silent.
-const SILENCE: Duration = Duration::from_secs(30);
-/// An upload is given time for this many bytes a second, on top of that.
-const SLOWEST_UPLOAD: usize = 64 << 10;
+const SILENCE: Option<Duration> = Some(Duration::from_secs(30));
+const IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+const IN_PATH: &AsciiSet = &IN_QUERY.remove(b'/');
 
-/// A client with the settings of the `AWS_*` variables.
-pub fn build(bucket: &str) -> Result<AmazonS3, String> {
-    let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket);
-    let setting = |key| builder.get_config_value(&key).filter(|value| !value.is_empty());
-
-    // Lacking all of these, the client would go and ask the machine's metadata service.
-    let has_credentials = setting(Key::AccessKeyId).is_some()
-        || (setting(Key::WebIdentityTokenFile).is_some() && setting(Key::RoleArn).is_some())
-        || setting(Key::SkipSignature).is_some_and(|skip| skip == "true")
-        || env::var("BLOBPACK_S3_INSTANCE_CREDENTIALS").is_ok_and(|allowed| allowed == "1");
-    if !has_credentials {
-        return Err("no credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or \
-                    BLOBPACK_S3_INSTANCE_CREDENTIALS=1 for this machine's role, or \
-                    AWS_SKIP_SIGNATURE=true for a public bucket"
-            .into());
-    }
-    // These go into headers, where the client meets a stray line end with a panic.
-    let is_header = |value: String| value.bytes().all(|byte| byte.is_ascii_graphic());
-    if ![Key::AccessKeyId, Key::Token, Key::Region].into_iter().filter_map(setting).all(is_header) {
-        return Err("AWS_ACCESS_KEY_ID, AWS_SESSION_TOKEN or AWS_REGION holds a space or another stray \
-                    character; set it again"
-            .into());
-    }
-    if let Some(endpoint) = setting(Key::S3Endpoint).or_else(|| setting(Key::Endpoint)) {
-        builder = builder.with_allow_http(is_plain_http(&endpoint)?);
-    }
-
-    // It fails only if a provider is there already.
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, which S3 does not require")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    builder
-        // The client's own limit is on a whole transfer, however well that is going. `send` has ours.
-        .with_config(Key::Client(ClientConfigKey::Timeout), "1year")
-        // Retrying is left to the caller, which has to know whether a create was sent twice.
-        .with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() })
-        .with_disable_bulk_delete(true)
-        .build()
-        .map_err(|cause| format!("{cause}; check the AWS_* variables"))
+pub struct Request<'a> {
+    pub method: Method,
+    /// Empty for the bucket itself.
+    pub key: &'a str,
+    pub query: Vec<(&'static str, String)>,
+    pub headers: Headers,
+    pub body: &'a [u8],
 }
 
-/// Checks an endpoint without quoting it, since a wrong one may hold a password.
-fn is_plain_http(endpoint: &str) -> Result<bool, String> {
-    match reqwest::Url::parse(endpoint) {
-        Ok(url) if matches!(url.scheme(), "http" | "https") && !endpoint.contains(['@', '?', ' ']) => {
-            Ok(url.scheme() == "http")
+impl<'a> Request<'a> {
+    pub fn new(method: Method, key: &'a str) -> Self {
+        Self { method, key, query: Vec::new(), headers: Vec::new(), body: &[] }
+    }
+
+    pub fn query(mut self, name: &'static str, value: impl ToString) -> Self {
+        self.query.push((name, value.to_string()));
+        self
+    }
+
+    pub fn headers(mut self, headers: &[(&'static str, String)]) -> Self {
+        self.headers.extend_from_slice(headers);
+        self
+    }
+
+    pub fn body(self, body: &'a [u8]) -> Self {
+        Self { body, ..self }
+    }
+
+    /// A key is sent as it is, with any `//` and `..`.
+    fn url(&self, address: &str) -> String {
+        let mut url = format!("{address}/{}", utf8_percent_encode(self.key, IN_PATH));
+        for (number, (name, value)) in self.query.iter().enumerate() {
+            let joint = if number == 0 { '?' } else { '&' };
+            url += &format!("{joint}{name}={}", utf8_percent_encode(value, IN_QUERY));
         }
-        _ => Err("AWS_ENDPOINT_URL must have the form https://HOST[:PORT], with no credentials in it".into()),
+        url
     }
 }
 
-/// Waits for one request, or one chunk of an answer.
-pub fn call<T>(request: impl Future<Output = object_store::Result<T>>) -> io::Result<T> {
-    send(0, request)
+pub struct Bucket {
+    name: String,
+    pub settings: Settings,
+    /// Whether any answer has named a version of an object.
+    pub has_shown_versions: AtomicBool,
+    session: PerProcess<Session>,
 }
 
-/// Waits for one request that carries `bytes` bytes.
-pub fn send<T>(bytes: usize, request: impl Future<Output = object_store::Result<T>>) -> io::Result<T> {
-    let limit = SILENCE + Duration::from_secs((bytes / SLOWEST_UPLOAD) as u64);
-    match runtime()?.block_on(async { tokio::time::timeout(limit, request).await }) {
-        Ok(answer) => answer.map_err(|error| explain(&error)),
-        Err(_) => Err(passing(format!("S3 did not answer in {} s", limit.as_secs()))),
+struct Session {
+    agent: Agent,
+    /// Keeps the credentials, and renews them before they expire. None for a public bucket.
+    signer: Option<Signer<Credential>>,
+    /// The bucket's, as far as is known.
+    region: Mutex<String>,
+}
+
+impl Session {
+    fn new(settings: &Settings) -> Self {
+        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, which S3 does not require")]
+        let ring = Arc::new(rustls::crypto::ring::default_provider());
+        let tls =
+            TlsConfig::builder().root_certs(settings.roots.clone()).unversioned_rustls_crypto_provider(ring);
+        let idle = most_threads().min(256);
+        let agent = Agent::config_builder()
+            .tls_config(tls.build())
+            .user_agent(concat!("blobpack/", env!("CARGO_PKG_VERSION")))
+            .http_status_as_error(false)
+            .max_redirects(0)
+            .max_idle_connections(idle)
+            .max_idle_connections_per_host(idle)
+            .input_buffer_size(64 << 10)
+            .output_buffer_size(64 << 10)
+            .timeout_connect(SILENCE)
+            .timeout_per_read(SILENCE)
+            .timeout_per_write(SILENCE)
+            .build()
+            .new_agent();
+        let signer = (!settings.is_on("AWS_SKIP_SIGNATURE")).then(|| {
+            let context = system::context(&settings.variables).with_http_send(system::Http(agent.clone()));
+            Signer::new(context, Sources::new(settings), RequestSigner::new("s3", &settings.region))
+        });
+        Self { agent, signer, region: Mutex::new(settings.region.clone()) }
     }
 }
 
-/// The error's own text is passed over where it can quote an answer, as those echo keys and tokens.
-fn explain(error: &object_store::Error) -> io::Error {
-    let causes = || iter::successors(error.source(), |&cause| cause.source());
-    let refusal = causes().find_map(|cause| cause.downcast_ref::<RetryError>());
-    let transport = causes().find_map(|cause| cause.downcast_ref::<HttpError>());
-    let root = causes().last().map_or_else(|| error.to_string(), |cause| printable(cause.to_string()));
+impl Bucket {
+    pub fn new(name: &str, settings: Settings) -> Self {
+        let name = utf8_percent_encode(name, IN_QUERY).to_string();
+        Self { name, settings, has_shown_versions: false.into(), session: PerProcess::new() }
+    }
 
-    if let Some(transport) = transport {
-        return match transport.kind() {
-            HttpErrorKind::InvalidRequest => io::Error::other(format!("{root}; check the AWS_* variables")),
-            _ => passing(format!("the connection to S3 failed: {root}")),
+    /// Returns the answer only if it is a success.
+    pub fn send(&self, request: &Request<'_>) -> io::Result<Response<Body>> {
+        let session = self.session.get_or_make(|| io::Result::Ok(Session::new(&self.settings)))?;
+        let mut region = lock(&session.region).clone();
+        let mut may_move = true;
+        loop {
+            let mut answer = self.send_to(session, &region, request)?;
+            if header(&answer, "x-amz-version-id").is_some_and(|version| version != "null") {
+                self.has_shown_versions.store(true, Relaxed);
+            }
+            let status = answer.status();
+            if status.is_success() {
+                return Ok(answer);
+            }
+            let body = answer.body_mut().read_to_string().unwrap_or_default();
+            let named = header(&answer, "x-amz-bucket-region").map(String::from);
+            match named.or_else(|| xml::first(&body, "Region")) {
+                Some(right) if may_move && right != region && is_region(&right) => {
+                    lock(&session.region).clone_from(&right);
+                    (region, may_move) = (right, false);
+                }
+                _ => return Err(refusal(status.as_u16(), &body)),
+            }
+        }
+    }
+
+    fn send_to(&self, session: &Session, region: &str, request: &Request<'_>) -> io::Result<Response<Body>> {
+        let url = request.url(&self.settings.address(&self.name, region));
+        // TLS guards the body already, and hashing it again would cost as much as compressing it.
+        let hash = match url.starts_with("https:") && !request.body.is_empty() {
+            true => "UNSIGNED-PAYLOAD".into(),
+            false => hex::encode(digest(&SHA256, request.body)),
         };
-    }
-    let Some(status) = refusal.and_then(RetryError::status) else {
-        return io::Error::other(root);
-    };
-    let code = refusal.and_then(RetryError::body).and_then(error_code).unwrap_or_default();
-    let answer = format!("S3 answered {} {code}", status.as_u16());
-    let answer = answer.trim_end();
-    match (status.as_u16(), code) {
-        (_, "NoSuchBucket") => io::Error::other("there is no such bucket; check its name, or create it"),
-        (404, _) if matches!(error, object_store::Error::NotFound { .. }) => {
-            io::Error::new(ErrorKind::NotFound, "no such object")
+        let mut head =
+            http::Request::builder().method(&request.method).uri(url).header("x-amz-content-sha256", hash);
+        for (name, value) in request.headers.iter().chain(&self.settings.payer) {
+            head = head.header(*name, value);
         }
+        let unsendable = |cause| io::Error::other(format!("{cause}; check the AWS_* variables"));
+        let (mut head, ()) = head.body(()).map_err(unsendable)?.into_parts();
+        if let Some(signer) = &session.signer {
+            let signer = signer.clone().with_request_signer(RequestSigner::new("s3", region));
+            pollster::block_on(signer.sign(&mut head, None)).map_err(|error| credentials::explain(&error))?;
+        }
+        match request.method {
+            Method::PUT | Method::POST => session.agent.run(http::Request::from_parts(head, request.body)),
+            _ => session.agent.run(http::Request::from_parts(head, ())),
+        }
+        .map_err(|error| broken(&error.into_io()))
+    }
+
+    /// The answer's XML. A request that takes long is answered with 200 at once, and may fail after that.
+    pub fn document(&self, request: &Request<'_>) -> io::Result<String> {
+        let mut text = String::new();
+        body_of(self.send(request)?).read_to_string(&mut text)?;
+        if xml::parse(&text)?.root_element().has_tag_name("Error") {
+            return Err(refusal(200, &text));
+        }
+        Ok(text)
+    }
+
+    /// For a request whose answer has nothing to say but in its headers.
+    pub fn command(&self, request: &Request<'_>) -> io::Result<Response<Body>> {
+        let mut answer = self.send(request)?;
+        // Only a connection that was read to its end is used again.
+        let _ = answer.body_mut().read_to_vec();
+        Ok(answer)
+    }
+}
+
+pub fn header<'a>(answer: &'a Response<Body>, name: &str) -> Option<&'a str> {
+    answer.headers().get(name)?.to_str().ok()
+}
+
+/// The body, whose errors say nothing about the object.
+pub fn body_of(answer: Response<Body>) -> Box<dyn Read + Send> {
+    struct Incoming<R>(R);
+    impl<R: Read> Read for Incoming<R> {
+        fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+            self.0.read(buffer).map_err(|cause| broken(&cause))
+        }
+    }
+    Box::new(Incoming(answer.into_body().into_reader()))
+}
+
+fn broken(cause: &io::Error) -> io::Error {
+    let text = printable(format!("the connection to S3 failed: {cause}"));
+    if text.contains("certificate") {
+        return io::Error::other(format!("{text}; name the authority's certificates with AWS_CA_BUNDLE"));
+    }
+    passing(text)
+}
+
+/// Only the code of an answer is quoted, since the rest may echo keys and tokens.
+fn refusal(status: u16, body: &str) -> io::Error {
+    let code = xml::first(body, "Code").filter(|code| code.bytes().all(|byte| byte.is_ascii_alphanumeric()));
+    let code = code.unwrap_or_default();
+    let answer = format!("S3 answered {status} {code}");
+    let answer = answer.trim_end();
+    match (status, code.as_str()) {
+        (_, "NoSuchBucket") => io::Error::other("there is no such bucket; check its name, or create it"),
+        (_, "InvalidObjectState") => io::Error::other(
+            "the object is archived; bring it back with `aws s3api restore-object`, and run the command again",
+        ),
+        (_, "RequestTimeTooSkewed") => io::Error::other(format!("{answer}; set this machine's clock")),
+        (_, "ExpiredToken" | "InvalidAccessKeyId" | "SignatureDoesNotMatch") => {
+            io::Error::other(format!("{answer} to these credentials; renew or correct them"))
+        }
+        (404, _) => io::Error::new(ErrorKind::NotFound, "no such object"),
         (304 | 412, _) => ErrorKind::AlreadyExists.into(),
         (416, _) => past_the_end(),
-        (401 | 403, _) => {
-            io::Error::new(ErrorKind::PermissionDenied, format!("{answer} to these credentials"))
+        (401 | 403, _) => io::Error::new(
+            ErrorKind::PermissionDenied,
+            format!(
+                "{answer} to these credentials, as it also does for a missing object if they may not list"
+            ),
+        ),
+        (501, _) => {
+            io::Error::new(ErrorKind::Unsupported, format!("{answer}; this service lacks a part of S3"))
         }
-        (408 | 409 | 429 | 500 | 502..=599, _) | (_, "RequestTimeout" | "InternalError" | "SlowDown") => {
+        (408 | 409 | 429 | 500..=599, _) | (_, "RequestTimeout" | "InternalError" | "SlowDown") => {
             passing(answer)
         }
         _ => io::Error::other(format!("{answer}; check AWS_REGION, AWS_ENDPOINT_URL and the credentials")),
     }
-}
-
-/// The `<Code>` of an error document.
-fn error_code(body: &str) -> Option<&str> {
-    let (code, _) = body.split_once("<Code>")?.1.split_once("</Code>")?;
-    code.bytes().all(|byte| byte.is_ascii_alphanumeric()).then_some(code)
 }

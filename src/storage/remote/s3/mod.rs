@@ -1,55 +1,48 @@
-//! A prefix in an S3 bucket, on any service that honours `If-None-Match` on a PUT.
+//! A prefix in an S3 bucket.
+//!
+//! `reqsign` finds credentials and signs, and `ureq` speaks HTTP. The few calls are made here, since
+//! the general clients cannot name every key, or list an object's versions, or are many times larger.
 
 mod client;
+mod credentials;
+mod listing;
+mod object;
+mod settings;
+mod system;
 mod upload;
+mod xml;
 
 use std::io::{self, ErrorKind, Read};
-use std::iter;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::sync::atomic::Ordering::Relaxed;
 
-use bytes::Bytes;
-use futures_util::TryStreamExt;
-use object_store::aws::AmazonS3;
-use object_store::list::{PaginatedListOptions, PaginatedListStore};
-use object_store::path::Path;
-use object_store::{GetOptions, GetRange, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
-
-use super::download::{Download, resumable};
-use super::network::{past_the_end, retry, retry_create};
+use super::download::resumable;
+use super::network::{retry, retry_create};
 use super::url::Url;
+use crate::context::most_threads;
+use crate::parallel;
 use crate::storage::{IfPresent, Listed, NewFile, ReadAt, Storage};
-use client::{call, send};
+use client::Bucket;
+use object::Object;
+use settings::Settings;
 use upload::Upload;
 
 pub fn connect(root: Url) -> Result<Arc<dyn Storage>, String> {
-    Ok(Arc::new(S3 { client: client::build(&root.host)?, root }))
+    Ok(Arc::new(S3 { bucket: Arc::new(Bucket::new(&root.host, Settings::load()?)), root }))
 }
 
 struct S3 {
-    client: AmazonS3,
+    bucket: Arc<Bucket>,
     root: Url,
 }
 
 impl S3 {
     fn object(&self, name: &str) -> io::Result<Object> {
-        // `Path::from` would percent-encode the name, and so mean another object.
-        let path = Path::parse(self.root.path_of(name)).map_err(io::Error::other)?;
-        if path.as_ref().is_empty() {
-            return Err(io::Error::new(ErrorKind::NotFound, "a bucket is no file"));
+        let key = self.root.path_of(name);
+        if key.is_empty() || key.ends_with('/') {
+            return Err(io::Error::new(ErrorKind::NotFound, "a folder is no file"));
         }
-        Ok(Object { client: self.client.clone(), path })
-    }
-
-    /// Consoles and Hadoop mark a folder with an empty `folder/`, which is listed without its slash.
-    fn is_folder_marker(&self, file: &Listed) -> io::Result<bool> {
-        if file.size > 0 {
-            return Ok(false);
-        }
-        match self.stat(&file.name) {
-            Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(true),
-            found => found.map(|_| false),
-        }
+        Ok(Object { bucket: self.bucket.clone(), key })
     }
 }
 
@@ -59,32 +52,22 @@ impl Storage for S3 {
     }
 
     fn list(&self, folder: &str) -> io::Result<Vec<Listed>> {
-        let (root, prefix) = (self.root.prefix_of(""), self.root.prefix_of(folder));
-        let mut files = Vec::new();
-        let mut options = PaginatedListOptions::default();
-        loop {
-            let page = retry(|| call(self.client.list_paginated(Some(&prefix), options.clone())))?;
-            for object in &page.result.objects {
-                let Some(name) = object.location.as_ref().strip_prefix(&root) else { continue };
-                let file = listed(name, object);
-                if !self.is_folder_marker(&file)? {
-                    files.push(file);
-                }
-            }
-            options.page_token = page.page_token.filter(|token| !token.is_empty());
-            if options.page_token.is_none() {
-                return Ok(files);
-            }
-        }
+        let root = self.root.prefix_of("");
+        let objects = listing::objects(&self.bucket, &self.root.prefix_of(folder))?;
+        // Consoles and Hadoop mark a folder with an object named `folder/`.
+        let files = objects.into_iter().filter(|object| !object.name.ends_with('/'));
+        Ok(files
+            .filter_map(|file| Some(Listed { name: file.name.strip_prefix(&root)?.into(), ..file }))
+            .collect())
     }
 
     fn stat(&self, name: &str) -> io::Result<Listed> {
-        Ok(listed(name, &self.object(name)?.head()?))
+        Ok(Listed { name: name.into(), ..self.object(name)?.head()? })
     }
 
     fn read(&self, name: &str) -> io::Result<Vec<u8>> {
         let object = self.object(name)?;
-        retry(|| object.download(None)?.into_bytes())
+        retry(|| object.download(0, None)?.into_bytes())
     }
 
     fn open(&self, name: &str) -> io::Result<Box<dyn ReadAt>> {
@@ -93,7 +76,7 @@ impl Storage for S3 {
 
     fn stream(&self, name: &str) -> io::Result<Box<dyn Read + Send>> {
         let object = self.object(name)?;
-        resumable(move |offset| object.download((offset > 0).then_some(GetRange::Offset(offset))))
+        resumable(move |offset| object.download(offset, None))
     }
 
     fn create(&self, name: &str) -> io::Result<Box<dyn NewFile>> {
@@ -106,64 +89,45 @@ impl Storage for S3 {
     }
 
     fn publish(&self, name: &str, bytes: &[u8], if_present: IfPresent) -> io::Result<()> {
-        let (object, content) = (self.object(name)?, Bytes::copy_from_slice(bytes));
-        let mode = match if_present {
-            IfPresent::Fail => PutMode::Create,
-            IfPresent::Replace => PutMode::Overwrite,
-        };
-        retry_create(|| object.put(&content, mode.clone()), || Ok(self.read(name)? == bytes))
+        let object = self.object(name)?;
+        retry_create(|| object.put(bytes, if_present), || Ok(self.read(name)? == bytes))
+    }
+
+    fn is_exclusive(&self, name: &str, bytes: &[u8]) -> io::Result<bool> {
+        let object = self.object(name)?;
+        match retry(|| object.put(bytes, IfPresent::Fail)) {
+            Err(cause) if cause.kind() == ErrorKind::AlreadyExists => Ok(true),
+            Err(cause) if cause.kind() != ErrorKind::Unsupported => Err(cause),
+            _ => Ok(false),
+        }
     }
 
     fn delete(&self, name: &str) -> io::Result<()> {
-        let object = self.object(name)?;
-        match retry(|| call(object.client.delete(&object.path))) {
-            Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
-            outcome => outcome,
+        self.object(name)?.delete(None)
+    }
+
+    fn delete_old_versions(&self, is_ours: &(dyn Fn(&str) -> bool + Sync)) -> io::Result<()> {
+        let root = self.root.prefix_of("");
+        let mut versions = match listing::versions(&self.bucket, &root) {
+            Err(cause) if cause.kind() == ErrorKind::Unsupported => return Ok(()),
+            // A bucket without versions needs no right to list them.
+            Err(cause)
+                if cause.kind() == ErrorKind::PermissionDenied
+                    && !self.bucket.has_shown_versions.load(Relaxed) =>
+            {
+                return Ok(());
+            }
+            versions => versions?,
+        };
+        versions.retain(|version| version.key.strip_prefix(&root).is_some_and(is_ours));
+        let old = versions.iter().filter(|version| version.is_delete_marker || !version.is_latest);
+        // A marker that went before the versions under it would bring one of them back.
+        let (markers, contents): (Vec<_>, Vec<_>) = old.partition(|version| version.is_delete_marker);
+        for versions in [contents, markers] {
+            parallel::map(most_threads().min(32), &versions, |version| {
+                Object { bucket: self.bucket.clone(), key: version.key.clone() }.delete(Some(&version.id))
+            })?;
         }
-    }
-}
-
-/// Times are cut to seconds: a HEAD gives no more, and has to agree with a listing.
-fn listed(name: &str, object: &ObjectMeta) -> Listed {
-    let seconds = object.last_modified.timestamp().try_into().unwrap_or(0);
-    let modified = SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
-    Listed { name: name.into(), size: object.size, modified }
-}
-
-#[derive(Clone)]
-struct Object {
-    client: AmazonS3,
-    path: Path,
-}
-
-impl Object {
-    fn head(&self) -> io::Result<ObjectMeta> {
-        retry(|| call(self.client.head(&self.path)))
-    }
-
-    fn download(&self, range: Option<GetRange>) -> io::Result<Download> {
-        let answer = call(self.client.get_opts(&self.path, GetOptions { range, ..GetOptions::default() }))?;
-        let size = answer.meta.size;
-        let version = answer.meta.e_tag.clone().unwrap_or_else(|| answer.meta.last_modified.to_string());
-        let mut body = answer.into_stream();
-        let chunks = iter::from_fn(move || call(body.try_next()).transpose());
-        Ok(Download { size, version, chunks: Box::new(chunks) })
-    }
-
-    fn put(&self, content: &Bytes, mode: PutMode) -> io::Result<()> {
-        send(content.len(), self.client.put_opts(&self.path, content.clone().into(), mode.into())).map(drop)
-    }
-}
-
-impl ReadAt for Object {
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-        if buffer.is_empty() {
-            return Ok(());
-        }
-        let end = offset.checked_add(buffer.len() as u64).ok_or_else(past_the_end)?;
-        retry(|| {
-            let download = self.download(Some(GetRange::Bounded(offset..end)))?;
-            if download.size < end { Err(past_the_end()) } else { download.fill(buffer) }
-        })
+        Ok(())
     }
 }
