@@ -6,6 +6,7 @@ import argparse
 import getpass
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -16,6 +17,14 @@ from typing import Any
 
 FAILED = 2
 INTERRUPTED = 130
+# A commit that finds a task's files damaged hands the task back. So many times it is run again.
+REDOS = 2
+
+# These name a file, a role or a service of the machine that they are set on. A worker has its own.
+MACHINE_SETTING = re.compile(
+    r"AWS_(CONTAINER_\w+|EC2_METADATA_\w+|WEB_IDENTITY_TOKEN_FILE|ROLE_\w+|(DEFAULT_)?PROFILE"
+    r"|CONFIG_FILE|SHARED_CREDENTIALS_FILE|CA_BUNDLE)"
+)
 
 
 class Failure(Exception):
@@ -57,9 +66,13 @@ def pack(options: argparse.Namespace, plan_arguments: list[str], engine: Engine)
     """Does what is left of the job, and returns the exit status of `blobpack pack`."""
     try:
         job = Job(options, plan_arguments)
-        job.run("map", engine)
-        job.run("reduce", engine)
-        return job.commit()
+        for _ in range(1 + REDOS):
+            job.run("map", engine)
+            job.run("reduce", engine)
+            status = job.commit()
+            if status != FAILED or not job.has_tasks_left():
+                break
+        return status
     except (Failure, OSError) as failure:
         if failure.args:
             print(f"error: {failure}", file=sys.stderr)
@@ -91,6 +104,11 @@ class Job:
 
     def unfinished(self, phase: str) -> list[Any]:
         return [task for task in self.ask("status", self.id)[f"{phase}s"] if task["winner"] is None]
+
+    def has_tasks_left(self) -> bool:
+        status = self.ask("status", self.id)
+        tasks = status["maps"] + status["reduces"]
+        return status["state"] == "open" and any(task["winner"] is None for task in tasks)
 
     def run(self, phase: str, engine: Engine) -> None:
         tasks = [task["task"] for task in self.unfinished(phase)]
@@ -124,6 +142,10 @@ class Job:
 
 def settings() -> dict[str, str]:
     """The variables by which a task reaches the store as the driver does."""
-    shared = {name: value for name, value in os.environ.items() if name.startswith(("AWS_", "BLOBPACK_"))}
+    shared = {
+        name: value
+        for name, value in os.environ.items()
+        if name.startswith(("AWS_", "BLOBPACK_")) and not MACHINE_SETTING.fullmatch(name)
+    }
     # Without Kerberos, a task would otherwise write to HDFS as whoever runs the worker.
     return {**shared, "HADOOP_USER_NAME": os.environ.get("HADOOP_USER_NAME") or getpass.getuser()}

@@ -17,15 +17,17 @@ from blobpack_job import Failure, Phase, argument_parser, pack
 
 # A job's files and configuration are kept, and shown to others, so only these S3 settings go along.
 PUBLIC_SETTING = re.compile(
-    r"(BLOBPACK|HADOOP)_\w+|AWS_(ENDPOINT_URL(_S3)?|(DEFAULT_)?REGION|SKIP_SIGNATURE)"
+    r"(BLOBPACK|HADOOP)_\w+|AWS_(ENDPOINT(_URL\w*)?|(DEFAULT_)?REGION|SKIP_SIGNATURE|REQUEST_PAYER"
+    r"|VIRTUAL_HOSTED_STYLE_REQUEST|SERVER_SIDE_ENCRYPTION|SSE_KMS_KEY_ID|SSE_BUCKET_KEY_ENABLED)"
 )
 
-PROPERTIES = [
-    "mapreduce.job.reduces=0",
-    "mapreduce.map.speculative=true",
-    # A task prints nothing while it works. One that hangs is overtaken by a speculative attempt.
-    "mapreduce.task.timeout=0",
-]
+PROPERTIES = ["mapreduce.job.reduces=0", "mapreduce.map.speculative=true"]
+
+# Hadoop kills a task that is silent for ten minutes. One that hangs is overtaken by a speculative attempt.
+HEARTBEAT = """\
+while sleep 2 >/dev/null 2>&1; do echo reporter:status:running >&2; done &
+trap "kill $!" EXIT
+"""
 
 
 def mapper_script(phase: Phase) -> str:
@@ -34,7 +36,8 @@ def mapper_script(phase: Phase) -> str:
         f"{name}={value}" for name, value in phase.environment.items() if PUBLIC_SETTING.fullmatch(name)
     ]
     command = shlex.join(["env", *settings, "./blobpack", *phase.arguments])
-    return f'exec {command} "${{mapreduce_map_input_file##*/}}" --attempt "$mapreduce_task_attempt_id" >&2\n'
+    task = '"${mapreduce_map_input_file##*/}" --attempt "$mapreduce_task_attempt_id"'
+    return f"{HEARTBEAT}{command} {task} >&2\n"
 
 
 def call(command: list[str], quiet: bool) -> None:

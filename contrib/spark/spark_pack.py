@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
+import signal
 import subprocess
 import sys
 from collections.abc import Iterable
@@ -23,6 +25,13 @@ DEFAULTS = {
     "spark.speculation": "true",
     "spark.python.daemon.module": unzipped_pyspark.__name__,
 }
+PR_SET_PDEATHSIG = 1
+
+
+def die_with_parent() -> None:
+    """Spark ends an attempt by killing its Python worker, and knows nothing of that one's children."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, int(signal.SIGKILL))
 
 
 def attempt(program: str, arguments: list[str], settings: dict[str, str], tasks: Iterable[int]) -> None:
@@ -31,7 +40,10 @@ def attempt(program: str, arguments: list[str], settings: dict[str, str], tasks:
     name = f"spark_{context.taskAttemptId()}" if context else "spark"
     for task in tasks:
         command = [SparkFiles.get(program), *arguments, str(task), "--attempt", name]
-        done = subprocess.run(command, env={**os.environ, **settings}, capture_output=True, check=False)
+        variables = {**os.environ, **settings}
+        done = subprocess.run(
+            command, env=variables, preexec_fn=die_with_parent, capture_output=True, check=False
+        )
         if done.returncode != 0:
             said = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
             raise RuntimeError(f"task {task} ended with status {done.returncode}: {said}")
