@@ -10,7 +10,8 @@ import pytest
 if "BLOBPACK_TEST_BINARY" not in os.environ:
     pytest.exit("start these tests with tests/cluster/run")
 
-from servers import Servers, start_hdfs, start_s3, start_spark, start_yarn
+from amazon import Amazon
+from servers import HOST, Servers, start_hdfs, start_s3, start_spark, start_yarn
 from services import BUCKET, S3, S3_SETTINGS, Hdfs, s3_client
 
 pytest.register_assert_rewrite("support")
@@ -24,6 +25,8 @@ def _environment():
         if is_setting or name.lower().endswith("_proxy"):
             del os.environ[name]
     os.environ.update(S3_SETTINGS, AWS_CONFIG_FILE=os.devnull, AWS_SHARED_CREDENTIALS_FILE=os.devnull)
+    # Nothing listens there, so no test can reach a real metadata service even by mistake.
+    os.environ.update(AWS_EC2_METADATA_SERVICE_ENDPOINT=f"http://{HOST}:1")
     os.environ.update(PYSPARK_PYTHON=sys.executable, PYSPARK_DRIVER_PYTHON=sys.executable)
 
 
@@ -65,6 +68,12 @@ def spark(tmp_path_factory):
 def s3(s3_server):
     with closing(S3()) as service:
         yield service
+
+
+@pytest.fixture
+def amazon(s3_server):
+    with closing(Amazon()) as front:
+        yield front
 
 
 @pytest.fixture

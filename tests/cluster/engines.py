@@ -6,6 +6,7 @@ import re
 import shlex
 import signal
 import threading
+from pathlib import Path
 
 from servers import wait_until
 from support import (
@@ -24,13 +25,14 @@ from support import (
 
 LAYOUT = ["--buckets", "4", "--reducers", "2"]
 KILLED, STALLED = 0, 1
-RECEIPT = rb"jobs/([\w-]+)/map-(\d+)\.json"
+PHASES = ["map", "reduce"]
+RECEIPT = rb"jobs/([\w-]+)/(map|reduce)-(\d+)\.json"
 
-# Stands in for blobpack. The first attempts at two maps reach the store through the proxy, and
+# Stands in for blobpack. The first attempts at two maps and two reduces reach the store through the proxy, and
 # later ones wait until the saboteur has struck, so that they cannot win too soon.
 WRAPPER = """#!/bin/sh
-for task in {killed} {stalled}; do
-    case " $* " in *" job map "*" $task --attempt "*) ;; *) continue ;; esac
+for task in map-{killed} map-{stalled} reduce-{killed} reduce-{stalled}; do
+    case " $* " in *" job ${{task%-*}} "*" ${{task#*-}} --attempt "*) ;; *) continue ;; esac
     if mkdir {folder}/$task 2>/dev/null; then
         echo $$ >{folder}/$task/pid
         for word; do
@@ -47,16 +49,16 @@ exec {binary} "$@"
 
 
 class Saboteur:
-    """Kills one map and stalls another, each with its files written and its receipt on the way.
+    """In each phase, kills one task and stalls another, each with its files written and its receipt on the way.
 
-    The stalled one goes on once another attempt at its task has won. The engine has seen no
-    failure there, so that attempt can only be a speculative one.
+    The engine sees no failure in the stalled one, so only a speculative attempt can overtake it. The
+    engine then has to end the stalled process.
     """
 
     def __init__(self, service, folder):
         self.service, self.folder = service, folder
         self.job = None
-        self.overtaken = threading.Event()
+        self.overtaken = {phase: threading.Event() for phase in PHASES}
         self.program = folder / "blobpack"
         self.program.write_text(
             WRAPPER.format(
@@ -75,17 +77,19 @@ class Saboteur:
         receipts = re.findall(RECEIPT, exchange.request)
         if not (receipts and self.service.is_create_if_absent(exchange.request)):
             return
-        self.job, task = receipts[0][0].decode(), int(receipts[0][1])
-        (self.folder / f"{task}/struck").touch()
+        self.job, phase, task = receipts[0][0].decode(), receipts[0][1].decode(), int(receipts[0][2])
+        folder = self.folder / f"{phase}-{task}"
+        (folder / "struck").touch()
+        process = int((folder / "pid").read_text())
+        exchange.reply = b""
         if task == KILLED:
-            os.kill(int((self.folder / f"{KILLED}/pid").read_text()), signal.SIGKILL)
-            exchange.reply = b""
+            os.kill(process, signal.SIGKILL)
         else:
-            wait_until(lambda: self.maps()[STALLED]["winner"], "a speculative attempt")
-            self.overtaken.set()
+            wait_until(lambda: not Path(f"/proc/{process}").exists(), "the stalled attempt to be ended")
+            self.overtaken[phase].set()
 
-    def maps(self):
-        return report(self.service.url("store"), "job", "status", self.job)["maps"]
+    def tasks(self, phase):
+        return report(self.service.url("store"), "job", "status", self.job)[f"{phase}s"]
 
 
 def result_of(driver):
@@ -121,11 +125,11 @@ def check_a_troubled_pack(driver, service, folder, env=None):
     assert ledger(store, inputs) == ledger(folder / "store", local_inputs)
     blobpack(store, "verify")
 
-    assert saboteur.overtaken.wait(30)
-    killed, stalled = (saboteur.maps()[task]["attempts"] for task in (KILLED, STALLED))
-    for attempts in (killed, stalled):
-        states = [attempt["state"] for attempt in attempts]
-        assert states.count("won") == 1 < len(states)
+    for phase in PHASES:
+        assert saboteur.overtaken[phase].wait(30)
+        for task in (KILLED, STALLED):
+            states = [attempt["state"] for attempt in saboteur.tasks(phase)[task]["attempts"]]
+            assert states.count("won") == 1 < len(states)
 
     again = result_of(finish(start(*command, env=env)))
     assert (again["records"], again["inputs"]["packed"]) == (0, 0)

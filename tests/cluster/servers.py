@@ -134,6 +134,9 @@ def hadoop_settings(folder, classpath):
             "dfs.datanode.ipc.address": f"{HOST}:9867",
             # With one data node, the name node has nowhere else to turn when it thinks that one busy.
             "dfs.namenode.redundancy.considerLoad": "false",
+            # A data node that one test kills is not offered to the tests after it.
+            "dfs.namenode.avoid.write.stale.datanode": "true",
+            "dfs.namenode.stale.datanode.interval": 40_000,
         },
         "yarn-site": {
             "yarn.resourcemanager.hostname": HOST,
@@ -186,6 +189,21 @@ def start_yarn(servers, hadoop_folder):
 
 def spark_program(name):
     return Path(sys.executable).parent / name
+
+
+def spark_driver(master, settings):
+    settings = {
+        "spark.driver.host": HOST,
+        "spark.driver.extraJavaOptions": LIGHT_JVM,
+        "spark.executor.extraJavaOptions": LIGHT_JVM,
+        "spark.yarn.am.extraJavaOptions": LIGHT_JVM,
+        "spark.log.level": "WARN",
+        "spark.ui.enabled": "false",
+        **settings,
+    }
+    options = [f"--conf={name}={value}" for name, value in settings.items()]
+    driver = Path(__file__).resolve().parents[2] / "contrib/spark/spark_pack.py"
+    return [spark_program("spark-submit"), "--master", master, *options, driver]
 
 
 def start_spark(servers):

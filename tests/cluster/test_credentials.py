@@ -1,30 +1,112 @@
 """Credentials are looked for only where the user says, and are never shown or stored."""
 
+import json
+from contextlib import closing
+
 import pytest
 import zstandard
 
+from amazon import Answer, Server
 from servers import ACCESS_KEY, PROXY_HOST, S3_PORT, SECRET_KEY
-from support import blobpack, mixed_inputs, report, upload
+from support import blobpack, mixed_inputs, report, upload, write_folder
 
 NO_KEYS = {"AWS_ACCESS_KEY_ID": None, "AWS_SECRET_ACCESS_KEY": None}
+OPTED_IN = {"BLOBPACK_S3_INSTANCE_CREDENTIALS": "1"}
 PASSWORD = "hush-hush"
+LATER = "2099-01-01T00:00:00Z"
 
 
-def test_the_metadata_service_is_asked_only_on_request(s3):
-    # The proxy stands in for the metadata service, and has no role to give.
-    s3.data.meddle = lambda exchange: setattr(
-        exchange, "reply", b"HTTP/1.1 404 No\r\nContent-Length: 0\r\n\r\n"
+def role(name):
+    facts = {"AccessKeyId": name, "SecretAccessKey": SECRET_KEY, "Token": "token", "SessionToken": "token"}
+    return {**facts, "Expiration": LATER, "Code": "Success", "Version": 1}
+
+
+@pytest.fixture
+def issuer():
+    """Stands in for the instance's metadata service, a container's, and STS."""
+    fields = "".join(f"<{name}>{value}</{name}>" for name, value in role("web").items())
+    action = "AssumeRoleWithWebIdentity"
+    answers = {
+        "/latest/api/token": "token",
+        "/latest/meta-data/iam/security-credentials/": "role",
+        "/latest/meta-data/iam/security-credentials/role": json.dumps(role("instance")),
+        "/container": json.dumps(role("container")),
+        "/": f"<{action}Response><{action}Result><Credentials>{fields}</Credentials></{action}Result></{action}Response>",
+    }
+
+    def respond(handler, _):
+        path = handler.path.partition("?")[0]
+        server.asked.append(path)
+        return Answer(200, answers[path].encode()) if path in answers else Answer(403, PASSWORD.encode())
+
+    with closing(Server(respond)) as server:
+        server.asked = []
+        server.settings = {
+            "AWS_EC2_METADATA_SERVICE_ENDPOINT": server.url,
+            "AWS_ENDPOINT_URL_STS": server.url,
+        }
+        yield server
+
+
+@pytest.fixture
+def stat(s3, amazon, issuer):
+    """Looks for a store with no keys in the environment. Returns who asked S3, and what blobpack said."""
+
+    def stat(**settings):
+        amazon.requests.clear()
+        env = {**NO_KEYS, **amazon.settings, **issuer.settings, **settings}
+        said = blobpack(s3.url("store"), "stat", status=2, env=env).stderr
+        assert ("no store" in said) == bool(amazon.requests), said
+        assert PASSWORD not in said
+        return {request.access_key for request in amazon.requests}, said
+
+    return stat
+
+
+def test_the_metadata_service_is_asked_only_on_request(stat, issuer):
+    for settings in [{}, {"AWS_CONTAINER_CREDENTIALS_FULL_URI": f"{issuer.url}/container"}]:
+        _, said = stat(**settings)
+        assert "AWS_ACCESS_KEY_ID" in said
+        assert "BLOBPACK_S3_INSTANCE_CREDENTIALS=1" in said
+    assert stat(AWS_SKIP_SIGNATURE="true")[0] == {None}
+    assert issuer.asked == []
+    assert stat(**OPTED_IN)[0] == {"instance"}
+    assert len(issuer.asked) == 3
+
+
+def test_a_source_that_is_named_never_gives_way_to_the_instance(stat, issuer, tmp_path):
+    token = write_folder(tmp_path, {"token": PASSWORD.encode()}) / "token"
+    web = {"AWS_ROLE_ARN": "arn:aws:iam::123456789012:role/lake", "AWS_WEB_IDENTITY_TOKEN_FILE": str(token)}
+    for settings, identities in [
+        ({"AWS_CONTAINER_CREDENTIALS_FULL_URI": f"{issuer.url}/container"}, {"container"}),
+        ({"AWS_CONTAINER_CREDENTIALS_FULL_URI": f"{issuer.url}/denied"}, set()),
+        (web, {"web"}),
+        ({**web, "AWS_WEB_IDENTITY_TOKEN_FILE": f"{token}.absent"}, set()),
+        ({"AWS_PROFILE": "mistyped"}, set()),
+    ]:
+        assert stat(**OPTED_IN, **settings)[0] == identities
+    assert not any(path.startswith("/latest") for path in issuer.asked)
+
+
+def test_profiles_give_keys_region_and_endpoint(stat, amazon, tmp_path):
+    keys = "".join(
+        f"[{name}]\naws_access_key_id = {name}-key\naws_secret_access_key = {SECRET_KEY}\n"
+        for name in ["default", "lake"]
     )
-    keyless = {**NO_KEYS, "AWS_METADATA_ENDPOINT": f"http://{PROXY_HOST}:{S3_PORT}"}
+    config = f"[profile lake]\nregion = eu-north-1\nendpoint_url = {amazon.url}\n"
+    config += f"[profile vault]\ncredential_process = cat {tmp_path}/role.json\n"
+    config += "[profile broken]\ncredential_process = false\n"
+    files = {".aws/credentials": keys, ".aws/config": config, "role.json": json.dumps(role("vault-key"))}
+    write_folder(tmp_path, {name: text.encode() for name, text in files.items()})
+    home = {"HOME": str(tmp_path), "AWS_CONFIG_FILE": None, "AWS_SHARED_CREDENTIALS_FILE": None}
 
-    said = blobpack(s3.url("store"), "stat", status=2, env=keyless).stderr
-    assert "AWS_ACCESS_KEY_ID" in said
-    assert "BLOBPACK_S3_INSTANCE_CREDENTIALS=1" in said
-    assert s3.data.exchanges == []
-
-    opted_in = {**keyless, "BLOBPACK_S3_INSTANCE_CREDENTIALS": "1"}
-    assert "no store" not in blobpack(s3.url("store"), "stat", status=2, env=opted_in).stderr
-    assert s3.data.exchanges[0].request.startswith(b"PUT /latest/api/token")
+    assert stat(**home)[0] == {"default-key"}
+    assert stat(**home, AWS_PROFILE="vault")[0] == {"vault-key"}
+    assert stat(**home, AWS_ACCESS_KEY_ID="own", AWS_SECRET_ACCESS_KEY=SECRET_KEY)[0] == {"own"}
+    assert "credential process failed" in stat(**home, **OPTED_IN, AWS_PROFILE="broken")[1]
+    assert "profile lkae is not in" in stat(**home, AWS_PROFILE="lkae")[1]
+    assert stat(**home, AWS_PROFILE="lake", AWS_ENDPOINT_URL=None, AWS_DEFAULT_REGION=None)[0] == {"lake-key"}
+    assert amazon.requests[0].region == "eu-north-1"
 
 
 @pytest.mark.parametrize(

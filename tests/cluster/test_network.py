@@ -53,7 +53,7 @@ def test_get_reads_a_few_small_ranges_and_a_batch_overlaps_them(service, many_ke
 def test_a_reduce_reads_its_runs_side_by_side(service, tmp_path, size):
     files = {f"{part}.tsv": records(f"run-{part}", 150, size=size) for part in range(6)}
     inputs = write_folder(tmp_path / "inputs", files)
-    options = [inputs, "--buckets", "2", "--reducers", "1"]
+    options = [inputs, "--buckets", "1"]
     blobpack(tmp_path / "store", "pack", *options)
     store = service.url("store")
     job = report(store, "job", "plan", *options, "--tasks", "6")["job"]

@@ -5,29 +5,16 @@ import shlex
 import pytest
 
 from engines import LAYOUT, check_a_troubled_pack, result_of
-from servers import HOST, LIGHT_JVM, SPARK_MASTER, spark_program
-from support import BINARY, CONTRIB, blobpack, finish, sound_inputs, start, write_folder
+from servers import SPARK_MASTER, spark_driver
+from support import BINARY, blobpack, finish, sound_inputs, start, write_folder
 
-SETTINGS = {
-    "spark.driver.host": HOST,
-    "spark.driver.extraJavaOptions": LIGHT_JVM,
-    "spark.executor.extraJavaOptions": LIGHT_JVM,
-    "spark.log.level": "WARN",
-    "spark.ui.enabled": "false",
-    # The driver turns speculation on. These only make it come sooner.
-    "spark.speculation.quantile": "0.5",
-    "spark.speculation.multiplier": "1.5",
-}
-
-
-def driver(master):
-    settings = [f"--conf={name}={value}" for name, value in SETTINGS.items()]
-    return [spark_program("spark-submit"), "--master", master, *settings, CONTRIB / "spark/spark_pack.py"]
+# The driver turns speculation on. These only make it come sooner.
+EAGER = {"spark.speculation.quantile": "0.5", "spark.speculation.multiplier": "1.5"}
 
 
 @pytest.mark.usefixtures("spark")
 def test_corrupt_inputs_a_killed_task_and_a_stalled_one(service, tmp_path):
-    check_a_troubled_pack(driver(SPARK_MASTER), service, tmp_path)
+    check_a_troubled_pack(spark_driver(SPARK_MASTER, EAGER), service, tmp_path)
 
 
 def test_a_failed_job_says_so_and_a_second_run_does_only_the_rest(tmp_path):
@@ -38,7 +25,16 @@ def test_a_failed_job_says_so_and_a_second_run_does_only_the_rest(tmp_path):
         program.write_text(f'#!/bin/sh\necho "$*" >>{calls}\n{fault}\nexec {shlex.quote(BINARY)} "$@"\n')
         program.chmod(0o755)
         calls.write_text("")
-        command = [*driver("local[1]"), "--blobpack", program, "-s", store, inputs, *LAYOUT, "--json"]
+        command = [
+            *spark_driver("local[1]", {}),
+            "--blobpack",
+            program,
+            "-s",
+            store,
+            inputs,
+            *LAYOUT,
+            "--json",
+        ]
         return finish(start(*command), status)
 
     failed = run(
