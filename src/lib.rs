@@ -28,6 +28,7 @@
 mod api;
 mod cli;
 mod context;
+mod dense;
 mod error;
 mod format;
 #[allow(missing_docs)]
@@ -43,6 +44,7 @@ mod store;
 #[cfg(test)]
 mod tests;
 mod text;
+mod time;
 
 pub use api::{Generation, Items, KeyIter, Options, Records, Store, Value, Writer, pack, write};
 #[doc(hidden)]
@@ -52,6 +54,7 @@ pub use error::{Error, Refusal, Result};
 pub use format::codec::{Codec, Compression};
 pub use format::commit::Totals;
 pub use input::{FindOptions, Format, ReadOptions};
+pub use ops::ingest::OnChange;
 pub use ops::pack::{LayoutOptions, PackOptions, Report};
 pub use ops::select::Shard;
 pub use record::{Chunk, Head, Kind, Record};

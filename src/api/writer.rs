@@ -51,7 +51,7 @@ impl Writer<'_> {
     pub(super) fn start(files: &Files, context: &Context, layout: LayoutOptions) -> Result<Self> {
         let mut transaction = Transaction::begin(files, context, Purpose::Add)?;
         // A layout that does not fit is refused here, and not at some later call.
-        layout.apply(&mut transaction, &[])?;
+        layout.apply(&mut transaction, 0)?;
         let (sender, messages) = sync_channel(2);
         let thread = std::thread::Builder::new()
             .spawn(move || add(transaction, &layout, move |sink| receive(&messages, sink)))

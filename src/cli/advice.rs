@@ -84,6 +84,16 @@ fn for_refusal(refusal: &Refusal) -> Option<String> {
             .into(),
 
         // Packing and upkeep.
+        OtherLayout { part, asked, .. } => {
+            format!("leave --{part} out, or change it with `blobpack compact --{part} {asked}`")
+        }
+        NothingToPack { .. } => "check the paths and the reading options".into(),
+        TooManyBad { .. } => "mend the inputs or raise the limit".into(),
+        NoKey { .. } => "give that option again, or another".into(),
+        CommandFailed { .. } => return None,
+        NoNumbers => "give the job up with `blobpack job abort`, and plan it again".into(),
+        NoSuchInput { .. } => "`blobpack inputs` lists their paths and ids".into(),
+        InvalidGlob { .. } => "put special characters in [ ]".into(),
 
         // Remote stores and jobs.
         NotExclusive { .. } => {

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 
 use clap::{Args, Parser, Subcommand};
 
-use super::{get, inputs, job, list, pack, stat, upkeep, verify};
+use super::{get, inputs, job, list, pack, rm, stat, upkeep, verify};
 use crate::text::{parse_positive, parse_size};
 
 pub const STORE_VARIABLE: &str = "BLOBPACK_STORE";
@@ -147,7 +147,8 @@ Examples:
 
     /// Bring each key's values together, drop dead bytes, or change the layout
     ///
-    /// It needs free space for a second copy of the store, and for a third if the layout changes.
+    /// It goes a few buckets at a time, and so needs little free space. A change of layout needs room for two
+    /// more copies of the store.
     #[command(after_help = "\
 Examples:
   blobpack compact
@@ -159,13 +160,14 @@ Examples:
 Examples:
   blobpack rm u-1842 --forever
   blobpack rm --keys-from erasure-requests.txt --ignore-missing
-  blobpack rm --input 'logs/2026-*'")]
-    Rm(upkeep::RmArguments),
+  blobpack rm --input 'logs/2026-*' --dry-run
+  blobpack rm --before 14d")]
+    Rm(rm::Arguments),
 
     /// Append other stores, passing over the inputs that are here already
     ///
     /// Into a new store this makes a consistent backup, even of a store that is being written, and
-    /// running it again adds what is new. It does not pass on what `rm` has taken out since.
+    /// running it again adds what is new. With --mirror it also passes on what `rm` has taken out since.
     #[command(after_help = "\
 Examples:
   blobpack -s all.store merge january.store february.store

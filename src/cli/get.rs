@@ -40,7 +40,7 @@ pub struct Arguments {
 
 pub fn run(session: &Session, Arguments { keys, pick, count, default, output }: Arguments) -> Result<Exit> {
     let output = with_json(session, output);
-    let pick = pick.pick(&output);
+    let (mut pick, inputs) = (pick.pick(&output), pick.inputs);
     if default.is_some() {
         use OutputFormat::{Batch, Jsonl, Tsv, Values};
         if !matches!(output.to, None | Some(Values | Tsv | Jsonl | Batch)) {
@@ -68,6 +68,7 @@ pub fn run(session: &Session, Arguments { keys, pick, count, default, output }: 
     let printer = Printer::new(&open)?.with_default(default.as_ref().map(|text| text.as_encoded_bytes()));
     let is_batch = output.to == Some(OutputFormat::Batch);
     let store = session.open()?;
+    pick.inputs = inputs.numbers(&store.snapshot)?;
     // A line with no answer would put a program and its answers out of step.
     let mut reader = KeyReader::new(&keys, is_batch || default.is_some())?;
     if keys.keys_from.is_some() && !is_batch {

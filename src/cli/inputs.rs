@@ -7,8 +7,11 @@ use serde_json::json;
 
 use super::{Exit, Session};
 use crate::Error;
-use crate::store::ledger::{Entry, Ledger, Status};
+use crate::input::{Reason, unspell};
+use crate::ops::inputs::{Chooser, InputChoice, is_before};
+use crate::store::ledger::{Entry, Ledger, Name, Status, Stretch};
 use crate::text::{printable, word};
+use crate::time::{parse_time, rfc_3339};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -16,7 +19,14 @@ pub struct Arguments {
     #[arg(long, value_name = "STATUS")]
     status: Vec<Status>,
 
-    /// Print bare paths, instead of status, records, bad records, path and reason
+    #[command(flatten)]
+    inputs: InputChoice,
+
+    /// Only inputs that were last changed before TIME when some of them was read: a date, an RFC 3339 time, or an age such as 14d
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    before: Option<i64>,
+
+    /// Print bare paths, instead of status, records, bad records, path, reason, id, modified and packed at
     #[arg(long, conflicts_with = "bad_records")]
     paths: bool,
 
@@ -30,24 +40,77 @@ pub struct Arguments {
 }
 
 pub fn run(session: &Session, arguments: &Arguments) -> Result<Exit> {
-    let ledger = Ledger::read(&session.open()?.snapshot)?;
-    let mut entries = ledger
-        .entries()
-        .filter(|entry| arguments.status.is_empty() || arguments.status.contains(&entry.status));
+    let store = session.open()?;
+    let (ledger, mut chooser) = (Ledger::read(&store.snapshot)?, Chooser::new(&arguments.inputs)?);
     let to_terminal = io::stdout().is_terminal();
+    let is_wanted = |row: &Entry| {
+        (arguments.status.is_empty() || arguments.status.contains(&row.status))
+            && arguments.before.is_none_or(|before| has_part_before(row, before))
+    };
     session.print(|out| {
-        let print = |entry: &Entry| match entry.path() {
-            _ if arguments.bad_records => print_bad_records(session, entry, &arguments.status, out),
-            _ if session.json || !arguments.paths => print_entry(session, entry, out),
+        let mut print = |row: Entry| match row.path() {
+            _ if arguments.bad_records => print_bad_records(session, &row, &arguments.status, out),
+            _ if session.json || !arguments.paths => print_row(session, &row, out),
             None => Ok(()),
-            Some(path) if arguments.null => write!(out, "{path}\0"),
             // Escaped, it names no file; as it is, it would name two.
-            Some(path) if to_terminal || path.contains('\n') => writeln!(out, "{}", printable(path)),
-            Some(path) => writeln!(out, "{path}"),
+            Some(path) if !arguments.null && (to_terminal || path.contains('\n')) => {
+                writeln!(out, "{}", printable(path))
+            }
+            Some(path) => {
+                out.write_all(unspell(path).as_os_str().as_encoded_bytes())?;
+                out.write_all(if arguments.null { b"\0" } else { b"\n" })
+            }
         };
-        entries.try_for_each(print).map_err(Error::Output)
+        for entry in ledger.entries().filter(|entry| chooser.takes(entry)) {
+            rows(ledger.whole(entry)?)
+                .into_iter()
+                .filter(is_wanted)
+                .try_for_each(&mut print)
+                .map_err(Error::Output)?;
+        }
+        Ok(())
     })?;
     Ok(Exit::Done)
+}
+
+/// What a correction has replaced, the input as it stands, and each copy of it that was left out.
+fn rows(mut entry: Entry) -> Vec<Entry> {
+    let row = |status, name: Option<&Name>| Entry {
+        id: entry.id,
+        status,
+        names: Vec::from_iter(name.cloned()),
+        format: entry.format.clone(),
+        ..Entry::default()
+    };
+    let copy = |name| {
+        let mut copy = row(Status::Skipped, Some(name));
+        let what = if name.is_partial { "it is an earlier version of" } else { "it has the same content as" };
+        let detail =
+            format!("{what} {}; pack it anyway with --allow-duplicates", entry.path().unwrap_or("-"));
+        (copy.more_mut().reason, copy.more_mut().detail) = (Some(Reason::Duplicate), Some(detail));
+        copy
+    };
+    let copies = Vec::from_iter(entry.duplicate_names().map(copy));
+    let mut replaced = row(Status::Replaced, entry.names.first());
+    if entry.status != Status::Replaced {
+        replaced
+            .stretches
+            .extend(entry.stretches.drain(..entry.stretches.len() - entry.current_stretches().len()));
+    }
+    (!replaced.stretches.is_empty()).then_some(replaced).into_iter().chain([entry]).chain(copies).collect()
+}
+
+fn has_part_before(row: &Entry, before: i64) -> bool {
+    let counts = |stretch: &&Stretch| stretch.status.is_live() == row.status.is_live();
+    match row.stretches.is_empty() {
+        true => modified(row).is_some_and(|time| time < before),
+        false => row.stretches.iter().filter(counts).any(|stretch| is_before(stretch, Some(before))),
+    }
+}
+
+/// Its time when it was last read.
+fn modified(row: &Entry) -> Option<i64> {
+    row.stretches.last().map_or_else(|| Some(row.names.first()?.stamp?.modified), |last| last.modified)
 }
 
 /// A pipe with no name, and an erased path, show as `-`.
@@ -55,25 +118,28 @@ fn path(entry: &Entry) -> &str {
     entry.path().unwrap_or("-")
 }
 
-fn print_entry(session: &Session, entry: &Entry, out: &mut impl Write) -> io::Result<()> {
-    let (more, records) = (entry.more(), entry.totals.records);
+fn print_row(session: &Session, row: &Entry, out: &mut impl Write) -> io::Result<()> {
+    let (more, records) = (row.more(), row.totals().records);
+    let [modified, packed_at] =
+        [modified(row), row.stretches.last().and_then(|last| last.packed_at)].map(|time| time.map(rfc_3339));
     if session.json {
+        let others = Vec::from_iter(row.present_names().skip(1).map(|name| &name.path));
         let line = json!({
-            "path": path(entry), "status": entry.status, "reason": more.reason, "detail": more.detail,
-            "records": records, "bad_records": more.bad_records, "format": entry.format, "header": more.header,
+            "id": row.id, "path": path(row), "other_paths": others, "status": row.status, "reason": more.reason,
+            "detail": more.detail, "records": records, "bad_records": more.bad_records, "format": row.format,
+            "header": more.header, "modified": modified, "packed_at": packed_at,
         });
         return writeln!(out, "{line}");
     }
-    let why: Vec<String> =
-        more.reason.map(word).into_iter().chain(more.detail.as_ref().map(printable)).collect();
-    let line = format!(
-        "{}\t{records}\t{}\t{}\t{}",
-        word(entry.status),
-        more.bad_records,
-        printable(path(entry)),
-        why.join(": ")
-    );
-    writeln!(out, "{}", line.trim_end_matches('\t'))
+    let why = Vec::from_iter(more.reason.map(word).into_iter().chain(more.detail.as_ref().map(printable)))
+        .join(": ");
+    let [modified, packed_at] = [&modified, &packed_at].map(|time| time.as_deref().unwrap_or("-"));
+    let (status, path) = (word(row.status), printable(path(row)));
+    writeln!(
+        out,
+        "{status}\t{records}\t{}\t{path}\t{why}\t{}\t{modified}\t{packed_at}",
+        more.bad_records, row.id
+    )
 }
 
 fn print_bad_records(

@@ -6,11 +6,12 @@ use anyhow::Result;
 
 use super::pick::PickArguments;
 use super::{Exit, Session, get};
+use crate::ops::inputs::InputChoice;
 use crate::ops::printer::Printer;
 use crate::ops::select::Selection;
 use crate::output::{Field, KeyList, KeyStyle, Output, OutputFormat, OutputOptions};
 use crate::store::Gathering;
-use crate::store::ledger::Ledger;
+use crate::store::ledger::{Ledger, Paths};
 use crate::{Location, Record, Store, ops};
 
 #[derive(clap::Args)]
@@ -44,18 +45,22 @@ pub struct LsArguments {
 pub fn dump(session: &Session, DumpArguments { selection, pick, output }: DumpArguments) -> Result<Exit> {
     let (output, to_terminal) = (get::with_json(session, output), io::stdout().is_terminal());
     let selection = Selection { pick: pick.pick(&output), ..selection };
-    print_all(session, &selection, &output, &|| output.open(OutputFormat::Tsv, to_terminal))
+    print_all(session, selection, &pick.inputs, &output, &|| output.open(OutputFormat::Tsv, to_terminal))
 }
 
 pub fn ls(session: &Session, arguments: &LsArguments) -> Result<Exit> {
     let style = key_style(session, arguments.null);
     if !arguments.values {
-        return print_all(session, &arguments.selection, &OutputOptions::default(), &|| {
-            Ok(Box::new(KeyList::new(style, arguments.long)))
-        });
+        return print_all(
+            session,
+            arguments.selection.clone(),
+            &InputChoice::default(),
+            &OutputOptions::default(),
+            &|| Ok(Box::new(KeyList::new(style, arguments.long))),
+        );
     }
     let store = session.open()?;
-    let ledger = Ledger::read(&store.snapshot)?;
+    let paths = Ledger::read(&store.snapshot)?.paths()?;
     session.print(|out| {
         ops::dump::by_lookup(
             Gathering::LoneBlocks,
@@ -67,7 +72,7 @@ pub fn ls(session: &Session, arguments: &LsArguments) -> Result<Exit> {
                 let mut reader = window.reader();
                 window.keys.clone().try_for_each(|number| {
                     reader.values(number).locate(|nth, record, location| {
-                        push_location(&store, &ledger, (nth, record, location), style, &mut spool.bytes)?;
+                        push_location(&store, &paths, (nth, record, location), style, &mut spool.bytes)?;
                         spool.drain()
                     })
                 })
@@ -79,15 +84,17 @@ pub fn ls(session: &Session, arguments: &LsArguments) -> Result<Exit> {
 
 fn print_all(
     session: &Session,
-    selection: &Selection,
+    mut selection: Selection,
+    inputs: &InputChoice,
     output: &OutputOptions,
     open: &(dyn Fn() -> crate::Result<Box<dyn Output>> + Sync),
 ) -> Result<Exit> {
     let printer = Printer::new(open)?;
     let store = session.open()?;
+    selection.pick.inputs = inputs.numbers(&store.snapshot)?;
     session.print(|out| {
         let out = &mut output.wrap(out, session.context.memory);
-        ops::dump::dump(&store.snapshot, &store.context, selection, &printer, out)?;
+        ops::dump::dump(&store.snapshot, &store.context, &selection, &printer, out)?;
         get::finish(session, printer, output, out)
     })?;
     Ok(Exit::Done)
@@ -108,7 +115,7 @@ pub fn key_style(session: &Session, null: bool) -> KeyStyle {
 /// Adds the line that says where a value lies.
 pub fn push_location(
     store: &Store,
-    ledger: &Ledger,
+    paths: &Paths,
     (nth, record, location): (u64, &Record<'_>, Location<'_>),
     style: KeyStyle,
     out: &mut Vec<u8>,
@@ -123,7 +130,7 @@ pub fn push_location(
         ("offset_in_block", Field::Number(location.offset_in_block as u64)),
         ("codec", Field::Text(Some(location.codec.name()))),
         ("bucket", Field::Number(store.snapshot.layout().place(record.head.key).bucket.into())),
-        ("input", Field::Text(ledger.get(record.input).and_then(|entry| entry.path()))),
+        ("input", Field::Text(paths.get(record.input))),
         ("offset", location.offset.map_or(Field::Text(None), Field::Number)),
     ];
     style.push_line(record.head.key, &fields, out)

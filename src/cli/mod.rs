@@ -13,6 +13,7 @@ mod list;
 mod man;
 mod pack;
 mod pick;
+mod rm;
 mod stat;
 mod upkeep;
 mod verify;
@@ -113,7 +114,7 @@ impl Session {
             Command::Inputs(arguments) => inputs::run(self, &arguments),
             Command::Verify(arguments) => verify::run(self, &arguments),
             Command::Compact(arguments) => upkeep::compact(self, &arguments.layout),
-            Command::Rm(arguments) => upkeep::rm(self, &arguments),
+            Command::Rm(arguments) => rm::run(self, &arguments),
             Command::Merge(arguments) => upkeep::merge(self, &arguments),
             Command::Repair(arguments) => upkeep::repair(self, &arguments),
             Command::Job(step) => job::run(self, &step),

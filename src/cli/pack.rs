@@ -30,10 +30,10 @@ pub fn run(session: &Session, arguments: &Arguments) -> Result<Exit> {
 }
 
 pub fn conclude(session: &Session, report: &Report, took: Duration, dry_run: bool) -> Exit {
-    let Report { totals, bad_records, inputs, .. } = report;
+    let Report { totals, bad_records, banned_records, inputs, .. } = report;
     let seconds = took.as_secs_f64();
     let json = json!({
-        "records": totals.records, "bad_records": bad_records, "value_bytes": totals.value_bytes,
+        "records": totals.records, "bad_records": bad_records, "banned_records": banned_records, "value_bytes": totals.value_bytes,
         "inputs": inputs, "seconds": (seconds * 1000.0).round() / 1000.0,
     });
     session.conclude(json, || format!("{} in {seconds:.1} s", summary(session, report, dry_run)));
@@ -53,6 +53,12 @@ pub fn conclude(session: &Session, report: &Report, took: Duration, dry_run: boo
         if count > 0 {
             session.console.say(&format!("{} {were} {fate}{hint}", counted(count, noun)));
         }
+    }
+    if *banned_records > 0 {
+        let (records, were) = (counted(*banned_records, "record"), were(*banned_records).0);
+        session
+            .console
+            .say(&format!("{records} of banned keys {were} left out; `blobpack rm --unban KEY` lifts a ban"));
     }
     Exit::Incomplete.when(report.is_incomplete)
 }

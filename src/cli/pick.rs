@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use crate::ops::inputs::InputChoice;
 use crate::output::{OutputFormat, OutputOptions};
 use crate::{ByteRange, Pick, Which};
 
@@ -22,6 +23,9 @@ pub struct PickArguments {
     /// Only these bytes of each value, from 0 and inclusive as in HTTP; -N is the last N
     #[arg(long, value_name = "A-B|A-|-N", value_parser = parse_range, allow_hyphen_values = true)]
     range: Option<ByteRange>,
+
+    #[command(flatten)]
+    pub inputs: InputChoice,
 }
 
 impl PickArguments {

@@ -44,6 +44,8 @@ fn describe(session: &Session, stat: &Stat) -> String {
         (0, buckets) => format!("faster lookups in {}", counted(buckets, "bucket")),
         (dead, _) => format!("about {}, from {}", HumanBytes(stat.dead_bytes), counted(dead, "dead record")),
     };
+    let [skipped, damaged, salvaged] =
+        [stat.health.skipped_inputs, stat.health.damaged_inputs, stat.health.salvaged_inputs].map(HumanCount);
     let mut lines = vec![
         (
             "store",
@@ -80,13 +82,16 @@ fn describe(session: &Session, stat: &Stat) -> String {
             ),
         ),
         ("compact gains", gain),
+        ("last pack", stat.last_pack.clone().unwrap_or_else(|| "not on record".into())),
+        ("inputs", format!("{skipped} skipped, {damaged} damaged, {salvaged} salvaged")),
+        ("banned keys", HumanCount(stat.health.banned_keys).to_string()),
     ];
     lines.extend(stat.open_jobs.iter().map(|job| ("open job", job.to_string())));
     lines.iter().map(|(name, value)| format!("{name:<14} {value}")).collect::<Vec<_>>().join("\n")
 }
 
 fn of_key(session: &Session, store: &Store, key: &[u8]) -> Result<Exit> {
-    let (layout, ledger) = (store.snapshot.layout(), Ledger::read(&store.snapshot)?);
+    let (layout, paths) = (store.snapshot.layout(), Ledger::read(&store.snapshot)?.paths()?);
     let bucket = layout.place(key).bucket;
     let mut is_absent = false;
     session.print(|out| {
@@ -97,7 +102,7 @@ fn of_key(session: &Session, store: &Store, key: &[u8]) -> Result<Exit> {
         let mut line = Vec::new();
         store.visit_locations(key, |nth, record, location| {
             line.clear();
-            push_location(store, &ledger, (nth, record, location), style, &mut line)?;
+            push_location(store, &paths, (nth, record, location), style, &mut line)?;
             out.write_all(&line).map_err(Error::Output)
         })?;
         is_absent = line.is_empty();

@@ -1,17 +1,17 @@
-//! `blobpack compact`, `rm`, `merge` and `repair`.
+//! `blobpack compact`, `merge` and `repair`.
 
 use std::ffi::OsString;
 
 use anyhow::Result;
 use serde_json::json;
 
-use super::key_reader::{KeyArguments, KeyReader};
+use super::rm::conclude_erasure;
 use super::{Exit, Session};
 use crate::context::Progress;
 use crate::ops::pack::LayoutOptions;
-use crate::ops::remove::{Removed, remove_inputs, remove_keys};
+use crate::ops::reclaim::Reclaimed;
 use crate::store::Files;
-use crate::text::{counted, printable, shortened};
+use crate::text::{counted, printable};
 use crate::{Error, ops};
 
 #[derive(clap::Args)]
@@ -27,29 +27,14 @@ pub struct CompactArguments {
 }
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("wanted").required(true).multiple(true))]
-pub struct RmArguments {
-    #[command(flatten)]
-    keys: KeyArguments,
-
-    /// Take out all that the inputs with these paths brought; may repeat
-    #[arg(long, value_name = "GLOB", group = "wanted", conflicts_with_all = ["keys", "keys_from", "forever"])]
-    input: Vec<String>,
-
-    /// Keep each key's hash, so that no later pack or merge lets it back in
-    #[arg(long)]
-    forever: bool,
-
-    /// Exit with 0 even if some were not in the store
-    #[arg(long)]
-    ignore_missing: bool,
-}
-
-#[derive(clap::Args)]
 pub struct MergeArguments {
     /// The stores to append, in this order
     #[arg(value_name = "STORE", required = true)]
     sources: Vec<OsString>,
+
+    /// Also erase here what `rm` has taken out of those stores
+    #[arg(long)]
+    mirror: bool,
 }
 
 #[derive(clap::Args)]
@@ -60,7 +45,7 @@ pub struct RepairArguments {
 }
 
 pub fn compact(session: &Session, layout: &LayoutOptions) -> Result<Exit> {
-    let buckets = ops::compact::compact(&session.files, &session.context, layout)?;
+    let Reclaimed { buckets, failure, .. } = ops::compact::compact(&session.files, &session.context, layout)?;
     session.conclude(json!({"buckets_rewritten": buckets}), || match buckets {
         0 => "the store is compact already".into(),
         _ => format!(
@@ -69,44 +54,18 @@ pub fn compact(session: &Session, layout: &LayoutOptions) -> Result<Exit> {
             session.started.elapsed().as_secs_f64()
         ),
     });
-    Ok(Exit::Done)
-}
-
-pub fn rm(session: &Session, arguments: &RmArguments) -> Result<Exit> {
-    let (files, context) = (&session.files, &session.context);
-    let (noun, report) = if arguments.input.is_empty() {
-        let keys = KeyReader::new(&arguments.keys, false)?.batch(usize::MAX, true)?;
-        ("key", remove_keys(files, context, &keys, arguments.forever)?)
-    } else {
-        ("input", remove_inputs(files, context, &arguments.input)?)
-    };
-    let Removed { removed, records, absent, lingering } = report;
-    if !arguments.ignore_missing {
-        absent.iter().for_each(|name| session.console.say(&format!("no such {noun}: {}", shortened(name))));
-    }
-    let json =
-        json!({"removed": removed, "records": records, "absent": absent.len(), "may_remain_in": lingering});
+    let Some(failure) = failure else { return Ok(Exit::Done) };
     session
-        .conclude(json, || format!("removed {} with {}", counted(removed, noun), counted(records, "record")));
-    if lingering.is_empty() {
-        return Ok(Exit::No.when(!absent.is_empty() && !arguments.ignore_missing));
-    }
-    for path in &lingering {
-        session.console.warn(&format!("the removed bytes may still be in {}", printable(path)));
-    }
-    session.console.say(
-        "such files stay for readers that are at work, for a remote store's grace period, and for open jobs, \
-         which `blobpack stat` lists and `job commit` or `job abort` ends: run this again when those have \
-         ended. Files under damaged/ are yours to delete.",
-    );
+        .console
+        .warn(&format!("the other buckets are as they were: {}", super::advice::explain(&failure.into())));
     Ok(Exit::Incomplete)
 }
 
 pub fn merge(session: &Session, arguments: &MergeArguments) -> Result<Exit> {
     let sources =
         arguments.sources.iter().map(|source| Files::connect(source)).collect::<Result<Vec<_>, _>>()?;
-    let merged =
-        ops::merge::merge(&session.files, &session.context, &sources).map_err(|error| match error {
+    let mut merged = ops::merge::merge(&session.files, &session.context, &sources, arguments.mirror)
+        .map_err(|error| match error {
             // The usual advice is about --store, which here names the target.
             Error::NoStore(source) => {
                 Error::Refused(format!("no store at {source} to merge from; check the path"))
@@ -121,7 +80,20 @@ pub fn merge(session: &Session, arguments: &MergeArguments) -> Result<Exit> {
             counted(merged.already_present, "input")
         )
     });
-    Ok(Exit::Incomplete.when(merged.left_out > 0))
+    for (count, what) in [
+        (merged.banned_records, "of banned keys, which were left out"),
+        (merged.removed_records, "that a source had erased, which are now erased here too"),
+        (
+            merged.still_held,
+            "that a source has erased, which this store still holds; add --mirror to erase them here too",
+        ),
+    ] {
+        if count > 0 {
+            session.console.say(&format!("found {} {what}", counted(count, "record")));
+        }
+    }
+    let is_erased = conclude_erasure(session, &merged.lingering, merged.failure.take());
+    Ok(Exit::Incomplete.when(merged.left_out > 0 || !is_erased))
 }
 
 pub fn repair(session: &Session, arguments: &RepairArguments) -> Result<Exit> {

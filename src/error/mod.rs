@@ -110,11 +110,6 @@ impl Error {
     pub(crate) fn damaged(file: &str, detail: impl ToString) -> Self {
         Self::Damaged { file: printable(file), detail: detail.to_string() }
     }
-
-    /// Whether the same request would only fail again.
-    pub(crate) fn is_refusal(&self) -> bool {
-        matches!(self, Self::Refused(_) | Self::Declined(_))
-    }
 }
 
 /// What a damaged file belongs to. `verify` and `repair` know only what is committed.

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::text::printable;
+use crate::text::{counted, printable};
 
 /// Why a request cannot be met as it stands. The fields are the facts that its text gives.
 #[derive(Debug, thiserror::Error)]
@@ -68,8 +68,27 @@ pub enum Refusal {
     UnknownEncoding(String),
     #[error("{} and {} would both get the key {}", printable(first), printable(second), printable(key))]
     SameKey { first: String, second: String, key: Vec<u8> },
-    // Packing and upkeep.
 
+    // Packing and upkeep.
+    #[error("the store has {has} {part}, not {asked}")]
+    OtherLayout { part: &'static str, has: u32, asked: u32 },
+    #[error("no input {}, so nothing was packed", if *found == 0 { "was found" } else { "could be read" })]
+    NothingToPack { found: u64 },
+    #[error("{}: more than --max-bad-{noun}s allows, so nothing was committed", counted(*count, &format!("bad {noun}")))]
+    TooManyBad { noun: &'static str, count: u64 },
+    #[error(
+        "this store's last {format} inputs were packed with {}, and this command names no key",
+        printable(option)
+    )]
+    NoKey { format: String, option: String },
+    #[error("{cause}, so nothing was committed")]
+    CommandFailed { cause: String },
+    #[error("the task has used up its input numbers, since its inputs keep changing")]
+    NoNumbers,
+    #[error("no such input: {}", printable(term))]
+    NoSuchInput { term: String },
+    #[error("--input {}: {cause}", printable(pattern))]
+    InvalidGlob { pattern: String, cause: String },
     // Remote stores and jobs.
     #[error(
         "the service that holds {store} ignores If-None-Match on a PUT, so two writers could undo each other's commits"

@@ -42,9 +42,26 @@ pub struct Commit {
     pub lists: BTreeMap<u32, FileRef>,
     /// Oldest first.
     pub ledger: Vec<FileRef>,
+    /// The ledger's files of older stretches, oldest first.
+    #[serde(default)]
+    pub archive: Vec<FileRef>,
+    /// When a pack last changed the store, in nanoseconds since 1970.
+    #[serde(default)]
+    pub last_pack: Option<i64>,
+    /// As the ledger has it. Format 1 did not repeat it here.
+    #[serde(default)]
+    pub health: Option<Health>,
     /// By input format, the option that chose the key in the last pack.
     pub key_options: BTreeMap<String, String>,
     pub jobs: Vec<Job>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Health {
+    pub skipped_inputs: u64,
+    pub damaged_inputs: u64,
+    pub salvaged_inputs: u64,
+    pub banned_keys: u64,
 }
 
 /// All it takes to name and check a store's data files and indexes.
@@ -100,6 +117,9 @@ impl Commit {
             dead: Dead::default(),
             lists: BTreeMap::new(),
             ledger: Vec::new(),
+            archive: Vec::new(),
+            last_pack: None,
+            health: None,
             key_options: BTreeMap::new(),
             jobs: Vec::new(),
         }
@@ -134,7 +154,12 @@ impl Commit {
             && self.dead.is_valid()
             && self.block_size.is_none_or(|size| BLOCK_SIZES.contains(&size))
             && self.lists.keys().all(|&reducer| reducer < layout.reducers)
-            && self.lists.values().chain(&self.ledger).all(|file| file.size <= LARGEST_FILE)
+            && self
+                .lists
+                .values()
+                .chain(&self.ledger)
+                .chain(&self.archive)
+                .all(|file| file.size <= LARGEST_FILE)
     }
 
     pub fn decode_list(&self, reducer: u32, bytes: &[u8]) -> Result<List, Malformed> {
@@ -151,6 +176,12 @@ impl Commit {
     pub fn block_size(&self) -> usize {
         let usual = if matches!(self.compression, Compression::Zstd(_)) { 32 << 10 } else { 4 << 10 };
         self.block_size.unwrap_or(usual) as usize
+    }
+
+    /// The ledger's files by name, and then those of its archive.
+    pub fn ledger_files(&self) -> impl Iterator<Item = (String, FileRef)> {
+        let name = if self.format_version == 1 { names::format_1_ledger } else { names::ledger };
+        self.ledger.iter().chain(&self.archive).map(move |&file| (name(file.txn), file))
     }
 
     pub fn job(&self, id: Txn) -> Option<Job> {

@@ -45,9 +45,7 @@ impl Dead {
     #[cold]
     fn holds_by_key(&self, record: &Record<'_>) -> bool {
         let hash = Hash128::of(record.head.key);
-        let has_input =
-            |dead: &DeadKeys| dead.inputs.iter().any(|&(start, end)| (start..end).contains(&record.input));
-        self.keys.iter().any(|dead| has_input(dead) && dead.hashes.contains(&hash))
+        self.keys.iter().any(|dead| covers(&dead.inputs, record.input) && dead.hashes.contains(&hash))
     }
 
     /// Whether any records are dead for their key, whatever becomes of their inputs.
@@ -62,10 +60,11 @@ impl Dead {
         self.keys.iter().any(|dead| dead.hashes.contains(&Hash128::of(key)))
     }
 
-    pub fn add_keys(&mut self, hashes: BTreeSet<Hash128>, inputs: impl IntoIterator<Item = Range<u64>>) {
-        if !hashes.is_empty() {
-            let inputs = inputs.into_iter().map(|range| (range.start, range.end)).collect();
-            self.keys.push(DeadKeys { inputs, hashes });
+    pub fn add_keys(&mut self, hashes: BTreeSet<Hash128>, inputs: impl IntoIterator<Item = u64>) {
+        let mut ranges = Self::default();
+        BTreeSet::from_iter(inputs).into_iter().for_each(|input| ranges.add_input(input));
+        if !hashes.is_empty() && !ranges.is_empty() {
+            self.keys.push(DeadKeys { inputs: ranges.inputs, hashes });
         }
     }
 
@@ -76,8 +75,7 @@ impl Dead {
 
     #[inline]
     pub fn holds_input(&self, input: u64) -> bool {
-        let after = self.inputs.partition_point(|&(_, end)| end <= input);
-        self.inputs.get(after).is_some_and(|&(start, _)| start <= input)
+        covers(&self.inputs, input)
     }
 
     /// Whether all of these inputs are dead or none is; `None` if some are.
@@ -113,4 +111,10 @@ impl Dead {
         self.values.extend(&other.values);
         self.keys.extend(other.keys.iter().cloned());
     }
+}
+
+#[inline]
+fn covers(ranges: &[(u64, u64)], input: u64) -> bool {
+    let after = ranges.partition_point(|&(_, end)| end <= input);
+    ranges.get(after).is_some_and(|&(start, _)| start <= input)
 }

@@ -77,7 +77,15 @@ pub fn commit(number: u32) -> String {
 }
 
 pub fn ledger(txn: Txn) -> String {
+    format!("ledger/{txn}.zst")
+}
+
+pub fn format_1_ledger(txn: Txn) -> String {
     format!("ledger/{txn}.jsonl.zst")
+}
+
+pub fn is_format_1_ledger(name: &str) -> bool {
+    name.contains(".jsonl.")
 }
 
 pub fn reducer(reducer: u32) -> String {
@@ -144,7 +152,9 @@ impl Role {
             ("" | "commits" | "work", None) if is_aside(file) => Some(Self::Aside),
             ("commits", None) => padded(file.strip_suffix(".json")?, 6).map(Self::Commit),
             ("ledger", None) => match file.split_once('.')? {
-                (txn, "jsonl.zst" | "jsonl.zst.spare") => txn.parse().ok().map(Self::Ledger),
+                (txn, "zst" | "zst.spare" | "jsonl.zst" | "jsonl.zst.spare") => {
+                    txn.parse().ok().map(Self::Ledger)
+                }
                 _ => None,
             },
             (_, None) => Self::in_reducer(padded(folder.strip_prefix("reducer-")?, 3)?, file),

@@ -32,7 +32,7 @@ pub struct Fault {
 }
 
 impl Fault {
-    pub(super) fn new(reason: Reason, detail: impl Into<String>) -> Self {
+    pub fn new(reason: Reason, detail: impl Into<String>) -> Self {
         Self { reason, detail: detail.into(), excerpt: None }
     }
 
@@ -44,7 +44,7 @@ impl Fault {
         Self::new(Reason::WrongFormat, detail)
     }
 
-    pub(super) fn changed() -> Self {
+    pub fn changed() -> Self {
         Self::new(Reason::Changed, "it changed while it was read; pack it again when it is complete")
     }
 

@@ -8,6 +8,7 @@
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::indexing_slicing))]
 
 mod codec;
+mod command;
 mod detect;
 mod digest;
 mod fault;
@@ -28,11 +29,12 @@ mod stream;
 #[cfg(test)]
 mod tests;
 
-pub use digest::Digest;
+pub use codec::Compression;
+pub use digest::{Digest, FIRST_MARK, Prefixes};
 pub use fault::{Fault, Reason};
-pub use find::{FindOptions, find};
+pub use find::{FindOptions, Inputs, find, glob};
 pub use options::{Format, ReadOptions};
-pub use reader::Reader;
+pub use reader::{HEAD, Reader};
 pub use reading::{BadRecord, Reading};
 pub use records::{Sink, Span};
-pub use source::{Input, Source, Stamp};
+pub use source::{Input, Source, Stamp, spell, unspell};

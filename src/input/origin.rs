@@ -1,12 +1,13 @@
 //! The raw bytes of an input, as they were when it was opened.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, Write};
 
+use super::command::CommandOutput;
 use super::fault::{Fault, Reason};
 use super::remote;
-use super::source::{Source, Stamp};
+use super::source::{Source, Stamp, identity};
 
 enum Handle {
     File(File),
@@ -17,6 +18,9 @@ enum Handle {
 pub struct Origin<'a> {
     handle: Handle,
     stamp: Option<Stamp>,
+    pub file: Option<u64>,
+    /// Gets all that is read, for as long as it holds a file.
+    pub copy: Option<&'a RefCell<Option<File>>>,
     taken: u64,
     /// What came after the last byte, once that has been read.
     ending: Option<Result<(), Fault>>,
@@ -32,12 +36,14 @@ impl<'a> Origin<'a> {
         grew: &'a Cell<bool>,
         progress: &'a dyn Fn(u64),
     ) -> Result<Self, Fault> {
-        let open = || -> io::Result<_> {
+        let mut id = None;
+        let mut open = || -> io::Result<_> {
             Ok(match source {
                 Source::File(path) => {
                     let file = File::open(path)?;
-                    let stamp = Stamp::from(&file.metadata()?);
-                    (Handle::File(file), Some(stamp))
+                    let metadata = file.metadata()?;
+                    id = identity(&metadata);
+                    (Handle::File(file), Some(Stamp::from(&metadata)))
                 }
                 Source::Remote(url) => {
                     let stamp = listed.map_or_else(|| remote::stamp(url), Ok)?;
@@ -45,10 +51,18 @@ impl<'a> Origin<'a> {
                 }
                 Source::Pipe(path) => (Handle::Other(Box::new(File::open(path)?)), None),
                 Source::Stdin => (Handle::Other(Box::new(io::stdin())), None),
+                Source::Command(command) => (Handle::Other(Box::new(CommandOutput::start(command)?)), None),
             })
         };
         let (handle, stamp) = open().map_err(|cause| unreadable("cannot open it".into(), &cause))?;
-        Ok(Self { handle, stamp, taken: 0, ending: None, grew, progress })
+        Ok(Self { handle, stamp, file: id, copy: None, taken: 0, ending: None, grew, progress })
+    }
+
+    /// A pipe once more, from the copy that was made of it.
+    pub fn of_copy(mut copy: File, grew: &'a Cell<bool>, progress: &'a dyn Fn(u64)) -> Result<Self, Fault> {
+        copy.rewind().map_err(|cause| unreadable("cannot read its copy".into(), &cause))?;
+        let handle = Handle::Other(Box::new(copy));
+        Ok(Self { handle, stamp: None, file: None, copy: None, taken: 0, ending: None, grew, progress })
     }
 
     pub fn stamp(&self) -> Option<Stamp> {
@@ -97,6 +111,11 @@ impl Read for Origin<'_> {
         let count = got.min(left);
         self.taken += count;
         (self.progress)(count);
+        if let Some(copy) = self.copy
+            && let Some(copy) = &mut *copy.borrow_mut()
+        {
+            copy.write_all(into.get(..count as usize).unwrap_or_default()).map_err(cannot_copy)?;
+        }
 
         let is_local = matches!(self.handle, Handle::File(_));
         // A local file that fills less than the buffer has ended, which saves a call for each tiny one.
@@ -110,6 +129,13 @@ impl Read for Origin<'_> {
         }
         if count == 0 { self.read(into) } else { Ok(count as usize) }
     }
+}
+
+pub fn cannot_copy(cause: io::Error) -> Fault {
+    Fault::new(
+        Reason::Unreadable,
+        format!("cannot keep a copy of it: {cause}; give TMPDIR a folder with room"),
+    )
 }
 
 fn unreadable(what: String, cause: &io::Error) -> Fault {

@@ -1,14 +1,14 @@
 //! Takes one input from its raw bytes to its records, and decides what is to blame if that fails.
 
-use std::cell::Cell;
-use std::fs;
-use std::io::BufRead;
+use std::cell::{Cell, RefCell};
+use std::fs::{self, File};
+use std::io::{self, BufRead};
 
 use super::codec::{self, Layers};
-use super::digest::{Digest, Digester};
-use super::fault::{Fault, Parsed, Stop};
+use super::digest::{Digest, Digester, Prefixes, marks_within};
+use super::fault::{Fault, Parsed, Reason, Stop};
 use super::options::{Format, ReadOptions};
-use super::origin::Origin;
+use super::origin::{Origin, cannot_copy};
 use super::parse::parse;
 use super::reading::Reading;
 use super::records::Sink;
@@ -18,19 +18,25 @@ use super::source::{Input, Source, Stamp};
 use super::stream::Stream;
 use crate::error::Result;
 
+/// How much of an input is hashed before its sink has to say what it wants of it.
+pub const HEAD: usize = 64 << 10;
+
 /// Reads inputs one after another, reusing its buffers. Each worker has one.
 pub struct Reader {
     rules: Rules,
     raw: Vec<u8>,
     layers: Layers,
     converted: Vec<u8>,
+    /// Of the named pipe, of which a command has at most one, if it may be read again.
+    copy: RefCell<Option<File>>,
 }
 
 impl Reader {
     /// Refuses options that are invalid or contradict each other.
     pub fn new(options: &ReadOptions) -> Result<Self> {
         let rules = Rules::new(options)?;
-        Ok(Self { layers: Layers::new(rules.limit), rules, raw: Vec::new(), converted: Vec::new() })
+        let (raw, converted, copy) = Default::default();
+        Ok(Self { layers: Layers::new(rules.limit), rules, raw, converted, copy })
     }
 
     /// Lets a Parquet file use as many of `threads` as are spare, and read ahead within `memory` bytes.
@@ -39,14 +45,13 @@ impl Reader {
         self
     }
 
-    /// Reads an input to its end. `prefixes` are ascending lengths at which to take a digest too, and
-    /// `progress` is told of bytes taken from the source. With no sink, records are not parsed: only
-    /// the format, the digests and faults of the bytes themselves are found.
+    /// Reads an input to its end. `progress` is told of bytes taken from the source. If the sink wants no
+    /// records, they are not parsed: only the format, the digests and faults of the bytes themselves are found.
     pub fn read(
         &mut self,
         input: &Input,
-        prefixes: &[u64],
-        sink: Option<&mut dyn Sink>,
+        prefixes: Prefixes<'_>,
+        sink: &mut dyn Sink,
         progress: &dyn Fn(u64),
     ) -> Result<Reading> {
         let mut reading = Reading::default();
@@ -64,13 +69,24 @@ impl Reader {
         &mut self,
         reading: &mut Reading,
         input: &Input,
-        prefixes: &[u64],
-        sink: Option<&mut dyn Sink>,
+        prefixes: Prefixes<'_>,
+        sink: &mut dyn Sink,
         progress: &dyn Fn(u64),
     ) -> Parsed {
         let grew = Cell::new(false);
-        let origin = Origin::open(&input.source, input.stamp, &grew, progress)?;
-        reading.stamp = origin.stamp();
+        let is_named_pipe = input.source.is_pipe() && input.path.is_some();
+        let origin = match self.copy.get_mut().take_if(|_| is_named_pipe) {
+            Some(copy) => Origin::of_copy(copy, &grew, progress)?,
+            None => {
+                let mut origin = Origin::open(&input.source, input.stamp, &grew, progress)?;
+                if is_named_pipe && sink.may_read_again() {
+                    self.copy.replace(Some(tempfile::tempfile().map_err(cannot_copy)?));
+                    origin.copy = Some(&self.copy);
+                }
+                origin
+            }
+        };
+        (reading.stamp, reading.file) = (origin.stamp(), origin.file);
         let raw = Stream::new(origin, &mut self.raw);
         let mut digester = Digester::new(prefixes);
         let mut content = if self.rules.options.from == Some(Format::Files) {
@@ -79,13 +95,21 @@ impl Reader {
         } else {
             let (content, layers) =
                 codec::unwrap(raw, input.file_name(), input.source.is_pipe(), &mut self.layers)?;
+            reading.is_compressed = layers > 0;
             if layers == 0 && self.rules.array.is_none() {
                 digester.track_lines();
             }
             content
         };
         content.start_digest(digester);
+        note_head(&mut content, reading);
+        let is_wanted = sink.begin(reading)?;
+        if !sink.may_read_again() && is_named_pipe {
+            self.copy.replace(None);
+        }
+        reading.digest = None;
 
+        let sink = is_wanted.then_some(sink);
         let parsed = parse(&mut content, &mut self.converted, input, &self.rules, sink, reading, progress);
         // Parquet is read in ranges, of which its parser takes the digest.
         if matches!(parsed, Err(Stop::Store(_))) || reading.format == Some(Format::Parquet) {
@@ -96,11 +120,13 @@ impl Reader {
         let Some(digester) = content.take_digester() else { return parsed };
         let whole_lines = digester.whole_lines().filter(|_| reading.is_text && grew.get());
         reading.digest = whole_lines.or_else(|| drained.is_ok().then(|| digester.so_far()));
-        reading.prefixes = digester.into_prefixes();
+        reading.digest_so_far = digester.so_far();
+        (reading.marks, reading.prefixes) = (digester.marks, digester.prefixes);
         match (drained, whole_lines) {
             (Ok(()), _) => parsed,
             (Err(fault), None) => Err(fault.into()),
             (Err(growth), Some(whole_lines)) => {
+                reading.marks.truncate(marks_within(whole_lines.length));
                 reading.prefixes.retain(|prefix| prefix.length <= whole_lines.length);
                 let stopped_at_growth = matches!(&parsed, Err(Stop::Input(error))
                     if error.get_ref().and_then(|inner| inner.downcast_ref()) == Some(&growth));
@@ -109,35 +135,53 @@ impl Reader {
         }
     }
 
-    /// Whether the file or URL with this ledger path exists and its decompressed content starts with `prefix`.
-    pub fn starts_with(&mut self, path: &str, prefix: Digest) -> bool {
-        self.digest_of_start(path, prefix.length) == Some(prefix)
-    }
-
-    fn digest_of_start(&mut self, path: &str, length: u64) -> Option<Digest> {
-        let (stamp, grew) = (self.stamp_of(path)?, Cell::new(false));
+    /// Whether the decompressed content at a ledger path starts with `prefix`, if that can be told.
+    pub fn starts_with(&mut self, path: &str, prefix: Digest) -> Option<bool> {
+        let Some(stamp) = self.stamp_of(path)? else { return Some(false) };
+        let grew = Cell::new(false);
         let origin = Origin::open(&Source::from_ledger(path)?, Some(stamp), &grew, &|_| {}).ok()?;
         let raw = Stream::new(origin, &mut self.raw);
-        let (mut content, _) = codec::unwrap(raw, path, false, &mut self.layers).ok()?;
-        let mut digester = Digester::new(&[]);
-        let mut left = length;
-        while left > 0 {
-            let available = content.fill_buf().ok().filter(|bytes| !bytes.is_empty())?.len();
-            let count = left.min(available as u64);
-            digester.update(content.advance(count as usize));
-            left -= count;
+        let mut digester = Digester::new(Prefixes::NONE);
+        let hash = || -> io::Result<()> {
+            let (mut content, _) = codec::unwrap(raw, path, false, &mut self.layers)?;
+            let mut left = prefix.length;
+            while left > 0 && !content.at_end()? {
+                let count = left.min(content.fill_buf()?.len() as u64);
+                digester.update(content.advance(count as usize));
+                left -= count;
+            }
+            Ok(())
+        };
+        match hash().map_err(|error| Fault::or_corrupt(error, str::to_owned).reason) {
+            Err(Reason::Unreadable) => None,
+            _ => Some(digester.so_far() == prefix),
         }
-        Some(digester.so_far())
     }
 
-    /// The stamp that the file or URL with this ledger path has now.
-    pub fn stamp_of(&mut self, path: &str) -> Option<Stamp> {
-        match Source::from_ledger(path)? {
+    /// The stamp that a ledger path has now, or that no file is there, if that can be told.
+    pub fn stamp_of(&self, path: &str) -> Option<Option<Stamp>> {
+        let found = match Source::from_ledger(path)? {
             Source::File(path) => {
-                fs::metadata(path).ok().filter(fs::Metadata::is_file).as_ref().map(Stamp::from)
+                fs::metadata(path).map(|found| found.is_file().then(|| Stamp::from(&found)))
             }
-            Source::Remote(url) => remote::stamp(&url).ok(),
-            Source::Pipe(_) | Source::Stdin => None,
+            Source::Remote(url) => remote::stamp(&url).map(Some),
+            _ => return None,
+        };
+        match found {
+            Err(cause) if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+                Some(None)
+            }
+            found => found.ok(),
         }
     }
+}
+
+/// Notes the hashes of the first bytes, and the digest if those are all.
+fn note_head(content: &mut Stream, reading: &mut Reading) {
+    let is_all = content.peek(HEAD + 1).len() <= HEAD && content.check().is_ok();
+    let Some(digester) = content.digester() else { return };
+    reading.marks = digester.marks.iter().copied().take(marks_within(HEAD as u64)).collect();
+    reading.prefixes.clone_from(&digester.prefixes);
+    reading.digest_so_far = digester.so_far();
+    reading.digest = is_all.then_some(reading.digest_so_far);
 }

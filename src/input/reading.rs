@@ -14,9 +14,15 @@ pub struct Reading {
     pub format: Option<Format>,
     /// The file as it was when opened.
     pub stamp: Option<Stamp>,
+    /// Stands for its device, inode and time of birth, where the system gives them.
+    pub file: Option<u64>,
+    pub is_compressed: bool,
     /// Of all that was read; `None` if the bytes could not be read to their end. Under
     /// `--from files` it covers the key too.
     pub digest: Option<Digest>,
+    /// Of what came before a fault.
+    pub digest_so_far: Digest,
+    pub marks: Vec<u32>,
     /// One for each of the prefix lengths asked for that the content reaches.
     pub prefixes: Vec<Digest>,
     /// Whether it is text, which can grow by lines.

@@ -28,6 +28,16 @@ pub struct Span {
 /// Where a reader puts an input's records. Keys and labels are within the limits of `record`.
 /// An `Err` is the store's own failure: the reader stops at once and passes it on.
 pub trait Sink {
+    /// Is shown what the input's first bytes have given, and says whether it wants any records.
+    fn begin(&mut self, _head: &Reading) -> Result<bool> {
+        Ok(true)
+    }
+
+    /// Whether the input may have to be read once more, for which a pipe is copied to a temporary file.
+    fn may_read_again(&self) -> bool {
+        false
+    }
+
     /// Takes a record whose value is at hand.
     fn record(&mut self, head: Head<'_>, value: &[u8]) -> Result<()>;
 

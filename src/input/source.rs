@@ -26,6 +26,11 @@ pub struct Input {
 }
 
 impl Input {
+    /// 0 where it is not known.
+    pub fn size(&self) -> u64 {
+        self.stamp.map_or(0, |stamp| stamp.size)
+    }
+
     /// The name whose ending tells its compression and format.
     pub(super) fn file_name(&self) -> &str {
         let path = self.path.as_ref().unwrap_or(&self.shown);
@@ -41,21 +46,21 @@ pub enum Source {
     /// A FIFO or device named outright, which can be read only once.
     Pipe(#[serde(with = "any_path")] PathBuf),
     Stdin,
+    /// The output of a shell command.
+    Command(String),
 }
 
 impl Source {
     pub fn is_pipe(&self) -> bool {
-        matches!(self, Self::Pipe(_) | Self::Stdin)
+        matches!(self, Self::Pipe(_) | Self::Stdin | Self::Command(_))
     }
 
     /// The file or URL that a ledger path names. A `--name` names neither.
     pub(super) fn from_ledger(path: &str) -> Option<Self> {
         if is_remote(path.as_ref()) {
             Some(Self::Remote(path.into()))
-        } else if path.contains("\\x") && !Path::new(path).exists() {
-            Some(Self::File(unspell(path)))
         } else {
-            path.starts_with('/').then(|| Self::File(path.into()))
+            path.starts_with('/').then(|| Self::File(unspell(path)))
         }
     }
 }
@@ -75,8 +80,16 @@ impl From<&Metadata> for Stamp {
     }
 }
 
+/// Stands for a file whatever its name. Inodes are used again, so without a time of birth nothing does.
+pub(super) fn identity(metadata: &Metadata) -> Option<u64> {
+    let born =
+        metadata.created().ok()?.duration_since(std::time::UNIX_EPOCH).ok().filter(|age| !age.is_zero())?;
+    let parts = [metadata.dev(), metadata.ino(), born.as_nanos() as u64].map(u64::to_le_bytes);
+    Some(twox_hash::XxHash3_64::oneshot(parts.as_flattened()))
+}
+
 /// A path as text. Bytes that are not UTF-8 become `\xNN`, so that different paths stay different.
-pub(super) fn spell(path: &Path) -> String {
+pub fn spell(path: &Path) -> String {
     let mut text = String::new();
     for piece in path.as_os_str().as_bytes().utf8_chunks() {
         text.push_str(piece.valid());
@@ -87,7 +100,11 @@ pub(super) fn spell(path: &Path) -> String {
     text
 }
 
-fn unspell(text: &str) -> PathBuf {
+/// The path that [`spell`] has given this text for. A file that really has `\xNN` in its name comes first.
+pub fn unspell(text: &str) -> PathBuf {
+    if !text.contains("\\x") || Path::new(text).exists() {
+        return text.into();
+    }
     let mut pieces = text.split("\\x");
     let mut bytes = Vec::from(pieces.next().unwrap_or_default());
     for piece in pieces {
@@ -115,12 +132,15 @@ mod any_path {
 
     pub fn serialize<S: serde::Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
         match path.to_str() {
-            Some(text) => text.serialize(to),
-            None => path.as_os_str().as_bytes().serialize(to),
+            Some(text) if to.is_human_readable() => text.serialize(to),
+            _ => to.serialize_bytes(path.as_os_str().as_bytes()),
         }
     }
 
     pub fn deserialize<'de, D: serde::Deserializer<'de>>(from: D) -> Result<PathBuf, D::Error> {
+        if !from.is_human_readable() {
+            return Ok(std::ffi::OsStr::from_bytes(<&[u8]>::deserialize(from)?).into());
+        }
         Ok(match Spelling::deserialize(from)? {
             Spelling::Text(text) => text.into(),
             Spelling::Bytes(bytes) => OsString::from_vec(bytes).into(),

@@ -50,6 +50,10 @@ impl<'a> Stream<'a> {
         self.digester = Some(Box::new(digester));
     }
 
+    pub fn digester(&self) -> Option<&Digester<'a>> {
+        self.digester.as_deref()
+    }
+
     pub fn take_digester(&mut self) -> Option<Box<Digester<'a>>> {
         self.digester.take()
     }

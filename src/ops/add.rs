@@ -2,14 +2,14 @@
 
 use std::sync::Mutex;
 
-use super::pack::LayoutOptions;
-use super::pack::intake::Intake;
+use super::ingest::{Intake, LayoutOptions, Numbers};
 use crate::error::Result;
 use crate::format::dead::Dead;
 use crate::input::Sink;
 use crate::parallel::{self, lock};
-use crate::store::ledger::Entry;
+use crate::store::ledger::{Entry, Stretch};
 use crate::store::{Destination, Saved, Transaction, load};
+use crate::time;
 
 /// Commits all records that `fill` gives, as one input with no name, or none if it fails.
 pub fn add(
@@ -17,21 +17,30 @@ pub fn add(
     layout: &LayoutOptions,
     fill: impl FnOnce(&mut dyn Sink) -> Result<()> + Send,
 ) -> Result<()> {
-    layout.apply(&mut transaction, &[])?;
+    layout.apply(&mut transaction, 0)?;
     let number = transaction.reserve_inputs(1);
     let destination = Destination::new(&transaction, Saved::default())?;
     let (context, fill, filled) = (&transaction.context, Mutex::new(Some(fill)), Mutex::default());
     load(&destination, context, context.memory / 4 * 3, |feed| {
         // One thread fills arenas, and the others write them.
         let Some(fill) = lock(&fill).take() else { return Ok(()) };
-        let mut dead = Dead::default();
-        let mut intake = Intake::new(feed, &transaction.ledger, &mut dead, number);
+        let (mut dead, no_spares) = (Dead::default(), Numbers::new(0..0));
+        let mut intake = Intake::new(feed, &transaction.ledger, &mut dead, Some(number), &no_spares);
+        intake.want_all()?;
         fill(&mut intake)?;
-        *lock(&filled) = (intake.totals, dead);
+        *lock(&filled) = (intake.finish()?.pop().unwrap_or_default(), dead);
         Ok(())
     })?;
-    let (totals, dead) = parallel::unlock(filled);
+    let (taken, dead) = parallel::unlock(filled);
     destination.finish(&mut transaction, &dead)?;
-    transaction.ledger.put(Entry { number, read: totals.records, totals, ..Entry::default() });
+    transaction.next.last_pack = Some(time::now());
+    let (packed_at, read, totals) = (transaction.next.last_pack, taken.read, taken.totals);
+    let stretches = vec![Stretch { number, is_open: true, packed_at, read, totals, ..Stretch::default() }];
+    transaction.ledger.put(Entry {
+        id: number,
+        origin: transaction.txn().random,
+        stretches,
+        ..Entry::default()
+    });
     transaction.commit().map(drop)
 }

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use crate::error::Result;
-use crate::format::commit::{Segment, Shape};
-use crate::format::names::{Role, Txn};
+use crate::format::commit::{Segment, Shape, Totals};
+use crate::format::names::{self, Role, Txn};
 use crate::format::seal::{FileKind, HEADER};
 use crate::parallel::{self, lock};
 use crate::record::Record;
-use crate::store::ledger::{Entry, Ledger, Status};
+use crate::store::ledger::{Entry, Ledger, Status, Stretch};
 use crate::store::{Census, Files, Rewriter, Run, Transaction, survey};
 
 pub const UNVERIFIED: &str = "recovered from data files alone, and so unverified";
@@ -117,16 +117,33 @@ impl Rebuilder {
     }
 }
 
+/// What a ledger that may have lost files knows of each input number.
+pub fn stretches(ledger: &Ledger) -> Result<HashMap<u64, (Status, Totals)>> {
+    let mut all = HashMap::default();
+    for entry in ledger.entries() {
+        let stretches = ledger.as_whole_as_it_is(entry)?.stretches;
+        all.extend(stretches.iter().map(|stretch| (stretch.number, (stretch.status, stretch.totals))));
+    }
+    Ok(all)
+}
+
 /// Gives each input that has records but no entry a nameless one, and returns how many they are.
-pub fn enter_unknown_inputs(ledger: &mut Ledger, census: &Census) -> u64 {
-    let mut unknown: Vec<u64> = census.inputs().filter(|&input| ledger.get(input).is_none()).collect();
+pub fn enter_unknown_inputs(transaction: &mut Transaction, census: &Census) -> Result<u64> {
+    let (ledger, next_input) = (&mut transaction.ledger, &mut transaction.next.next_input);
+    let known = stretches(ledger)?;
+    let mut unknown: Vec<u64> = census.inputs().filter(|input| !known.contains_key(input)).collect();
     unknown.sort_unstable();
+    let numbers = ledger.entries().map(|entry| entry.id).chain(known.into_keys());
+    *next_input = numbers.map(|number| number + 1).fold(census.next_input().max(*next_input), u64::max);
     for &number in &unknown {
-        let totals = census.of(number);
+        let (status, totals) = (Status::Salvaged, census.of(number));
+        let stretch =
+            Stretch { number, status, is_open: true, read: totals.records, totals, ..Stretch::default() };
+        let id = std::mem::replace(next_input, *next_input + 1);
         let mut entry =
-            Entry { number, status: Status::Salvaged, read: totals.records, totals, ..Entry::default() };
+            Entry { id, origin: names::random(), status, stretches: vec![stretch], ..Entry::default() };
         entry.more_mut().detail = Some(UNVERIFIED.into());
         ledger.put(entry);
     }
-    unknown.len() as u64
+    Ok(unknown.len() as u64)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::rebuild::{Rebuilder, UNVERIFIED, choose_runs, data_files, enter_unknown_inputs};
+use super::rebuild::{Rebuilder, UNVERIFIED, choose_runs, data_files, enter_unknown_inputs, stretches};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::format::commit::{Shape, Totals};
@@ -27,7 +27,8 @@ pub fn recover(ruin: &Files, into: &Files, context: &Context) -> Result<Totals> 
         )));
     }
     transaction.next.shape.layout = shape.layout;
-    let ledger_is_whole = read_any_ledger(ruin, &mut transaction.ledger)?;
+    let ledger_is_whole = read_any_ledger(ruin, shape, &mut transaction.ledger)?;
+    let known = stretches(&transaction.ledger)?;
 
     context.progress.stage("recovering", None);
     let (ledger, rebuilder) = (&transaction.ledger, Rebuilder::new(&transaction, Census::default()));
@@ -35,26 +36,23 @@ pub fn recover(ruin: &Files, into: &Files, context: &Context) -> Result<Totals> 
     let rebuilt = parallel::map(context.threads, &buckets, |(bucket, txns)| {
         let (runs, _) = choose_runs(ruin, shape, *bucket, txns, None)?;
         rebuilder.rebuild(*bucket, runs, |record| {
-            let live = ledger.get(record.input).map_or(!ledger_is_whole, |entry| entry.status.is_live());
+            let live = known.get(&record.input).map_or(!ledger_is_whole, |(status, _)| status.is_live());
             live && !ledger.banned().holds(record.head.key)
         })
     })?;
     let census = rebuilder.finish(&mut transaction, rebuilt)?;
 
-    for mut entry in transaction.ledger.entries().cloned().collect::<Vec<_>>() {
+    transaction.ledger.update_all_as_they_are(|entry| {
+        for stretch in entry.stretches.iter_mut().filter(|stretch| stretch.status.is_live()) {
+            (stretch.status, stretch.totals) = (Status::Salvaged, census.of(stretch.number));
+        }
         if entry.status.is_live() {
-            (entry.status, entry.totals) = (Status::Salvaged, census.of(entry.number));
             // With no time on record, the next pack reads it again, and a sound copy replaces this.
-            if let Some(name) = &mut entry.name {
-                name.stamp = None;
-            }
+            entry.names.iter_mut().for_each(|name| name.stamp = None);
             entry.more_mut().detail = Some(UNVERIFIED.into());
         }
-        transaction.ledger.put(entry);
-    }
-    enter_unknown_inputs(&mut transaction.ledger, &census);
-    transaction.next.next_input =
-        transaction.ledger.entries().map(|entry| entry.number + 1).fold(census.next_input(), u64::max);
+    })?;
+    enter_unknown_inputs(&mut transaction, &census)?;
     transaction.rewrite_ledger();
     transaction.commit()?;
     Ok(census.total())
@@ -97,24 +95,26 @@ fn guess_shape(ruin: &Files, context: &Context) -> Result<Shape> {
 }
 
 /// Takes in the ledger files that can be read, and says whether there were some and all could.
-fn read_any_ledger(ruin: &Files, ledger: &mut Ledger) -> Result<bool> {
+fn read_any_ledger(ruin: &Files, shape: Shape, ledger: &mut Ledger) -> Result<bool> {
     let mut copies = BTreeMap::<Txn, Vec<String>>::new();
     for file in ruin.list("ledger")? {
         if let Some(Role::Ledger(txn)) = Role::of(&file.name) {
             copies.entry(txn).or_default().push(file.name);
         }
     }
-    let mut read = 0;
+    let mut sound = Vec::new();
     for names in copies.values() {
         for name in names {
-            let bytes = ruin.read_if_present(name)?.unwrap_or_default();
+            let file = (name.clone(), ruin.read_if_present(name)?.unwrap_or_default());
             // Tried on a scratch ledger first, because the checksum comes last.
-            if !bytes.is_empty() && Ledger::default().apply(name, &bytes).is_ok() {
-                ledger.apply(name, &bytes)?;
-                read += 1;
+            if !file.1.is_empty()
+                && Ledger::default().apply([Ok(file.clone())].into_iter(), shape.store_id).is_ok()
+            {
+                sound.push(Ok(file));
                 break;
             }
         }
     }
-    Ok(read > 0 && read == copies.len())
+    let is_whole = !sound.is_empty() && sound.len() == copies.len();
+    ledger.apply(sound.into_iter(), shape.store_id).map(|()| is_whole)
 }

@@ -1,182 +1,311 @@
 //! `rm`: taking out keys, or inputs, so that their bytes are in no file of the store.
+//!
+//! The removal is marked in the ledger and committed first. The room is reclaimed afterwards.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
+use aho_corasick::AhoCorasick;
 use foldhash::HashSet;
-use globset::Glob;
+use serde::Serialize;
 
-use super::compact::rewrite_buckets;
-use super::select::Selection;
+use super::inputs::{Chooser, InputChoice, is_before};
+use super::reclaim::{Reclaimed, Scope, commit_and_reclaim};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::format::dead::Dead;
 use crate::format::names::Role;
-use crate::parallel;
-use crate::store::ledger::{Entry, Erasure, Hash128, Status};
-use crate::store::{Files, Keys, Purpose, Transaction, lookup};
+use crate::input::{ReadOptions, Reader, Stamp};
+use crate::store::ledger::{Entry, Erasure, Hash128, Ledger, Name, Status, Stretch};
+use crate::store::{Census, Files, Keys, Purpose, Snapshot, Transaction, lookup};
 use crate::text::printable;
+
+pub enum Target<'a> {
+    Keys { keys: &'a Keys, forever: bool },
+    Inputs { choice: &'a InputChoice, before: Option<i64> },
+}
 
 #[derive(Default)]
 pub struct Removed {
     /// Keys or inputs.
     pub removed: u64,
     pub records: u64,
+    pub banned: u64,
+    /// Each of them, in a dry run.
+    pub items: Vec<Item>,
     /// The keys or patterns that matched nothing.
     pub absent: Vec<Vec<u8>>,
+    /// Inputs that stay, since they also have a path that was not chosen.
+    pub kept: Vec<Kept>,
     /// Paths of files that may still hold the bytes.
     pub lingering: Vec<String>,
+    /// Why not all of the room has been reclaimed.
+    pub failure: Option<Error>,
 }
 
-pub fn remove_keys(files: &Files, context: &Context, keys: &Keys, forever: bool) -> Result<Removed> {
+#[derive(Serialize)]
+pub struct Item {
+    /// The key, or the input's path.
+    pub name: String,
+    pub id: Option<u64>,
+    pub records: u64,
+}
+
+pub struct Kept {
+    pub id: u64,
+    pub chosen: String,
+    pub others: Vec<String>,
+}
+
+pub fn remove(files: &Files, context: &Context, target: Target<'_>) -> Result<Removed> {
     let mut transaction = Transaction::begin(files, context, Purpose::Erase)?;
-    let (base, mut report) = (&transaction.base, Removed::default());
-    let (mut doomed, mut buckets) = (HashSet::default(), BTreeSet::new());
-    lookup(base, keys, context, |window| {
-        let mut reader = window.reader();
-        for number in window.keys.clone().filter(|&number| doomed.insert(keys.get(number))) {
-            let (key, mut present) = (keys.get(number), false);
-            reader.each(number, |_, _| {
-                present = true;
-                Ok(())
-            })?;
-            if present {
-                report.removed += 1
-            } else {
-                report.absent.push(key.to_vec())
-            }
-            // An absent key may still lie among the dead records.
-            if present || (!base.commit.dead.is_empty() && window.may_hold(number)) {
-                buckets.insert(base.layout().place(key).bucket);
-            }
-        }
-        Ok(())
-    })?;
-    let census = rewrite_buckets(&mut transaction, &Vec::from_iter(buckets.iter().copied()), |record| {
-        doomed.contains(record.head.key)
-    })?;
-    report.records = census.total().records;
-
-    let (store, commit) = (transaction.next.shape.store_id, transaction.next.number);
-    let ledger = &mut transaction.ledger;
-    let mut inputs: Vec<u64> = census.inputs().collect();
-    inputs.sort_unstable();
-    // What these have lost may be records of the keys, even of those that seem absent.
-    let lacking = ledger.entries().filter(|entry| entry.awaits_repacking()).map(|entry| entry.number);
-    let lacking: Vec<u64> = lacking.collect();
-    inputs.iter().for_each(|&input| ledger.update(input, |entry| entry.totals -= census.of(input)));
-    let hashes: HashSet<Hash128> = doomed.iter().map(|key| Hash128::of(key)).collect();
-    let named_by_key =
-        ledger.entries().filter(|entry| entry.more().key.is_some_and(|key| hashes.contains(&key)));
-    let named_by_key: Vec<u64> = named_by_key.map(|entry| entry.number).collect();
-    if forever {
-        hashes.into_iter().for_each(|key| ledger.ban(key));
-    } else {
-        let absent = report.absent.iter().filter(|_| lacking.is_empty());
-        let absent: HashSet<Hash128> = absent.map(|key| Hash128::of(key)).collect();
-        hashes.difference(&absent).for_each(|&key| ledger.erase(Erasure { scope: store, commit, key }));
-        inputs
-            .iter()
-            .chain(&lacking)
-            .for_each(|&input| ledger.update(input, |entry| entry.thin(store, commit)));
-    }
-    erase_paths(&mut transaction, &named_by_key);
-    let changed = !buckets.is_empty() || transaction.ledger.is_changed();
-    let lingering = if changed { transaction.commit()? } else { transaction.leave()? };
-    Ok(Removed { lingering: may_hold_records(files, lingering, !named_by_key.is_empty()), ..report })
-}
-
-pub fn remove_inputs(files: &Files, context: &Context, patterns: &[String]) -> Result<Removed> {
-    let mut transaction = Transaction::begin(files, context, Purpose::Erase)?;
-    let (mut report, mut inputs, mut named_by_key) = (Removed::default(), BTreeSet::new(), Vec::new());
-    let mut may_be_dead = false;
-    for pattern in patterns {
-        let matches = matcher(pattern)?;
-        let named = |entry: &&Entry| entry.names().any(|name| matches(&name.path));
-        let found: Vec<&Entry> = transaction.ledger.entries().filter(named).collect();
-        if !found.iter().any(|entry| entry.status.is_live()) {
-            report.absent.push(pattern.clone().into_bytes());
-        }
-        // A skipped or replaced input may have left dead records.
-        may_be_dead |= !found.is_empty() && !transaction.next.dead.is_empty();
-        inputs.extend(found.iter().filter(|entry| entry.status.is_live()).map(|entry| entry.number));
-        named_by_key
-            .extend(found.iter().filter(|entry| entry.more().key.is_some()).map(|entry| entry.number));
-    }
-    if inputs.is_empty() && named_by_key.is_empty() && !may_be_dead {
-        return Ok(Removed { lingering: may_hold_records(files, transaction.leave()?, false), ..report });
-    }
-    let before = transaction.ledger.totals().records;
-    inputs.iter().for_each(|&input| transaction.retire(input, Status::Removed));
-    erase_paths(&mut transaction, &named_by_key);
-    (report.removed, report.records) = (inputs.len() as u64, before - transaction.ledger.totals().records);
-
-    // Dead records may be those of earlier versions of these inputs, so they all go too.
-    let (base, all) = (&transaction.base, Selection::default());
-    let concerned = parallel::map(
-        context.threads,
-        &all.buckets(base, context, "searching")?,
-        |&(bucket, _)| -> Result<_> {
-            let mut concerned = !base.commit.dead.is_empty();
-            if !concerned {
-                all.scan(base, context, bucket, |record| {
-                    concerned |= transaction.next.dead.holds(record);
-                    Ok(())
-                })?;
-            }
-            Ok(concerned.then_some(bucket))
-        },
-    )?;
-    rewrite_buckets(&mut transaction, &Vec::from_iter(concerned.into_iter().flatten()), |_| false)?;
-    transaction.next.dead = Dead::default();
-    Ok(Removed {
-        lingering: may_hold_records(files, transaction.commit()?, !named_by_key.is_empty()),
-        ..report
-    })
-}
-
-/// Takes the paths of these inputs, which spell out their keys, out of every ledger file.
-fn erase_paths(transaction: &mut Transaction, inputs: &[u64]) {
-    for &input in inputs {
-        if transaction.ledger.get(input).is_some_and(|entry| entry.status == Status::Skipped) {
-            transaction.ledger.forget(input);
-        }
-        transaction.ledger.update(input, |entry| {
-            entry.erase_names();
-            entry.retire(if entry.status.is_live() { Status::Removed } else { entry.status });
-        });
+    let (commit, Transaction { base, ledger, next, .. }) = (transaction.next.number, &mut transaction);
+    let mut marker = Marker {
+        base,
+        ledger,
+        dead: &mut next.dead,
+        commit,
+        context,
+        is_dry_run: false,
+        report: Removed::default(),
+        has_erased_text: false,
+    };
+    let scope = marker.mark(target)?;
+    let Marker { report, has_erased_text, .. } = marker;
+    if has_erased_text {
         transaction.rewrite_ledger();
     }
+    let Reclaimed { lingering, failure, .. } = match scope {
+        Some(scope) => commit_and_reclaim(transaction, scope)?,
+        None if transaction.ledger.is_changed() => {
+            Reclaimed { lingering: transaction.commit()?, ..Reclaimed::default() }
+        }
+        None => Reclaimed { lingering: transaction.leave()?, ..Reclaimed::default() },
+    };
+    Ok(Removed { lingering: may_hold_records(files, lingering, has_erased_text), failure, ..report })
 }
 
-/// A pattern matches a path as it is, or from the current folder, or if it has no `/`, by file name.
-fn matcher(pattern: &str) -> Result<impl Fn(&str) -> bool> {
-    let invalid = |cause: globset::Error| {
-        Error::Refused(format!(
-            "--input {}: {}; put special characters in [ ]",
-            printable(pattern),
-            cause.kind()
-        ))
+/// Reports as [`remove`] would, and changes nothing.
+pub fn dry_run(base: &Snapshot, context: &Context, target: Target<'_>) -> Result<Removed> {
+    let (ledger, dead, commit) =
+        (&mut Ledger::read(base)?, &mut base.commit.dead.clone(), base.commit.number + 1);
+    let mut marker = Marker {
+        base,
+        ledger,
+        dead,
+        commit,
+        context,
+        is_dry_run: true,
+        report: Removed::default(),
+        has_erased_text: false,
     };
-    let glob = Glob::new(pattern.trim_start_matches("./")).map_err(invalid)?.compile_matcher();
-    let (folder, literal) =
-        (std::env::current_dir().unwrap_or_default(), std::path::absolute(pattern).unwrap_or_default());
-    let by_name = !pattern.contains('/');
-    Ok(move |path: &str| {
-        let path = Path::new(path);
-        path == literal
-            || glob.is_match(path)
-            || path.strip_prefix(&folder).is_ok_and(|rest| glob.is_match(rest))
-            || (by_name && path.file_name().is_some_and(|name| glob.is_match(name)))
+    marker.mark(target).map(|_| marker.report)
+}
+
+/// Lifts the bans on these keys, and returns how many had one, and those that had none.
+pub fn unban(files: &Files, context: &Context, keys: &Keys, is_dry_run: bool) -> Result<(u64, Vec<Vec<u8>>)> {
+    let mut transaction = Transaction::begin(files, context, Purpose::Change)?;
+    let keys = BTreeSet::from_iter((0..keys.len()).map(|number| keys.get(number)));
+    let not_banned = Vec::from_iter(
+        keys.iter().filter(|key| !transaction.ledger.unban(Hash128::of(key))).map(|key| key.to_vec()),
+    );
+    if transaction.ledger.is_changed() && !is_dry_run {
+        transaction.commit()?;
+    }
+    Ok(((keys.len() - not_banned.len()) as u64, not_banned))
+}
+
+/// Notes a removal in the ledger and in the list of dead records.
+struct Marker<'a> {
+    base: &'a Snapshot,
+    ledger: &'a mut Ledger,
+    dead: &'a mut Dead,
+    commit: u32,
+    context: &'a Context,
+    is_dry_run: bool,
+    report: Removed,
+    /// Whether paths or headers have been taken out of the ledger, whose older files must then go.
+    has_erased_text: bool,
+}
+
+impl Marker<'_> {
+    /// Returns what is to be reclaimed.
+    fn mark(&mut self, target: Target<'_>) -> Result<Option<Scope>> {
+        match target {
+            Target::Keys { keys, forever } => self.mark_keys(keys, forever),
+            Target::Inputs { choice, before } => self.mark_inputs(choice, before),
+        }
+    }
+
+    fn mark_keys(&mut self, keys: &Keys, forever: bool) -> Result<Option<Scope>> {
+        let (census, present, buckets) = self.find_keys(keys)?;
+        let all: BTreeSet<Hash128> = (0..keys.len()).map(|number| Hash128::of(keys.get(number))).collect();
+        let quoted = AhoCorasick::new((0..keys.len()).map(|number| keys.get(number))).ok();
+        let (scope, commit, mut any_lacks_records) = (self.base.commit.shape.store_id, self.commit, false);
+        self.ledger.update_all(|entry| {
+            for stretch in &mut entry.stretches {
+                // What a stretch has lost may be records of the keys, even of those that seem absent.
+                let lacks_records =
+                    stretch.status.needs_mending() || (stretch.status == Status::Removed && stretch.read > 0);
+                if census.of(stretch.number).records > 0 || lacks_records {
+                    stretch.totals -= census.of(stretch.number);
+                    stretch.thin(scope, commit);
+                }
+                any_lacks_records |= lacks_records;
+            }
+            let is_named_by_key = entry.more().key.is_some_and(|key| all.contains(&key));
+            if is_named_by_key {
+                erase(entry, |_| true);
+            }
+            self.has_erased_text |=
+                is_named_by_key | entry.erase_quotes(|text| quotes_any(quoted.as_ref(), text));
+        })?;
+        for &key in if any_lacks_records { &all } else { &present } {
+            self.ledger.erase(Erasure { scope, commit, key });
+        }
+        if forever {
+            all.iter().for_each(|&key| _ = self.ledger.ban(key));
+            self.report.banned = all.len() as u64;
+        }
+        self.forget_nameless_notes();
+        self.dead.add_keys(present, census.inputs());
+        Ok((!buckets.is_empty())
+            .then(|| Scope::Only { buckets: Vec::from_iter(buckets), cleared: Vec::from_iter(all) }))
+    }
+
+    /// Counts the keys' records. Returns those that have any, and the buckets that may hold their bytes.
+    fn find_keys(&mut self, keys: &Keys) -> Result<(Census, BTreeSet<Hash128>, BTreeSet<u32>)> {
+        let (base, report) = (self.base, &mut self.report);
+        let (mut census, mut present, mut buckets, mut seen) =
+            (Census::default(), BTreeSet::new(), BTreeSet::new(), HashSet::default());
+        lookup(base, keys, self.context, |window| {
+            let mut reader = window.reader();
+            for number in window.keys.clone().filter(|&number| seen.insert(keys.get(number))) {
+                let (key, mut records) = (keys.get(number), 0);
+                reader.each(number, |record, _| {
+                    records += u64::from(record.starts_value());
+                    census.count(record);
+                    Ok(())
+                })?;
+                if records == 0 {
+                    report.absent.push(key.to_vec());
+                } else {
+                    present.insert(Hash128::of(key));
+                    report.add(self.is_dry_run.then(|| printable(key)), None, records);
+                }
+                // An absent key may still lie among the dead records.
+                if records > 0 || (!base.commit.dead.is_empty() && window.may_hold(number)) {
+                    buckets.insert(base.layout().place(key).bucket);
+                }
+            }
+            Ok(())
+        })?;
+        Ok((census, present, buckets))
+    }
+
+    fn mark_inputs(&mut self, choice: &InputChoice, before: Option<i64>) -> Result<Option<Scope>> {
+        let (mut chooser, mut in_store, disk) =
+            (Chooser::new(choice)?, Chooser::new(choice)?, Reader::new(&ReadOptions::default())?);
+        let is_there = |path: &str| disk.stamp_of(path) != Some(None);
+        let (mut notes, mut is_any_chosen) = (Vec::new(), false);
+        self.ledger.update_all(|entry| {
+            if !chooser.takes(entry) {
+                return;
+            }
+            is_any_chosen = true;
+            if entry.status == Status::Skipped {
+                // While its file is there, the note spares each pack a warning.
+                let is_old = |stamp: Stamp| before.is_none_or(|before| stamp.modified < before);
+                self.has_erased_text |= before.is_none() && entry.erase_quotes(|_| true);
+                let is_gone = |name: &Name| name.stamp.is_none_or(is_old) && !is_there(&name.path);
+                if entry.names.iter().all(is_gone) || (before.is_none() && entry.more().key.is_some()) {
+                    in_store.takes(entry);
+                    notes.push(entry.id);
+                    self.has_erased_text = true;
+                    self.report.add(self.is_dry_run.then(|| shown(entry)), Some(entry.id), 0);
+                }
+                return;
+            }
+            let is_due = |stretch: &_| is_before(stretch, before);
+            if !entry.stretches.iter().any(|stretch| stretch.status.is_live() && is_due(stretch)) {
+                return;
+            }
+            in_store.takes(entry);
+            if !chooser.takes_id(entry.id) {
+                let paths = entry.present_names().map(|name| name.path.clone());
+                let (chosen, mut others): (Vec<_>, Vec<_>) = paths.partition(|path| chooser.takes_path(path));
+                others.retain(|path| is_there(path));
+                if !others.is_empty() {
+                    let chosen = chosen.into_iter().next().unwrap_or_else(|| shown(entry));
+                    return self.report.kept.push(Kept { id: entry.id, chosen, others });
+                }
+            }
+            let doomed =
+                || entry.stretches.iter().filter(|stretch| stretch.totals.records > 0 && is_due(stretch));
+            doomed().for_each(|stretch| self.dead.add_input(stretch.number));
+            let records = doomed().map(|stretch| stretch.totals.records).sum();
+            self.report.add(self.is_dry_run.then(|| shown(entry)), Some(entry.id), records);
+            self.has_erased_text |= entry.more().key.is_some() | entry.erase_quotes(|_| true);
+            erase(entry, is_due);
+        })?;
+        notes.into_iter().for_each(|id| self.ledger.forget(id));
+        // On most nights nothing is old enough, and that is no failure.
+        let absent = if before.is_some() { chooser.unmatched() } else { in_store.unmatched() };
+        self.report.absent = absent.into_iter().map(String::into_bytes).collect();
+        // Dead records may be those of earlier versions of these inputs, so they all go too.
+        Ok((is_any_chosen && !self.dead.is_empty()).then_some(Scope::Store(|_| false)))
+    }
+
+    /// A note on a skipped input says nothing once its path is erased.
+    fn forget_nameless_notes(&mut self) {
+        let is_void = |entry: &Entry| {
+            entry.status == Status::Skipped && entry.names.is_empty() && entry.commit == self.commit
+        };
+        let void = Vec::from_iter(
+            self.ledger.entries().take_while(|_| self.has_erased_text).filter(is_void).map(|entry| entry.id),
+        );
+        void.into_iter().for_each(|id| self.ledger.forget(id));
+    }
+}
+
+impl Removed {
+    fn add(&mut self, name: Option<String>, id: Option<u64>, records: u64) {
+        (self.removed, self.records) = (self.removed + 1, self.records + records);
+        self.items.extend(name.map(|name| Item { name, id, records }));
+    }
+}
+
+fn shown(entry: &Entry) -> String {
+    printable(entry.path().unwrap_or("-"))
+}
+
+/// Marks stretches as removed. Where the input's path spells out its key, the path goes too.
+fn erase(entry: &mut Entry, is_due: impl Fn(&Stretch) -> bool) {
+    let doomed = entry.stretches.iter_mut().filter(|stretch| stretch.status.is_live() && is_due(stretch));
+    doomed.for_each(|stretch| stretch.retire(Status::Removed));
+    if entry.more().key.is_some() {
+        entry.erase_names();
+    }
+}
+
+/// Whether one of the keys stands in `text` as a word of its own. With too many keys to search for, any may.
+fn quotes_any(keys: Option<&AhoCorasick>, text: &str) -> bool {
+    let is_letter =
+        |at: Option<usize>| at.and_then(|at| text.as_bytes().get(at)).is_some_and(u8::is_ascii_alphanumeric);
+    keys.is_none_or(|keys| {
+        keys.find_overlapping_iter(text)
+            .any(|found| !is_letter(found.start().checked_sub(1)) && !is_letter(Some(found.end())))
     })
 }
 
-fn may_hold_records(files: &Files, lingering: Vec<String>, ledger_too: bool) -> Vec<String> {
+pub(super) fn may_hold_records(files: &Files, lingering: Vec<String>, ledger_too: bool) -> Vec<String> {
     let may_hold = |name: &&String| match Role::of(name) {
         Some(Role::Index { .. } | Role::List { .. } | Role::Aside) => false,
         Some(Role::Ledger(_)) => ledger_too,
-        // The rest of a job's files hold paths at most.
-        Some(Role::Job(_)) => name.ends_with(".shuffle") || (ledger_too && !name.ends_with(".started")),
+        // A map's receipt may quote a header. The rest of a job's files hold paths at most.
+        Some(Role::Job(_)) => {
+            let is_receipt = name.rsplit('/').next().is_some_and(|file| file.starts_with("map-"));
+            name.ends_with(".shuffle") || is_receipt || (ledger_too && !name.ends_with(".started"))
+        }
         _ => true,
     };
     lingering.iter().filter(may_hold).map(|name| files.path(name)).collect()

@@ -10,12 +10,12 @@ use super::rebuild::{self, Rebuilder};
 use super::select::data_bytes;
 use crate::context::Context;
 use crate::error::Result;
-use crate::format::commit::Segment;
+use crate::format::commit::{Segment, Totals};
 use crate::format::names::{self, Role, SET_ASIDE, Txn};
 use crate::format::seal::{FileKind, HEADER};
 use crate::parallel;
 use crate::record::Record;
-use crate::store::ledger::{Entry, Status};
+use crate::store::ledger::Status;
 use crate::store::{Census, Files, Purpose, Run, SealedFile, Snapshot, Transaction, damage, survey};
 
 #[derive(Default)]
@@ -66,7 +66,7 @@ pub fn repair(files: &Files, context: &Context) -> Result<Repaired> {
     let census = rebuilder.finish(&mut transaction, rebuilt)?;
 
     let mut report = Repaired { problems: problems.0, ..Repaired::default() };
-    reconcile(&mut transaction, &census, &mut report);
+    reconcile(&mut transaction, &census, &mut report)?;
     if report.problems.is_empty() && !transaction.ledger.is_changed() {
         return transaction.leave().map(|_| report);
     }
@@ -78,13 +78,14 @@ pub fn repair(files: &Files, context: &Context) -> Result<Repaired> {
 
 fn read_ledger(transaction: &mut Transaction, problems: &mut Problems) -> Result<()> {
     let base = &transaction.base;
-    for &file in &base.commit.ledger {
-        let name = names::ledger(file.txn);
+    let mut sound = Vec::new();
+    for (name, file) in base.commit.ledger_files() {
         if problems.check_copies(base, name.clone(), file)? > 0 {
-            transaction.ledger.apply(&name, &base.files.read_either(&name, file)?)?;
+            sound.push((name, file));
         }
     }
-    Ok(())
+    let read = |(name, file): (String, _)| base.files.read_either(&name, file).map(|bytes| (name, bytes));
+    transaction.ledger.apply(sound.into_iter().map(read), base.commit.shape.store_id)
 }
 
 /// Has each list with a bad copy written anew, and returns the reducers that have no good one.
@@ -120,10 +121,12 @@ fn rebuild_unlisted(
         chosen.push((bucket, runs));
         found.add(census);
     }
+    let stretches = rebuild::stretches(ledger)?;
     let is_trusted = |record: &Record<'_>| {
-        let fits =
-            |entry: &Entry| entry.status.is_live() && found.of(entry.number).records <= entry.totals.records;
-        ledger.get(record.input).is_some_and(fits)
+        let fits = |&(status, totals): &(Status, Totals)| {
+            status.is_live() && found.of(record.input).records <= totals.records
+        };
+        stretches.get(&record.input).is_some_and(fits)
             && !commit.dead.holds(record)
             && !ledger.banned().holds(record.head.key)
     };
@@ -172,21 +175,26 @@ fn sound_runs(base: &Snapshot, bucket: u32, segments: &[Segment], misplaced: &By
 }
 
 /// Makes the ledger say what the data files now hold.
-fn reconcile(transaction: &mut Transaction, census: &Census, report: &mut Repaired) {
-    let differing = transaction.ledger.entries().filter(|entry| entry.totals != census.of(entry.number));
-    for entry in differing.cloned().collect::<Vec<Entry>>() {
-        let totals = census.of(entry.number);
-        // Where later lines of the ledger are lost, only the commit knows that an input was replaced.
-        let status = if transaction.next.dead.holds_input(entry.number) {
-            Status::Replaced
-        } else {
-            let lost = entry.totals.records.saturating_sub(totals.records);
-            report.losses.push((entry.path().map(String::from), lost));
-            Status::Damaged
-        };
-        transaction.ledger.put(Entry { status, totals, ..entry });
-    }
-    report.unknown_inputs = rebuild::enter_unknown_inputs(&mut transaction.ledger, census);
+fn reconcile(transaction: &mut Transaction, census: &Census, report: &mut Repaired) -> Result<()> {
+    let (ledger, dead) = (&mut transaction.ledger, &transaction.next.dead);
+    ledger.update_all_as_they_are(|entry| {
+        let mut lost = None;
+        for stretch in
+            entry.stretches.iter_mut().filter(|stretch| stretch.totals != census.of(stretch.number))
+        {
+            // Where later files of the ledger are lost, only the commit knows that a stretch has gone.
+            if dead.holds_input(stretch.number) {
+                stretch.retire(Status::Replaced);
+                continue;
+            }
+            let totals = census.of(stretch.number);
+            *lost.get_or_insert(0) += stretch.totals.records.saturating_sub(totals.records);
+            (stretch.status, stretch.totals) = (Status::Damaged, totals);
+        }
+        report.losses.extend(lost.map(|lost| (entry.path().map(String::from), lost)));
+    })?;
+    report.unknown_inputs = rebuild::enter_unknown_inputs(transaction, census)?;
+    Ok(())
 }
 
 /// Copies damaged files to where clean-up leaves them alone, and returns the copies' paths.

@@ -5,11 +5,13 @@ use serde::Serialize;
 use crate::context::Context;
 use crate::error::Result;
 use crate::format::codec::Compression;
-use crate::format::commit::{Segment, Totals};
+use crate::format::commit::{Health, Segment, Totals};
 use crate::format::document;
 use crate::format::names::Txn;
 use crate::format::seal::HEADER;
 use crate::store::Snapshot;
+use crate::store::ledger::Ledger;
+use crate::time;
 
 #[derive(Serialize)]
 pub struct Stat {
@@ -32,6 +34,10 @@ pub struct Stat {
     /// An estimate of what they take on disk.
     pub dead_bytes: u64,
     pub open_jobs: Vec<Txn>,
+    /// When a pack last changed the store.
+    pub last_pack: Option<String>,
+    #[serde(flatten)]
+    pub health: Health,
 }
 
 pub fn stat(snapshot: &Snapshot, context: &Context) -> Result<Stat> {
@@ -40,7 +46,8 @@ pub fn stat(snapshot: &Snapshot, context: &Context) -> Result<Stat> {
     let segments = || buckets.iter().flat_map(|(_, segments)| *segments);
     let (data_bytes, index_bytes) =
         (segments().map(Segment::data_bytes).sum(), segments().map(Segment::index_bytes).sum());
-    let twice: u64 = commit.lists.values().chain(&commit.ledger).map(|file| 2 * file.size).sum();
+    let twice: u64 =
+        commit.lists.values().chain(&commit.ledger).chain(&commit.archive).map(|file| 2 * file.size).sum();
     let headers = segments().filter(|segment| segment.start == HEADER as u64).count() * HEADER;
     let commit_and_manifest = 2 * document::encode(commit).len();
     let stored: Totals = segments().map(|segment| segment.totals).sum();
@@ -68,5 +75,7 @@ pub fn stat(snapshot: &Snapshot, context: &Context) -> Result<Stat> {
         dead_records: stored.records.saturating_sub(commit.totals.records),
         dead_bytes: (dead_share * (data_bytes + index_bytes) as f64) as u64,
         open_jobs: commit.open_jobs().collect(),
+        last_pack: commit.last_pack.map(time::rfc_3339),
+        health: commit.health.map_or_else(|| Ledger::read(snapshot).map(|ledger| ledger.health()), Ok)?,
     })
 }

@@ -35,7 +35,7 @@ pub fn verify(files: Files, context: &Context, quick: bool, shard: Option<Shard>
 
     problems.check_commit(&snapshot)?;
     problems.check_job_results(&snapshot)?;
-    let ledger_files = snapshot.commit.ledger.iter().map(|&file| (names::ledger(file.txn), file, None));
+    let ledger_files = snapshot.commit.ledger_files().map(|(name, file)| (name, file, None));
     let lists = snapshot.commit.lists.iter();
     let lists = lists.map(|(&reducer, &file)| (names::list(reducer, file.txn), file, Some(reducer)));
     let twice_written = Vec::from_iter(ledger_files.chain(lists));
@@ -71,12 +71,16 @@ pub fn verify(files: Files, context: &Context, quick: bool, shard: Option<Shard>
 
 fn compare_with_ledger(snapshot: &Snapshot, census: &Census, problems: &mut Problems) -> Result<()> {
     let Some(ledger) = problems.note(Ledger::read(snapshot))? else { return Ok(()) };
-    for entry in ledger.entries().filter(|entry| entry.totals != census.of(entry.number)) {
-        let (path, found) = (printable(entry.path().unwrap_or("-")), census.of(entry.number).records);
-        problems.add(
-            "ledger",
-            format!("{path} should have {} records in the store, and has {found}", entry.totals.records),
-        );
+    for entry in ledger.whole_entries() {
+        let Some(entry) = problems.note(entry)? else { return Ok(()) };
+        if entry.stretches.iter().any(|stretch| stretch.totals != census.of(stretch.number)) {
+            let found: u64 = entry.stretches.iter().map(|stretch| census.of(stretch.number).records).sum();
+            let (path, expected) = (printable(entry.path().unwrap_or("-")), entry.totals().records);
+            problems.add(
+                "ledger",
+                format!("{path} should have {expected} records in the store, and has {found}"),
+            );
+        }
     }
     if census.total() != snapshot.commit.totals || !census.partial().is_empty() {
         problems.add("ledger", "the data files and the commit do not agree on the store's totals");

@@ -5,8 +5,10 @@ use crate::error::Result;
 use crate::format::codec::Compression;
 use crate::format::names::Txn;
 use crate::input::Format;
-use crate::ops::pack::options::OnChange;
+use crate::ops::ingest::OnChange;
+use crate::ops::inputs::InputChoice;
 use crate::ops::pack::{LayoutOptions, PackOptions};
+use crate::ops::remove::Target;
 use crate::ops::{compact, job, merge, pack, remove, repair};
 use crate::storage::faulty::Faulty;
 use crate::store::Keys;
@@ -42,19 +44,27 @@ impl Command {
                     .try_for_each(|reducer| job::reduce(files, context, job, reducer, None).map(drop))?;
                 job::commit(files, context, job).map(drop)
             }
-            Self::Compact(layout) => compact::compact(files, context, layout).map(drop),
+            Self::Compact(layout) => compact::compact(files, context, layout)?.failure.map_or(Ok(()), Err),
             Self::RemoveKeys { keys, forever } => {
-                remove::remove_keys(files, context, &batch(keys), *forever).map(drop)
+                remove(store, context, Target::Keys { keys: &batch(keys), forever: *forever })
             }
             Self::RemoveInput(path) => {
-                remove::remove_inputs(files, context, std::slice::from_ref(path)).map(drop)
+                let choice = &InputChoice { input: vec![path.into()], ..InputChoice::default() };
+                remove(store, context, Target::Inputs { choice, before: None })
             }
             Self::Merge(sources) => {
-                merge::merge(files, context, &Vec::from_iter(sources.iter().map(Faulty::files))).map(drop)
+                merge::merge(files, context, &Vec::from_iter(sources.iter().map(Faulty::files)), false)
+                    .map(drop)
             }
             Self::Repair => repair::repair(files, context).map(drop),
         }
     }
+}
+
+pub fn remove(store: &Faulty, context: &Context, target: Target<'_>) -> Result<()> {
+    let failure = remove::remove(&store.files(), context, target)?.failure;
+    // The removal is made even if a planned fault has stopped the reclaiming.
+    failure.filter(|_| !store.has_struck()).map_or(Ok(()), Err)
 }
 
 #[derive(Clone, Copy)]

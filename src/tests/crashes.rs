@@ -31,8 +31,8 @@ struct View {
     problems: usize,
 }
 
-/// The view and the commit's number, or `None` where there is no store.
-fn look(store: &Faulty) -> Option<(View, u32)> {
+/// The view and whether a commit has been made since `start`, or `None` where there is no store.
+fn look(store: &Faulty, start: u32) -> Option<(View, bool)> {
     let commit = match Snapshot::open(store.files()) {
         Err(Error::NoStore(_)) => return None,
         opened => opened.unwrap().commit,
@@ -44,7 +44,7 @@ fn look(store: &Faulty) -> Option<(View, u32)> {
         open_jobs: commit.open_jobs().count(),
         problems: observe::problems(store, &context()).unwrap().len(),
     };
-    Some((view, commit.number))
+    Some((view, commit.number > start))
 }
 
 #[derive(Default)]
@@ -67,8 +67,10 @@ struct Trial {
     command: Command,
     context: Context,
     listener: Arc<Listener>,
-    old: Option<(View, u32)>,
-    new: Option<(View, u32)>,
+    /// The number of the commit that it starts from.
+    number: u32,
+    old: Option<(View, bool)>,
+    new: Option<(View, bool)>,
 }
 
 impl Trial {
@@ -77,9 +79,17 @@ impl Trial {
         let (listener, finished) = (Arc::new(Listener::default()), start.fork());
         let context = Context { progress: listener.clone(), ..context };
         command.run(&finished, &context).unwrap();
-        let trial = Self { command, context, listener, old: look(start), new: look(&finished) };
+        let number = Snapshot::open(start.files()).map_or(0, |snapshot| snapshot.commit.number);
+        let trial = Self {
+            command,
+            context,
+            listener,
+            number,
+            old: look(start, number),
+            new: look(&finished, number),
+        };
         assert!(trial.old != trial.new && trial.new.as_ref().is_some_and(|(view, _)| view.problems == 0));
-        assert_eq!(look(&finished.after_power_cut(None)), trial.new, "a success was not durable");
+        assert_eq!(look(&finished.after_power_cut(None), number), trial.new, "a success was not durable");
 
         for fault in [Fault::Refuse, Fault::Tear, Fault::Deny, Fault::Halt] {
             for passes in 0.. {
@@ -104,11 +114,15 @@ impl Trial {
     fn check_report(&self, store: &Faulty, result: Result<()>) {
         if !matches!(result, Err(Error::Unsure(_))) {
             let expected = if result.is_ok() { &self.new } else { &self.old };
-            assert_eq!(look(&store.fork()), *expected, "after {result:?}");
+            assert_eq!(look(&store.fork(), self.number), *expected, "after {result:?}");
         }
         let warned = self.listener.warned_of_commit.swap(false, Relaxed);
         if result.is_ok() && store.kind == Local && !warned {
-            assert_eq!(look(&store.after_power_cut(None)), self.new, "a success was not durable");
+            assert_eq!(
+                look(&store.after_power_cut(None), self.number),
+                self.new,
+                "a success was not durable"
+            );
         }
     }
 
@@ -120,7 +134,7 @@ impl Trial {
             outcomes.extend(seeds(1).map(|round| ("some of it lost", lucky(round))));
         }
         for (how, store) in outcomes {
-            let (_case, found) = (Case(how.into()), look(&store));
+            let (_case, found) = (Case(how.into()), look(&store, self.number));
             assert!(found == self.old || found == self.new, "neither old nor new: {found:#?}");
             self.check_rerun(&store);
         }
@@ -130,7 +144,7 @@ impl Trial {
         let _case = Case("run again".into());
         self.command.run(store, &self.context).unwrap();
         assert_tidy(store);
-        let found = look(&store.after_power_cut(None));
+        let found = look(&store.after_power_cut(None), self.number);
         assert_eq!(found.as_ref().map(|(view, _)| view), self.new.as_ref().map(|(view, _)| view));
     }
 }

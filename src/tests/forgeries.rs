@@ -78,11 +78,9 @@ impl Forger {
 
     fn ledger(&mut self) {
         let name = names::ledger(self.snapshot.commit.ledger[0].txn);
-        let text = String::from_utf8(zstd::decode_all(&self.store.contents(&name)[..]).unwrap()).unwrap();
-        let mut lines: Vec<String> = text.lines().map(String::from).collect();
-        let at = self.rng.usize(..lines.len());
-        lines[at] = self.mutated(lines[at].as_bytes()).to_string();
-        let bytes = zstd::encode_all(lines.join("\n").as_bytes(), 1).unwrap();
+        let mut changes = zstd::decode_all(&self.store.contents(&name)[..]).unwrap();
+        overwrite(&mut changes, &mut self.rng);
+        let bytes = zstd::encode_all(&changes[..], 1).unwrap();
         self.put_file(name, &bytes, |commit| &mut commit.ledger[0]);
     }
 

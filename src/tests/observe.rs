@@ -116,7 +116,7 @@ pub fn assert_tidy(store: &Faulty) {
     let commit = &snapshot.commit;
     let mut needed = vec![MANIFEST.into(), LOCK.into(), names::commit(commit.number)];
     let lists = commit.lists.iter().map(|(&reducer, file)| names::list(reducer, file.txn));
-    let ledgers = commit.ledger.iter().map(|file| names::ledger(file.txn));
+    let ledgers = commit.ledger_files().map(|(name, _)| name);
     needed.extend(lists.chain(ledgers).flat_map(|name| [names::spare(&name), name]));
     needed.extend(commit.jobs.iter().filter_map(|job| Some(names::job_result(job.id, job.result?))));
     for (bucket, segments) in snapshot.buckets(1, |_| true).unwrap() {

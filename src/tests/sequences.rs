@@ -113,13 +113,15 @@ impl World {
 
     /// New inputs, after an old one that is touched, grown, corrected or ruined.
     fn changed_inputs(&mut self) -> Vec<String> {
-        let old =
-            self.any_input().map(|Input { name, lines: old, .. }| match (self.rng.u8(..4), self.lines()) {
-                (0, _) => self.folder.write(&name, &old),
-                (1, new) => self.add(&name, [old, new].concat()),
-                (2, new) => self.add(&name, new),
-                (_, new) => self.folder.write_corrupt(&name, &new),
-            });
+        let old = self.any_input().map(|Input { name, .. }| match (self.rng.u8(..4), self.lines()) {
+            (0, _) => self.folder.write(&name, &self.model.file(&name)),
+            (1, new) => {
+                self.model.grow(&name, new);
+                self.folder.write(&name, &self.model.file(&name))
+            }
+            (2, new) => self.add(&name, new),
+            (_, new) => self.folder.write_corrupt(&name, &new),
+        });
         old.into_iter().chain(self.new_inputs()).collect()
     }
 
@@ -232,8 +234,12 @@ impl World {
         self.model.inputs.iter_mut().for_each(|input| input.kept.retain(|line| left.contains(line)));
         assert_holds(&self.store, &context, &self.model.contents());
 
-        let paths: Vec<String> =
-            damaged.into_iter().map(|input| self.add(&input.name, input.lines)).collect();
+        let mut names = BTreeSet::new();
+        damaged.retain(|input| names.insert(input.name.clone()));
+        damaged.iter().for_each(|input| self.model.mend(input));
+        let paths = Vec::from_iter(
+            damaged.iter().map(|input| self.folder.write(&input.name, &self.model.file(&input.name))),
+        );
         let on_record = observe::paths_with(Status::Damaged, &self.store);
         assert_eq!(BTreeSet::from_iter(&on_record), BTreeSet::from_iter(&paths));
         Command::Pack(packing(&[paths, self.new_inputs()].concat(), LayoutOptions::default()))

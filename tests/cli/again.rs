@@ -56,7 +56,8 @@ fn a_copy_is_a_duplicate_unless_allowed() {
     sandbox.write_at("in/copy", lines(0..20), 2);
     sandbox.write_at("in/empty-1", "", 3);
     sandbox.run("pack in --max-bad-inputs 9").exits(3).says("in/copy: duplicate").says("--allow-duplicates");
-    sandbox.run("pack in").exits(3);
+    sandbox.run("pack in").exits(0);
+    assert_eq!(sandbox.ledger()[..2], ["app.log packed", "copy skipped duplicate"]);
     sandbox.holds(&lines(0..20));
     sandbox.run("pack in --allow-duplicates").exits(0);
     sandbox.write_at("in/empty-2", "", 4);
@@ -69,14 +70,15 @@ fn a_copy_stays_a_duplicate_after_the_original_has_grown() {
     let sandbox = with_log();
     sandbox.write_at("in/copy", lines(0..20), 2);
     sandbox.write_at("in/app.log", lines(0..30), 3);
-    for options in ["", "", "--on-change append", "--on-change replace"] {
-        sandbox.run(&format!("pack in {options}")).exits(3).says("in/copy: duplicate");
+    sandbox.run("pack in").exits(3).says("in/copy: duplicate");
+    for options in ["", "--on-change append", "--on-change replace"] {
+        sandbox.shell(&format!("touch in/copy; blobpack pack in {options}")).exits(0);
         sandbox.holds(&lines(0..30));
     }
 }
 
 #[test]
-fn equal_files_in_one_command_are_all_packed_and_can_move_together() {
+fn equal_short_files_in_one_command_are_all_packed_and_can_move_together() {
     let sandbox = Sandbox::new();
     ["in/a", "in/b"].iter().for_each(|name| sandbox.write_at(name, "k\tv\n", 1));
     sandbox.run("pack in in/a").exits(0);
@@ -87,17 +89,18 @@ fn equal_files_in_one_command_are_all_packed_and_can_move_together() {
 }
 
 #[test]
-fn a_grown_file_replaces_its_start_wherever_it_has_gone() {
+fn a_grown_file_adds_its_tail_wherever_it_has_gone() {
     let names =
         ["in/app.log", "in/app.log.1", "in/app.log-20270101.gz", "in/app.2027-01-01.log.gz", "in/app-1.log"];
-    for name in names.into_iter().chain(["in/old/app.log.1", "moved/app.log"]) {
+    for name in names.into_iter().chain(["in/old/app.log.1", "moved/app.log", "other/name"]) {
         let (sandbox, grown) = (with_log(), lines(0..30));
         std::fs::remove_file(sandbox.path("in/app.log")).unwrap();
         sandbox.write_at(name, if name.ends_with(".gz") { gzip(&grown) } else { grown.clone().into() }, 2);
         sandbox.run(&format!("pack {name}")).exits(0);
         assert_eq!(sandbox.stat("records"), 30, "{name}");
         sandbox.holds(&grown);
-        assert_eq!(sandbox.ledger()[0], "app.log replaced");
+        assert_eq!(sandbox.ledger(), [format!("{} packed", name.rsplit('/').next().unwrap())]);
+        assert_eq!(sandbox.stat("dead_records"), 0);
     }
 }
 
@@ -138,7 +141,7 @@ fn a_line_that_was_half_written_is_completed() {
 #[test]
 fn a_longer_file_is_new_while_the_old_path_still_holds_its_text() {
     let sandbox = with_log();
-    sandbox.write_at("in/app.log.more", lines(0..30), 2);
+    sandbox.write_at("in/export-2", lines(0..30), 2);
     sandbox.run("pack in").exits(0);
     sandbox.holds(&(lines(0..20) + &lines(0..30)));
 }

@@ -130,7 +130,7 @@ fn salvaged_records_give_way_to_a_sound_copy() {
     sandbox.write_at("a.gz", gzip(lines(0..80)), 2);
     sandbox.run("pack a.gz").exits(0);
     sandbox.holds(&format!("k\tv\n{}", lines(0..80)));
-    assert_eq!(sandbox.ledger(), ["first.tsv packed", "a.gz replaced corrupt", "a.gz packed"]);
+    assert_eq!(sandbox.ledger(), ["first.tsv packed", "a.gz replaced", "a.gz packed"]);
 }
 
 #[test]

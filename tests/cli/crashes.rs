@@ -91,7 +91,7 @@ fn a_killed_first_pack_leaves_no_store_in_the_way() {
     assert_eq!(sandbox.store_files("data").len(), 2);
 }
 
-const WRITERS: [&str; 5] = ["pack in", "compact", "compact --buckets 2", "rm k1", "merge other"];
+const WRITERS: [&str; 4] = ["pack in", "compact", "compact --buckets 2", "merge other"];
 
 #[test]
 fn a_file_size_limit_leaves_the_store_as_it_was() {
@@ -103,20 +103,66 @@ fn a_file_size_limit_leaves_the_store_as_it_was() {
     }
 }
 
+/// Runs a script with the store on a disk of this size. A mount in a namespace of its own needs no privilege.
+fn on_small_disk(sandbox: &Sandbox, size: &str, script: &str) -> Ran {
+    let mount =
+        format!("mkdir -p disk; mount -t tmpfs -o size={size} tmpfs disk; export BLOBPACK_STORE=disk/store");
+    sandbox.write("script", format!("{mount}\n{script}"));
+    sandbox.shell("unshare -rm bash -eu script")
+}
+
+fn has_small_disks() -> bool {
+    let has = on_small_disk(&Sandbox::new(), "1m", "").status == Some(0);
+    if !has {
+        eprintln!("skipped: a tmpfs cannot be mounted");
+    }
+    has
+}
+
+#[test]
+fn rm_and_compact_work_on_a_nearly_full_disk() {
+    let sandbox = Sandbox::new();
+    sandbox.write_parts(0, 30, 2000);
+    for command in ["rm --input in/part-7.tsv.gz", "rm k1", "compact --compress lz4"] {
+        let script = format!(
+            "blobpack pack in --compress none --buckets 16 --reducers 1 -q
+             cat /dev/zero > disk/filler 2> /dev/null || truncate -s -500K disk/filler
+             blobpack {command}; blobpack verify >&2; blobpack stat --json | jq .dead_records"
+        );
+        if has_small_disks() {
+            on_small_disk(&sandbox, "6m", &script).exits(0).prints("0\n");
+        }
+    }
+}
+
+#[test]
+fn a_removal_holds_even_if_its_room_cannot_be_reclaimed() {
+    for command in ["rm k1", "rm --before 0s"] {
+        let sandbox = prepared();
+        sandbox.write_at("future.tsv", lines(90_000..99_000).replace('k', "j"), 1 << 33);
+        sandbox.run("pack future.tsv").exits(0);
+        sandbox
+            .shell(&format!("ulimit -f 16; blobpack {command}"))
+            .exits(3)
+            .says("`blobpack compact` erases");
+        sandbox.run("get k1").exits(1);
+        sandbox.run("verify").exits(0);
+        assert_ne!(sandbox.stat("dead_records"), 0);
+        sandbox
+            .shell(r"printf 'k1\tback\n' | blobpack pack; blobpack compact; blobpack get k1")
+            .prints("back\n");
+        assert_eq!(sandbox.stat("dead_records"), 0);
+    }
+}
+
 #[test]
 fn a_full_disk_leaves_the_store_as_it_was() {
     let sandbox = prepared();
-    // A mount in a namespace of its own needs no privilege, and ends with the script.
-    let on_small_disk = |script: &str| {
-        let mount = "mkdir -p disk; mount -t tmpfs -o size=2m tmpfs disk; export BLOBPACK_STORE=disk/store";
-        sandbox.write("script", format!("{mount}\n{script}"));
-        sandbox.shell("unshare -rm bash -eu script")
-    };
-    if on_small_disk("").status != Some(0) {
-        return eprintln!("skipped: a tmpfs cannot be mounted");
+    if !has_small_disks() {
+        return;
     }
     for (command, free) in WRITERS.iter().flat_map(|command| [(command, "0"), (command, "20K")]) {
-        let ran = on_small_disk(&format!(
+        let ran = on_small_disk(&sandbox, "2m", &format!(
             "cp -a {STORE} disk/store; cat /dev/zero > disk/filler 2> /dev/null || truncate -s -{free} disk/filler
              blobpack {command} || echo $?
              diff -r {STORE} disk/store; rm disk/filler; blobpack {command}; blobpack verify >&2"
@@ -170,14 +216,23 @@ fn a_killed_pack_resumes_from_its_checkpoint() {
 }
 
 #[test]
-fn a_checkpoint_is_given_up_when_an_input_or_the_store_has_changed() {
-    let starts_afresh = |ran: Ran| assert!(!ran.exits(3).stderr.contains("resuming"));
-    let sandbox = Sandbox::with_store("k\tv\n");
-    kill_after_checkpoint(&sandbox, "pack in");
-    sandbox.write("in/part-0.tsv.gz", crate::common::gzip(lines(0..600)));
-    starts_afresh(sandbox.run("pack in"));
-    sandbox.holds(&format!("k\tv\n{}", lines(0..4100)));
+fn a_checkpoint_survives_new_changed_and_deleted_files_and_a_passing_error() {
+    for command in ["pack in --buckets 4", "pack in --buckets 5000 --reducers 2"] {
+        let sandbox = Sandbox::new();
+        kill_after_checkpoint(&sandbox, command);
+        sandbox.write("in/part-0.tsv.gz", crate::common::gzip(lines(0..600)));
+        sandbox.write("in/part-2b.tsv", lines(5000..5100));
+        sandbox.write("in/a-first.tsv", lines(5100..5200));
+        std::fs::remove_file(sandbox.path("in/part-3.tsv.gz")).unwrap();
+        sandbox.shell(&format!("ulimit -v 200000; blobpack {command} --memory 8G")).exits(2);
+        sandbox.run(command).exits(3).says("resuming from a checkpoint");
+        sandbox.holds(&[5100..5200, 0..1600, 5000..5100, 2100..4100].map(lines).concat());
+    }
+}
 
+#[test]
+fn a_checkpoint_is_given_up_when_the_store_has_changed() {
+    let starts_afresh = |ran: Ran| assert!(!ran.exits(3).stderr.contains("resuming"));
     let sandbox = Sandbox::with_store("k\tv\n");
     let all = kill_after_checkpoint(&sandbox, "pack in");
     sandbox.run("rm k").exits(0);

@@ -171,8 +171,7 @@ fn a_named_pipe_that_has_grown_brings_no_erased_record_back() {
     sandbox.holds("a\t1\na\t2\n");
 
     // New data must not lose a record because it stands where an erased one did.
-    pack("secret-key\tnew\n", "--name log --on-change append").exits(3).says("under another --name");
-    pack("secret-key\tnew\n", "--name other").exits(0);
+    pack("secret-key\tnew\n", "--name log --on-change append").exits(0);
     pack("a\t3\n", "--name log --on-change append").exits(0);
     sandbox.holds("a\t1\na\t2\nsecret-key\tnew\na\t3\n");
 }

@@ -71,8 +71,10 @@ fn a_job_gives_what_a_local_pack_gives() {
             (ours["seconds"], theirs["seconds"]) = (0.into(), 0.into());
             assert_eq!(ours, theirs);
         }
-        for command in ["dump", "inputs --json", "inputs --bad-records", "verify"] {
-            sandbox.run(command).exits(0).prints(&sandbox.run(&format!("-s local {command}")).text());
+        for command in ["dump", "inputs --json | jq 'del(.id, .packed_at)'", "inputs --bad-records", "verify"]
+        {
+            let local = sandbox.shell(&format!("blobpack -s local {command}")).text();
+            sandbox.shell(&format!("blobpack {command}")).exits(0).prints(&local);
         }
         job.left_nothing();
     }

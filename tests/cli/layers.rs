@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const LAYERS: [&str; 14] = [
-    "text", "error", "record", "route", "parallel", "context", "format", "storage", "input", "output",
-    "store", "ops", "api", "cli",
+const LAYERS: [&str; 16] = [
+    "text", "time", "error", "record", "route", "parallel", "context", "dense", "format", "storage", "input",
+    "output", "store", "ops", "api", "cli",
 ];
 
 fn sources(path: &Path) -> Vec<PathBuf> {

@@ -28,7 +28,7 @@ fn the_report_is_on_stderr_or_as_json_on_stdout() {
     let inputs = json!({"packed": 1, "unchanged": 0, "skipped": 0, "salvaged": 0});
     assert_eq!(
         report,
-        json!({"records": 2, "bad_records": 0, "value_bytes": 8, "inputs": inputs, "seconds": null})
+        json!({"records": 2, "bad_records": 0, "banned_records": 0, "value_bytes": 8, "inputs": inputs, "seconds": null})
     );
     assert_eq!(sandbox.run("pack -q b.tsv").exits(0).stderr, "");
 }

@@ -45,7 +45,7 @@ fn rm_takes_out_present_keys_even_if_others_are_absent() {
 }
 
 #[test]
-fn a_removed_input_stays_out_unless_packed_with_on_change() {
+fn a_removed_input_stays_out_unless_it_is_replaced() {
     let sandbox = packed_twice();
     sandbox.run("rm --input nothing*").exits(1).says("nothing*");
     sandbox.run("rm --input in/*-0.*").exits(0).says("removed 1 input with 300 records");
@@ -55,6 +55,8 @@ fn a_removed_input_stays_out_unless_packed_with_on_change() {
     let rest = lines(0..300) + &lines(600..900);
     sandbox.holds(&rest);
     sandbox.run("pack in --on-change append").exits(0);
+    sandbox.holds(&rest);
+    sandbox.run("pack in --on-change replace").exits(0);
     sandbox.holds(&(rest + &lines(300..600)));
 }
 
@@ -102,7 +104,7 @@ fn merge_is_a_backup_that_can_be_repeated() {
     back_up(&lines(0..300));
 
     sandbox.run("rm --input first.tsv").exits(0);
-    sandbox.run("pack first.tsv --on-change append").exits(0);
+    sandbox.run("pack first.tsv --on-change replace").exits(0);
     back_up(&(lines(200..300) + &lines(0..200)));
     sandbox.write("first.tsv", lines(0..200) + &lines(300..400));
     sandbox.run("pack first.tsv").exits(0);
@@ -159,14 +161,14 @@ fn a_backup_keeps_its_version_while_the_later_one_is_damaged_or_removed() {
     sandbox.run("rm --input first.tsv").exits(0);
     sandbox.run(&back_up).exits(0);
     sandbox.store_holds("backup", &lines(0..100));
-    sandbox.run("pack first.tsv --on-change append").exits(0);
+    sandbox.run("pack first.tsv --on-change replace").exits(0);
     sandbox.run(&back_up).exits(0);
     sandbox.store_holds("backup", &lines(0..200));
 
     let sandbox = grown_since_its_backup();
     sandbox.run("-s backup rm --input first.tsv").exits(0);
     sandbox.run(&back_up).exits(0);
-    sandbox.store_holds("backup", "");
+    sandbox.store_holds("backup", &lines(100..200));
 }
 
 #[test]

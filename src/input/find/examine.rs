@@ -13,6 +13,9 @@ use crate::input::source::{Input, Source, Stamp, spell};
 use crate::parallel;
 use crate::storage::{Listed, is_remote};
 
+/// So many paths are examined before they are packed away in the list of inputs.
+pub const AT_ONCE: usize = 16 << 10;
+
 /// An input, with what is needed to tell whether it was named before.
 pub struct Entry {
     pub input: Input,
@@ -41,7 +44,7 @@ impl Entry {
         Self { input, target: None }
     }
 
-    fn pipe(source: Source, shown: String) -> Self {
+    pub fn pipe(source: Source, shown: String) -> Self {
         Self { input: Input { source, path: None, shown, key: None, stamp: None }, target: None }
     }
 }

@@ -6,6 +6,7 @@ use std::os::unix::fs::FileExt;
 
 use foldhash::HashMap;
 
+use super::list::Inputs;
 use crate::input::magic::is_seq;
 use crate::input::remote;
 use crate::input::source::{Input, Source};
@@ -13,17 +14,19 @@ use crate::parallel;
 use crate::text::counted;
 
 /// Takes them out, even where they are named outright, since a shell's `*` names them too. Gives notes.
-pub fn drop_side_files(inputs: &mut Vec<Input>, has_keys: bool, threads: usize) -> Vec<String> {
+pub fn drop_side_files(inputs: &mut Inputs, has_keys: bool, threads: usize) -> Vec<String> {
     let mut notes = Vec::new();
-    let mut drop = |inputs: &mut Vec<Input>, what: &str, is_dropped: &dyn Fn(&str) -> bool| {
-        let before = inputs.len();
-        inputs.retain(|input| input.source.is_pipe() || !input.path.as_deref().is_some_and(is_dropped));
-        if inputs.len() < before {
-            let count = counted((before - inputs.len()) as u64, "file");
+    let mut drop = |inputs: &mut Inputs, what: &str, is_dropped: &dyn Fn(&str) -> bool| {
+        let before = inputs.list.len();
+        let is_kept =
+            |input: &Input| input.source.is_pipe() || !input.path.as_deref().is_some_and(is_dropped);
+        *inputs = inputs.list.iter().filter(is_kept).collect();
+        if inputs.list.len() < before {
+            let count = counted((before - inputs.list.len()) as u64, "file");
             notes.push(format!("left out {count} {what}; --hidden takes them"));
         }
     };
-    drop(inputs, "that Hadoop is still copying (._COPYING_)", &|path| path.ends_with("._COPYING_"));
+    drop(inputs, "that Hadoop is still copying (._COPYING_)", &is_being_copied);
     if !has_keys {
         let folders = map_files(inputs, threads);
         drop(inputs, "that only index a MapFile", &|path| {
@@ -33,20 +36,25 @@ pub fn drop_side_files(inputs: &mut Vec<Input>, has_keys: bool, threads: usize) 
     notes
 }
 
+fn is_being_copied(path: &str) -> bool {
+    path.ends_with("._COPYING_")
+}
+
 fn folder_of_index(path: &str) -> Option<&str> {
     path.strip_suffix("/index").or_else(|| path.strip_suffix("/bloom"))
 }
 
 /// For each folder that has an index among the inputs, whether a SequenceFile named `data` is there too.
-fn map_files(inputs: &[Input], threads: usize) -> HashMap<String, bool> {
-    let indexed = inputs.iter().filter_map(|input| folder_of_index(input.path.as_ref()?));
-    let mut folders: HashMap<_, _> = indexed.map(|folder| (folder.to_owned(), false)).collect();
+fn map_files(inputs: &Inputs, threads: usize) -> HashMap<String, bool> {
+    let indexed = inputs.list.iter().filter_map(|input| Some(folder_of_index(&input.path?)?.to_owned()));
+    let mut folders: HashMap<_, _> = indexed.map(|folder| (folder, false)).collect();
     let data: Vec<_> = inputs
+        .list
         .iter()
-        .filter_map(|input| Some((input.path.as_ref()?.strip_suffix("/data")?, &input.source)))
-        .filter(|(folder, _)| folders.contains_key(*folder))
+        .filter_map(|input| Some((input.path?.strip_suffix("/data")?.to_owned(), input.source)))
+        .filter(|(folder, _)| folders.contains_key(folder))
         .collect();
-    let Ok(examined) = parallel::map(threads, &data, |&(folder, source)| {
+    let Ok(examined) = parallel::map(threads, &data, |(folder, source)| {
         // Data that cannot be read is reported when its turn comes. Its index must not pass for it.
         let is_map_file = magic(source)
             .map_or_else(|error| error.kind() != io::ErrorKind::UnexpectedEof, |magic| is_seq(&magic));
@@ -64,7 +72,7 @@ fn magic(source: &Source) -> io::Result<[u8; 4]> {
             let (storage, name) = remote::connect(url).map_err(io::Error::other)?;
             storage.open(name)?.read_at(0, &mut magic)?;
         }
-        Source::Pipe(_) | Source::Stdin => {}
+        Source::Pipe(_) | Source::Stdin | Source::Command(_) => {}
     }
     Ok(magic)
 }

@@ -2,6 +2,7 @@
 
 mod examine;
 mod hadoop;
+mod list;
 mod options;
 mod order;
 mod walk;
@@ -12,20 +13,24 @@ use std::io::{self, IsTerminal, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
+use foldhash::HashMap;
 
-use self::examine::{Entry, Named, examine, in_parallel};
+use self::examine::{AT_ONCE, Entry, Named, examine, in_parallel};
+use self::list::Collector;
+pub use self::list::Inputs;
 pub use self::options::FindOptions;
 use self::walk::Walk;
+pub use self::walk::glob;
 use super::options::{Format, ReadOptions};
 use super::source::{Input, Source};
 use crate::error::{Error, Refusal, Result};
+use crate::format::hash::Hash128;
 
 pub struct Found {
-    /// In input order.
-    pub inputs: Vec<Input>,
+    pub inputs: Inputs,
     /// Lines for the user, such as how many hidden files were left out.
     pub notes: Vec<String>,
+    pub warnings: Vec<String>,
 }
 
 /// Lists the inputs, never entering the folder or URL `store`.
@@ -34,37 +39,43 @@ pub fn find(options: &FindOptions, read: &ReadOptions, store: &str, threads: usi
     let mut walk = Walk::new(options, has_keys, store)?;
     let list = read_list(options)?;
     let paths = named_paths(options, &list)?;
-    let named =
-        in_parallel(&paths, threads, |folders, &(path, must_exist)| examine(path, must_exist, folders));
-
-    let mut entries = Vec::new();
-    for ((path, _), named) in paths.iter().zip(named) {
-        match named? {
-            Named::One(entry) => entries.push(entry),
-            Named::Folder(real) => entries.append(&mut walk.folder(Path::new(path), &real, threads)?),
-            Named::Prefix(url, files) => entries.append(&mut walk.prefix(&url, files)),
+    let mut found = Collector::new(has_keys);
+    for paths in paths.chunks(AT_ONCE) {
+        let named =
+            in_parallel(paths, threads, |folders, &(path, must_exist)| examine(path, must_exist, folders));
+        for ((path, _), named) in paths.iter().zip(named) {
+            match named? {
+                Named::One(entry) => found.add(entry),
+                Named::Folder(real) => walk.folder(Path::new(path), &real, threads, &mut found)?,
+                Named::Prefix(url, files) => walk.prefix(&url, files, &mut found),
+            }
         }
     }
-    let mut inputs = without_repeats(entries, has_keys);
-    name_pipe(&mut inputs, options.name.as_deref(), has_keys)?;
+    if let Some(command) = &options.exec {
+        found.add(Entry::pipe(Source::Command(command.clone()), "the command's output".into()));
+    }
+    let may_have_side_files = found.may_have_side_files;
+    let mut inputs = found.finish();
+    if inputs.has_pipe || options.name.is_some() {
+        inputs = name_pipe(&inputs, options.name.as_deref(), has_keys)?;
+    }
     let mut notes = walk.notes();
-    if !options.hidden {
+    if may_have_side_files && !options.hidden {
         notes.append(&mut hadoop::drop_side_files(&mut inputs, has_keys, threads));
     }
     if has_keys && paths.len() > 1 {
         check_keys_differ(&inputs)?;
     }
-    Ok(Found { inputs, notes })
+    Ok(Found { inputs, notes, warnings: walk.unmatched })
 }
 
 /// Under `--from files` a key stands for one file, and paths under different folders may be equal.
-fn check_keys_differ(inputs: &[Input]) -> Result<()> {
-    let mut by_key = HashMap::with_capacity(inputs.len());
-    for input in inputs {
-        let key = input.key.as_deref().unwrap_or_default();
-        if let Some(earlier) = by_key.insert(key, input) {
-            let (first, second) = (earlier.shown.clone(), input.shown.clone());
-            return Err(Refusal::SameKey { first, second, key: key.into() }.into());
+fn check_keys_differ(inputs: &Inputs) -> Result<()> {
+    let mut by_key = HashMap::default();
+    for (place, Input { key, shown, .. }) in inputs.list.iter().enumerate() {
+        let key = key.unwrap_or_default();
+        if let Some(earlier) = by_key.insert(Hash128::of(&key), place) {
+            return Err(Refusal::SameKey { first: inputs.list.get(earlier).shown, second: shown, key }.into());
         }
     }
     Ok(())
@@ -91,7 +102,7 @@ fn read_list(options: &FindOptions) -> Result<Vec<u8>> {
 
 /// Each path, and whether it must exist. One that is missing from a long list costs only itself.
 fn named_paths<'a>(options: &'a FindOptions, list: &'a [u8]) -> Result<Vec<(&'a OsStr, bool)>> {
-    if options.inputs.is_empty() && options.files_from.is_none() {
+    if options.inputs.is_empty() && options.files_from.is_none() && options.exec.is_none() {
         if io::stdin().is_terminal() {
             return Err(Error::Refused("nothing to pack; name files or folders, or pipe records in".into()));
         }
@@ -104,42 +115,20 @@ fn named_paths<'a>(options: &'a FindOptions, list: &'a [u8]) -> Result<Vec<(&'a 
     Ok(options.inputs.iter().map(|path| (path.as_os_str(), true)).chain(listed).collect())
 }
 
-/// Keeps the first mention of each file. A link gives way to its target, whose name outlasts it, except
-/// where names are keys.
-fn without_repeats(entries: Vec<Entry>, has_keys: bool) -> Vec<Input> {
-    fn identity(entry: &Entry) -> &OsStr {
-        match &entry.input.source {
-            Source::File(path) | Source::Pipe(path) => path.as_os_str(),
-            Source::Remote(url) => url.as_ref(),
-            Source::Stdin => "-".as_ref(),
-        }
-    }
-    let mut seen = HashSet::with_capacity(entries.len());
-    let mut kept: Vec<_> = entries.iter().map(|entry| seen.insert(identity(entry))).collect();
-    for (entry, kept) in entries.iter().zip(&mut kept) {
-        if let Some(target) = entry.target.as_ref().filter(|_| !has_keys) {
-            *kept &= seen.insert(target.as_os_str());
-        }
-    }
-    let inputs = entries.into_iter().zip(kept).filter_map(|(entry, kept)| kept.then_some(entry.input));
-    inputs.map(|input| Input { key: input.key.filter(|_| has_keys), ..input }).collect()
-}
-
-fn name_pipe(inputs: &mut [Input], name: Option<&str>, has_keys: bool) -> Result<()> {
-    let mut pipes = inputs.iter_mut().filter(|input| input.source.is_pipe());
+fn name_pipe(inputs: &Inputs, name: Option<&str>, has_keys: bool) -> Result<Inputs> {
+    let mut pipes = inputs.list.iter().filter(|input| input.source.is_pipe());
+    let named = |input: Input| match name.filter(|_| input.source.is_pipe()) {
+        Some(name) => Input { path: Some(name.into()), key: has_keys.then(|| name.into()), ..input },
+        None => input,
+    };
     let refusal = match (name, pipes.next(), pipes.next()) {
         (Some(""), ..) => "--name cannot be empty",
-        (Some(name), Some(pipe), None) => {
-            pipe.path = Some(name.into());
-            pipe.key = has_keys.then(|| name.into());
-            return Ok(());
-        }
         (Some(_), None, _) => "--name is for stdin or a pipe, and files have names already; leave it out",
-        (Some(_), ..) => "--name can name only one pipe; pack each in a command of its own",
+        (Some(_), _, Some(_)) => "--name can name only one pipe; pack each in a command of its own",
         (None, Some(_), _) if has_keys => {
             "--from files takes a file's path as its key; give a pipe one with --name"
         }
-        (None, ..) => return Ok(()),
+        _ => return Ok(inputs.list.iter().map(named).collect()),
     };
     Err(Error::Refused(refusal.into()))
 }

@@ -31,7 +31,11 @@ pub struct FindOptions {
     #[arg(long)]
     pub hidden: bool,
 
-    /// A name for stdin in the ledger, so that a retried pipeline does not add its records twice
+    /// Read the output of this shell command, and commit only if it succeeds
+    #[arg(long, value_name = "COMMAND", allow_hyphen_values = true)]
+    pub exec: Option<String>,
+
+    /// A name for stdin or --exec in the ledger, so that a retried pipeline does not add its records twice
     #[arg(long, value_name = "NAME")]
     pub name: Option<String>,
 }

@@ -5,9 +5,10 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use globset::{GlobBuilder, GlobSet};
+use globset::{Glob, GlobBuilder, GlobSet};
 
-use super::examine::{Entry, in_parallel};
+use super::examine::{AT_ONCE, Entry, in_parallel};
+use super::list::Collector;
 use super::options::FindOptions;
 use super::order;
 use crate::error::{Error, Result};
@@ -25,6 +26,10 @@ pub struct Walk {
     store: PathBuf,
     hidden: u64,
     special: u64,
+    /// How many files `--include` has turned away.
+    not_included: u64,
+    /// A warning for each folder of which it has turned all away.
+    pub unmatched: Vec<String>,
 }
 
 /// A file, by its path under the folder.
@@ -43,10 +48,12 @@ impl Walk {
             store: fs::canonicalize(store).unwrap_or_else(|_| store.into()),
             hidden: 0,
             special: 0,
+            not_included: 0,
+            unmatched: Vec::new(),
         })
     }
 
-    pub fn folder(&mut self, shown: &Path, real: &Path, threads: usize) -> Result<Vec<Entry>> {
+    pub fn folder(&mut self, shown: &Path, real: &Path, threads: usize, found: &mut Collector) -> Result<()> {
         if self.is_in_store(real) {
             let shown = printable(spell(shown));
             return Err(Error::Refused(format!(
@@ -56,12 +63,28 @@ impl Walk {
         let mut files = Vec::new();
         self.descend(real, Path::new(""), &mut files)
             .map_err(|cause| Error::io("list", shown.as_os_str().as_bytes(), cause))?;
-        Ok(in_parallel(&files, threads, |(), file| {
+        self.check_included(&spell(shown), files.is_empty());
+        let examine = |(): &mut (), file: &Met| {
             let path = real.join(&file.path);
             let stamp = fs::metadata(&path).ok().filter(fs::Metadata::is_file).as_ref().map(Stamp::from);
             let key = self.has_keys.then(|| file.path.as_os_str().as_bytes());
             Entry::file(path, &shown.join(&file.path), key, stamp, file.is_link)
-        }))
+        };
+        files
+            .chunks(AT_ONCE)
+            .flat_map(|files| in_parallel(files, threads, examine))
+            .for_each(|entry| found.add(entry));
+        Ok(())
+    }
+
+    fn check_included(&mut self, folder: &str, took_none: bool) {
+        let (folder, count) = (printable(folder), std::mem::take(&mut self.not_included));
+        if took_none && count > 0 {
+            let files = counted(count, "file");
+            self.unmatched.push(format!(
+                "--include matches none of the {files} in {folder}; it is held against a name, or a path under that folder"
+            ));
+        }
     }
 
     /// Holds one folder open at a time, however deep the tree.
@@ -93,10 +116,10 @@ impl Walk {
     }
 
     /// `files` are named from the root of their bucket or host.
-    pub fn prefix(&mut self, url: &str, mut files: Vec<Listed>) -> Vec<Entry> {
+    pub fn prefix(&mut self, url: &str, mut files: Vec<Listed>, found: &mut Collector) {
         let (root, folder) = remote::split(url);
         files.sort_unstable_by(|a, b| order::by_component(&a.name, &b.name));
-        let mut entries = Vec::new();
+        let mut took_none = true;
         for file in &files {
             let url = format!("{root}/{}", file.name);
             let under = file.name.strip_prefix(folder).unwrap_or(&file.name).trim_start_matches('/');
@@ -107,10 +130,11 @@ impl Walk {
                 && folders.all(|folder| self.takes(folder.as_ref(), false))
                 && self.takes(under.as_ref(), true)
             {
-                entries.push(Entry::remote(&url, under, Some(Stamp::from(file))));
+                found.add(Entry::remote(&url, under, Some(Stamp::from(file))));
+                took_none = false;
             }
         }
-        entries
+        self.check_included(url, took_none);
     }
 
     fn is_in_store(&self, path: &Path) -> bool {
@@ -120,7 +144,11 @@ impl Walk {
     fn takes(&mut self, path: &Path, is_file: bool) -> bool {
         let name = path.file_name().unwrap_or_default();
         let matches = |globs: &GlobSet| !globs.is_empty() && (globs.is_match(name) || globs.is_match(path));
-        if matches(&self.exclude) || (is_file && !self.include.is_empty() && !matches(&self.include)) {
+        if matches(&self.exclude) {
+            return false;
+        }
+        if is_file && !self.include.is_empty() && !matches(&self.include) {
+            self.not_included += 1;
             return false;
         }
         let is_hidden = !self.takes_hidden && matches!(name.as_bytes(), [b'.' | b'_', ..]);
@@ -147,8 +175,12 @@ fn globs(option: &str, patterns: &[String]) -> Result<GlobSet> {
     let refuse = |error| Error::Refused(format!("{option}: {error}"));
     let mut set = GlobSet::builder();
     for pattern in patterns {
-        let pattern = pattern.trim_start_matches("./").trim_end_matches('/');
-        set.add(GlobBuilder::new(pattern).literal_separator(true).build().map_err(refuse)?);
+        set.add(glob(pattern).map_err(refuse)?);
     }
     set.build().map_err(refuse)
+}
+
+/// A pattern for paths, in which `*` stops at a slash.
+pub fn glob(pattern: &str) -> Result<Glob, globset::Error> {
+    GlobBuilder::new(pattern.trim_start_matches("./").trim_end_matches('/')).literal_separator(true).build()
 }

@@ -65,7 +65,7 @@ fn find_in_bucket(words: &[&str]) -> Result<Vec<Input>> {
         &["logs/10/a.gz", "logs/9/a.gz", "logs/9-b.gz", "logs/_temporary/c.gz", "logs/store/d", "dropped.gz"];
     remote::connected().insert("test://bucket".into(), Arc::new(Bucket(names)));
     let arguments = arguments(words);
-    Ok(find(&arguments.find, &arguments.read, "test://bucket/logs/store/", 2)?.inputs)
+    Ok(find(&arguments.find, &arguments.read, "test://bucket/logs/store/", 2)?.inputs.list.iter().collect())
 }
 
 #[test]
@@ -75,7 +75,7 @@ fn a_prefix_is_walked_as_a_folder_is() {
     assert!(names.eq(["9/a.gz", "9-b.gz", "10/a.gz"]));
     let mut bench = Bench::new("");
     bench.run(&inputs[0], &[], &|_| {}).is(&["a=1"], &[]);
-    assert!(bench.reader.starts_with(&inputs[0].shown, digest("a\t")));
+    assert_eq!(bench.reader.starts_with(&inputs[0].shown, digest("a\t")), Some(true));
     assert_eq!(
         find_in_bucket(&["test://bucket/logs/", "--from", "files"]).unwrap()[0].key.as_deref(),
         Some(&b"9/a.gz"[..])

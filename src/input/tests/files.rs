@@ -61,21 +61,20 @@ fn digests_are_the_same_with_no_sink() {
     let text = tsv(20_000);
     let mut bench = Bench::new("");
     let input = bench.write("a.gz", gzip(&text));
-    let lengths = [0, 9, 200_000, text.len() as u64, text.len() as u64 + 1];
+    let lengths = [1, 9, 200_000, text.len() as u64, text.len() as u64 + 1];
     let expected: Vec<_> = lengths[..4].iter().map(|&length| digest(&text[..length as usize])).collect();
     let taken = Cell::new(0);
     let parsed = bench.run(&input, &lengths, &|count| taken.set(taken.get() + count)).reading;
     assert_eq!(Some(taken.get()), parsed.stamp.map(|stamp| stamp.size));
-    for reading in [parsed, bench.reader.read(&input, &lengths, None, &|_| {}).unwrap()] {
+    for reading in [parsed, bench.hash(&input, &lengths)] {
         assert_eq!((reading.format, reading.is_text), (Some(Format::Tsv), true));
         assert_eq!((reading.digest, &reading.prefixes), (Some(digest(&text)), &expected));
     }
     let path = input.path.unwrap();
-    assert!(expected.iter().all(|&prefix| bench.reader.starts_with(&path, prefix)));
-    assert!(
-        !bench.reader.starts_with(&path, digest("other"))
-            && !bench.reader.starts_with(&path, digest(text + "x"))
-    );
+    assert!(expected.iter().all(|&prefix| bench.reader.starts_with(&path, prefix) == Some(true)));
+    for other in [digest("other"), digest(text + "x")] {
+        assert_eq!(bench.reader.starts_with(&path, other), Some(false));
+    }
 }
 
 #[test]

@@ -27,7 +27,13 @@ impl Tree {
     }
 
     fn shown(&self, line: &str) -> Vec<String> {
-        self.find(line).unwrap().inputs.iter().map(|input| input.shown.replace(&self.at("@/"), "")).collect()
+        self.find(line)
+            .unwrap()
+            .inputs
+            .list
+            .iter()
+            .map(|input| input.shown.replace(&self.at("@/"), ""))
+            .collect()
     }
 }
 
@@ -47,7 +53,10 @@ fn a_walk_leaves_out_hidden_names_and_the_store() {
     assert!(tree.find("@").unwrap().notes[0].contains("3 names"));
     assert_eq!(tree.shown("@ --hidden"), [".a.crc", "_SUCCESS", "_temporary/b", "part"]);
     assert_eq!(tree.shown("@/_SUCCESS"), ["_SUCCESS"]);
-    assert_eq!(tree.find("@ --from files").unwrap().inputs[2].key.as_deref(), Some(&b"_temporary/b"[..]));
+    assert_eq!(
+        tree.find("@ --from files").unwrap().inputs.list.get(2).key.as_deref(),
+        Some(&b"_temporary/b"[..])
+    );
     assert!(tree.find("@/store").is_err());
 }
 
@@ -84,8 +93,8 @@ fn a_missing_path_is_an_error_unless_it_is_in_a_list() {
 #[test]
 fn only_a_pipe_takes_a_name() {
     let tree = Tree::new(&["a"]);
-    assert_eq!(tree.find("- --name night-1").unwrap().inputs[0].path.as_deref(), Some("night-1"));
-    assert_eq!(tree.find("/dev/null").unwrap().inputs[0].path, None);
+    assert_eq!(tree.find("- --name night-1").unwrap().inputs.list.get(0).path.as_deref(), Some("night-1"));
+    assert_eq!(tree.find("/dev/null").unwrap().inputs.list.get(0).path, None);
     for line in ["@/a --name n", "- /dev/null --name n", "- --from files", "- -T -"] {
         assert!(tree.find(line).is_err(), "{line}");
     }

@@ -33,12 +33,17 @@ struct Taken {
 
 #[derive(Default)]
 struct Collector {
+    wants_nothing: bool,
     taken: Vec<Taken>,
     last_was_streamed: bool,
     streamed: usize,
 }
 
 impl Sink for Collector {
+    fn begin(&mut self, _: &Reading) -> Result<bool> {
+        Ok(!self.wants_nothing)
+    }
+
     fn record(&mut self, head: Head<'_>, value: &[u8]) -> Result<()> {
         assert!((1..=MAX_KEY).contains(&head.key.len()) && head.label.len() <= MAX_LABEL);
         self.taken.push(Taken {
@@ -135,8 +140,16 @@ impl Bench {
 
     fn run(&mut self, input: &Input, prefixes: &[u64], progress: &dyn Fn(u64)) -> Outcome {
         let mut sink = Collector::default();
-        let reading = self.reader.read(input, prefixes, Some(&mut sink), progress).unwrap();
+        let prefixes = Prefixes { after_marks: &|_| prefixes.to_vec(), at_line_ends: &[] };
+        let reading = self.reader.read(input, prefixes, &mut sink, progress).unwrap();
         Outcome { reading, taken: sink.taken, streamed: sink.streamed }
+    }
+
+    /// Reads it for a sink that wants no records.
+    fn hash(&mut self, input: &Input, prefixes: &[u64]) -> Reading {
+        let prefixes = Prefixes { after_marks: &|_| prefixes.to_vec(), at_line_ends: &[] };
+        let mut sink = Collector { wants_nothing: true, ..Collector::default() };
+        self.reader.read(input, prefixes, &mut sink, &|_| {}).unwrap()
     }
 
     fn read(&mut self, name: &str, bytes: impl AsRef<[u8]>) -> Outcome {
@@ -160,7 +173,7 @@ fn tsv(lines: usize) -> String {
 
 fn digest(bytes: impl AsRef<[u8]>) -> Digest {
     let bytes = bytes.as_ref();
-    Digest { length: bytes.len() as u64, hash: twox_hash::XxHash3_128::oneshot(bytes) }
+    Digest { length: bytes.len() as u64, hash: twox_hash::XxHash3_128::oneshot(bytes).into() }
 }
 
 fn from_hadoop(name: &str) -> Vec<u8> {

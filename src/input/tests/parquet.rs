@@ -156,7 +156,7 @@ fn the_digest_covers_what_is_read_however_it_comes() {
     let zipped = bench.read("a.parquet.gz", gzip(&table));
     assert!(zipped.taken == plain.taken && zipped.reading.digest == plain.reading.digest);
     let input = bench.write("a", &table);
-    assert_eq!(bench.reader.read(&input, &[], None, &|_| {}).unwrap().digest, plain.reading.digest);
+    assert_eq!(bench.hash(&input, &[]).digest, plain.reading.digest);
 
     // The footer stays the same when a value changes that is neither the least nor the greatest.
     let at = memchr::memmem::find(&table, &77_000u64.to_le_bytes()).unwrap();

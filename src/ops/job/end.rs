@@ -12,12 +12,12 @@ use super::tasks::{Reduced, Winners, receipts};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::format::commit::{Job, Shape};
+use crate::format::dead::Dead;
 use crate::format::document;
 use crate::format::names::{self, Txn};
 use crate::format::seal::FileKind;
-use crate::ops::pack::Report;
-use crate::ops::pack::outcome::{Announcer, Done, Outcome};
-use crate::ops::pack::settle::settle;
+use crate::input::Reader;
+use crate::ops::ingest::{Announcer, Done, Remark, Report, record};
 use crate::parallel;
 use crate::store::{Files, Purpose, Transaction, damage};
 
@@ -71,7 +71,10 @@ fn end(
         }
         let mut ended = decide(&mut transaction)?;
         ended.status.state = if ended.report.is_some() { State::Committed } else { State::Aborted };
+        let remarks = std::mem::take(&mut ended.remarks);
+        ended.remarks = remarks.iter().filter_map(Remark::without_content).collect();
         files.replace(&names::job_result(id, transaction.txn()), &document::encode(&ended))?;
+        ended.remarks = remarks;
         let (result, jobs) = (Some(transaction.txn()), &mut transaction.next.jobs);
         jobs.retain(|job| job.id != id);
         jobs.push(Job { id, result });
@@ -101,9 +104,13 @@ fn publish_winners(transaction: &mut Transaction, job: Txn) -> Result<Ended> {
     let maps = receipts::<Done>(files, context, job, &plan.maps(), |done| done)?;
     let reduces = receipts::<Reduced>(files, context, job, &plan.reduces(), |reduced| reduced)?;
     let winners = Winners::of(&maps);
-    let mut outcomes: Vec<Outcome> = maps.into_iter().flat_map(|map| map.work.outcomes).collect();
-    outcomes.sort_unstable_by_key(|outcome| outcome.position);
-    let remarks = plan.remarks.iter().chain(outcomes.iter().flat_map(|outcome| &outcome.remarks));
+    let mut done = Done::default();
+    maps.into_iter().for_each(|map| done.add(map.work));
+    // The reduces have dropped what died in a map, but not what proves to be a copy only now.
+    done.dead = Dead::default();
+    let mut reader = Reader::new(&plan.read)?;
+    done.remove_overlaps(plan.rules.allow_duplicates, &mut reader, |_, _| {});
+    let remarks = plan.remarks.iter().cloned().chain(done.in_order().flat_map(|outcome| outcome.remarks));
     let mut ended = Ended {
         status: of_open_job(files, context, job, &plan)?,
         report: None,
@@ -120,17 +127,18 @@ fn publish_winners(transaction: &mut Transaction, job: Txn) -> Result<Ended> {
         Some(what) => Err(Error::Refused(format!("{what}; plan it again"))),
         None => Ok(()),
     };
-    let checked = check_store(transaction, &plan, &outcomes)
+    let checked = check_store(transaction, &plan, &done, &mut reader)
         .and(output_fits)
-        .and_then(|()| outcomes.iter().try_for_each(|outcome| report.add(outcome, &plan.rules)))
+        .and_then(|()| done.in_order().try_for_each(|outcome| report.add(&outcome, &plan.rules)))
         .and_then(|()| report.conclude(&plan.rules, plan.is_new_store));
     // No later try could do better, so the job ends here and its files are cleared away.
     if let Err(refusal) = checked {
         ended.status.refusal = Some(refusal.to_string());
         return Ok(ended);
     }
+    transaction.next.dead.add(&done.dead);
     transaction.add_segments(reduces.into_iter().flat_map(|reduce| reduce.work.segments).collect())?;
-    settle(transaction, outcomes, &plan.read, &report)?;
+    record(transaction, done, &report)?;
     ended.report = Some((report, plan.planned_at.elapsed().unwrap_or_default()));
     Ok(ended)
 }

@@ -7,22 +7,24 @@ use serde::{Deserialize, Serialize};
 
 use super::Task;
 use crate::context::Context;
+use crate::dense::DenseVec;
 use crate::error::{Error, Result};
 use crate::format::commit::{Commit, Job};
 use crate::format::document;
 use crate::format::names::{self, Txn};
-use crate::input::{Input, ReadOptions};
-use crate::ops::pack::options::{Rules, size, total_size};
-use crate::ops::pack::outcome::Remark;
-use crate::ops::pack::{PackOptions, Report, drop_unchanged, find};
+use crate::input::{Input, Inputs, ReadOptions};
+use crate::ops::identity::{Index, key_of};
+use crate::ops::ingest::{PackOptions, Pending, Remark, Report, Rules, find, pending};
 use crate::parallel;
-use crate::store::ledger::Hash128;
+use crate::store::ledger::{Entry, Hash128, Ledger};
 use crate::store::{Files, Purpose, Transaction, damage};
 
 /// How much input a map gets unless the user says otherwise.
 const TASK_BYTES: u64 = 512 << 20;
 /// Opening a file takes about as long as reading this much of it.
 const FILE_COST: u64 = 64 << 10;
+/// An input may be read three times, and each read may make up to three stretches.
+const NUMBERS_PER_STRETCH: u64 = 9;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Plan {
@@ -33,10 +35,14 @@ pub(super) struct Plan {
     pub planned_at: SystemTime,
     pub read: ReadOptions,
     pub rules: Rules,
+    /// An input's number is this plus its position.
     pub first_number: u64,
+    /// For each map, the numbers for further stretches of its inputs.
+    pub spare_numbers: Vec<Range<u64>>,
     /// The positions of each map's inputs.
     pub maps: Vec<Range<u32>>,
-    pub banned_keys: usize,
+    /// The fingerprint of the banned keys.
+    pub bans: u64,
     pub is_new_store: bool,
     pub report: Report,
     pub remarks: Vec<Remark>,
@@ -70,8 +76,8 @@ impl Plan {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Inputs<T> {
-    pub inputs: T,
+pub(super) struct MapInputs {
+    pub inputs: DenseVec<Input>,
 }
 
 #[derive(Serialize)]
@@ -82,18 +88,22 @@ pub struct Planned {
 }
 
 pub fn plan(files: &Files, context: &Context, options: &PackOptions, tasks: Option<u32>) -> Result<Planned> {
-    let mut inputs = find(files, context, options)?;
-    if let Some(pipe) = inputs.iter().find(|input| input.source.is_pipe()) {
+    let found = find(files, context, options)?;
+    if let Some(pipe) = found.list.iter().take_while(|_| found.has_pipe).find(|input| input.source.is_pipe())
+    {
         let name = crate::text::printable(&pipe.shown);
         return Err(Error::Refused(format!(
             "{name} is a pipe, which the tasks of a job cannot read; save it to a file first"
         )));
     }
     let mut transaction = Transaction::begin(files, context, Purpose::Add)?;
-    options.layout.apply(&mut transaction, &inputs)?;
-    let (report, remarks) = drop_unchanged(&mut inputs, &transaction.ledger, options);
-    let (next, banned_keys) = (&transaction.next, transaction.ledger.banned().0.len());
-    let command = (next.shape, next.compression, banned_keys, &options.read, &options.rules, tasks, &inputs);
+    options.layout.apply(&mut transaction, found.bytes)?;
+    let Pending { inputs, mut report, remarks } =
+        pending(found, &Index::new(&transaction.ledger, options.read.signature()), options);
+    let (next, bans) = (&transaction.next, transaction.ledger.banned().fingerprint());
+    let all_inputs = inputs.list.iter().fold(0, |all, input| key_of((all, document::to_json(&input))));
+    let blocks = (next.compression, next.block_size);
+    let command = (next.shape, blocks, bans, &options.read, &options.rules, tasks, all_inputs);
     let command = Hash128::of(&document::to_json(&command));
     for job in transaction.base.commit.open_jobs() {
         if let Some(plan) = damage(Plan::read(files, job))?.ok().filter(|plan| plan.command == command) {
@@ -107,21 +117,29 @@ pub fn plan(files: &Files, context: &Context, options: &PackOptions, tasks: Opti
         let advice = "if it is of no more use, free its files with `blobpack job abort`";
         context.progress.note(&format!("job {job}, of other inputs or options, is still open; {advice}"));
     }
-    let is_new_store = transaction.ledger.entries().next().is_none();
-    if inputs.is_empty() {
+    let is_new_store = transaction.ledger.is_empty();
+    if inputs.list.is_empty() {
         report.conclude(&options.rules, is_new_store)?;
     }
 
-    let job = transaction.txn();
+    let (job, maps) = (transaction.txn(), cut(&inputs, tasks));
+    let first_number = transaction.reserve_inputs(inputs.list.len() as u64);
+    let old_stretches = stretches_to_reread(&transaction.ledger, options.rules.policy().replaces);
+    let reserve = |map: &Range<u32>| {
+        let count = NUMBERS_PER_STRETCH * (map.len() as u64 + old_stretches);
+        let first = transaction.reserve_inputs(count);
+        first..first + count
+    };
     let plan = Plan {
         command,
-        first_number: transaction.reserve_inputs(inputs.len() as u64),
+        first_number,
+        spare_numbers: maps.iter().map(reserve).collect(),
         opened: transaction.next.clone(),
         planned_at: SystemTime::now(),
         read: options.read.clone(),
         rules: options.rules.clone(),
-        maps: cut(&inputs, tasks),
-        banned_keys,
+        maps,
+        bans,
         is_new_store,
         report,
         remarks,
@@ -130,9 +148,9 @@ pub fn plan(files: &Files, context: &Context, options: &PackOptions, tasks: Opti
         files.request_threads(context),
         &Vec::from_iter((0..).zip(&plan.maps)),
         |&(map, range)| {
-            let (name, inputs) =
-                (Plan::inputs_name(job, map), &inputs[range.start as usize..range.end as usize]);
-            files.write(&name, &document::encode(&Inputs { inputs })).map(|()| name)
+            let (name, mut list) = (Plan::inputs_name(job, map), inputs.list.cursor());
+            let inputs = range.clone().map(|at| list.get(at as usize)).collect();
+            files.write(&name, &document::encode(&MapInputs { inputs })).map(|()| name)
         },
     )?;
     files.write(&Plan::name(job), &document::encode(&plan))?;
@@ -143,13 +161,21 @@ pub fn plan(files: &Files, context: &Context, options: &PackOptions, tasks: Opti
     Ok(plan.summary())
 }
 
+/// How many archived stretches a map may have to read again.
+fn stretches_to_reread(ledger: &Ledger, replaces: bool) -> u64 {
+    let has_lost_records =
+        |entry: &Entry| entry.content.as_ref().is_some_and(|all| entry.totals().records < all.records);
+    let entries = ledger.entries().filter(|entry| replaces || has_lost_records(entry));
+    entries.map(|entry| u64::from(entry.archived.0)).sum()
+}
+
 /// Consecutive inputs, in tasks of about equal size.
-fn cut(inputs: &[Input], tasks: Option<u32>) -> Vec<Range<u32>> {
-    let mut left = total_size(inputs) + FILE_COST * inputs.len() as u64;
+fn cut(Inputs { list: inputs, bytes, .. }: &Inputs, tasks: Option<u32>) -> Vec<Range<u32>> {
+    let mut left = bytes + FILE_COST * inputs.len() as u64;
     let mut tasks = tasks.map_or(left.div_ceil(TASK_BYTES), u64::from).min(inputs.len() as u64);
     let (mut maps, mut start, mut taken) = (Vec::new(), 0, 0);
-    for (end, input) in (1..).zip(inputs) {
-        taken += size(input) + FILE_COST;
+    for (end, input) in (1..).zip(inputs.iter()) {
+        taken += input.size() + FILE_COST;
         if taken >= left.div_ceil(tasks) || inputs.len() as u64 - u64::from(end) < tasks {
             maps.push(start..end);
             (start, left, taken, tasks) = (end, left - taken, 0, tasks - 1);

@@ -12,8 +12,7 @@ use super::{Task, find_job};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::format::names::{self, Txn};
-use crate::ops::pack::Report;
-use crate::ops::pack::outcome::Remark;
+use crate::ops::ingest::{Remark, Report};
 use crate::parallel;
 use crate::store::{Files, Snapshot};
 
@@ -65,6 +64,8 @@ pub(super) struct Ended {
     pub status: JobStatus,
     /// If it was committed, with the time since its plan.
     pub report: Option<(Report, Duration)>,
+    /// Format 1 had others, under another name.
+    #[serde(default, rename = "messages")]
     pub remarks: Vec<Remark>,
 }
 

@@ -8,22 +8,21 @@ use serde::{Deserialize, Serialize};
 
 use super::Task;
 use super::attempt::{Attempt, Ran, Receipt};
-use super::plan::{Inputs, Plan};
+use super::plan::{MapInputs, Plan};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::format::commit::Segment;
 use crate::format::dead::Dead;
 use crate::format::names::Txn;
 use crate::format::seal::FileKind;
-use crate::input::{Input, Reason};
-use crate::ops::pack::examine::Examiner;
-use crate::ops::pack::history::History;
-use crate::ops::pack::outcome::{Announcer, Done, Outcome};
-use crate::ops::pack::tasks::{Tracker, Work, read_inputs};
+use crate::input::{Inputs, Reason};
+use crate::ops::identity::Index;
+use crate::ops::ingest::{Announcer, Done, Examiner, Numbers, Outcome, Tracker, Work, read_inputs};
 use crate::parallel::{self, lock};
 use crate::store::ledger::{Hash128, Ledger};
 use crate::store::{self, Destination, Files, Shuffle, Shuffler};
 use crate::text::printable;
+use crate::time;
 
 /// An unreadable input fails so many attempts, which the engine may run elsewhere, before it is skipped.
 const UNREADABLE_ATTEMPTS: usize = 2;
@@ -62,16 +61,19 @@ impl Winners {
 pub fn map(files: &Files, context: &Context, job: Txn, number: u32, id: Option<&str>) -> Result<Ran> {
     let attempt = Attempt::new(files, job, Task::Map(number), id);
     attempt.run(|snapshot, plan| {
-        let Inputs::<Vec<Input>> { inputs } = files.document(&Plan::inputs_name(job, number))?;
+        let MapInputs { inputs } = files.document(&Plan::inputs_name(job, number))?;
+        let inputs: Inputs = inputs.iter().collect();
         let ledger = Ledger::read(&snapshot)?;
-        // Its pin would keep old files from being cleared away for as long as the map runs.
-        drop(snapshot);
+        // The pin keeps old files from being cleared away, and only the archive may yet be read.
+        let _pin = (!snapshot.commit.archive.is_empty()).then_some(snapshot);
         let examiner = Examiner {
-            history: &History::new(&ledger, &plan.rules, plan.read.signature()),
+            index: &Index::new(&ledger, plan.read.signature()),
             read: &plan.read,
-            rules: &plan.rules,
+            policy: plan.rules.policy(),
             key_options: &plan.opened.key_options,
-            first_number: plan.first_number,
+            numbers: &Numbers::new(plan.spare_numbers[number as usize].clone()),
+            txn: job,
+            now: time::now(),
             keys_shown: 0,
             progress: &*context.progress,
         };
@@ -85,13 +87,15 @@ pub fn map(files: &Files, context: &Context, job: Txn, number: u32, id: Option<&
             job,
             Shuffler::new(files, attempt.stem(), context.threads),
         );
-        let todo = std::iter::once(0..inputs.len()).collect();
+        let first = plan.maps[number as usize].start;
         let work = Work {
             inputs: &inputs,
-            first_position: plan.maps[number as usize].start,
-            todo,
+            first_number: plan.first_number + u64::from(first),
+            todo: std::iter::once(0..inputs.list.len()).collect(),
+            position: &|at| first + at as u32,
             longest_task: Duration::MAX,
         };
+        context.progress.stage("packing", Some(inputs.bytes));
         read_inputs(work, &examiner, &destination, context, &tracker)?;
         let shuffles = destination.into_shuffles()?;
         files.sync(&Vec::from_iter(shuffles.iter().map(|shuffle| shuffle.name.clone())))?;

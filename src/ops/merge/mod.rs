@@ -1,21 +1,28 @@
 //! `merge`: appending other stores, with their ledgers.
 
-mod matches;
+mod fates;
+mod importer;
 
-use foldhash::HashMap;
-use matches::{Fate, Side, fates};
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use foldhash::{HashMap, HashSet};
+use importer::{Import, Importer};
 use serde::Serialize;
 
 use super::copy::{Source, copy};
+use super::reclaim::{Reclaimed, Scope, commit_and_reclaim};
+use super::remove::may_hold_records;
+use super::select::Selection;
 use crate::context::Context;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::format::commit::Totals;
 use crate::format::dead::Dead;
-use crate::format::names;
+use crate::parallel::{self, lock};
 use crate::record::Record;
-use crate::store::ledger::{Entry, Erasure, Ledger, Status};
-use crate::store::{Destination, Files, Purpose, Saved, Snapshot, Transaction};
-use crate::text::printable;
+use crate::store::ledger::{Hash128, Ledger, Thinning};
+use crate::store::{Census, Destination, Files, Purpose, Saved, Snapshot, Transaction};
 
 #[derive(Default, Serialize)]
 pub struct Merged {
@@ -24,138 +31,133 @@ pub struct Merged {
     pub inputs: u64,
     pub already_present: u64,
     pub left_out: u64,
+    pub banned_records: u64,
+    /// Records that a source has erased: those that are gone here too now, and those that are not.
+    pub removed_records: u64,
+    pub still_held: u64,
+    /// Paths of files that may still hold the removed bytes.
+    #[serde(rename = "may_remain_in")]
+    pub lingering: Vec<String>,
+    /// Why not all of their room has been reclaimed.
+    #[serde(skip)]
+    pub failure: Option<Error>,
 }
 
-pub fn merge(files: &Files, context: &Context, sources: &[Files]) -> Result<Merged> {
+/// With `mirrors`, what the sources have erased is erased here too.
+pub fn merge(files: &Files, context: &Context, sources: &[Files], mirrors: bool) -> Result<Merged> {
     let snapshots: Vec<Snapshot> = sources.iter().cloned().map(Snapshot::open).collect::<Result<_>>()?;
-    let mut transaction = Transaction::begin(files, context, Purpose::Add)?;
+    let mut transaction =
+        Transaction::begin(files, context, if mirrors { Purpose::Mirror } else { Purpose::Add })?;
     if let Some(first) = snapshots.first().filter(|_| transaction.is_new_store()) {
-        (transaction.next.shape.layout, transaction.next.compression) =
-            (first.layout(), first.commit.compression);
+        let (next, like) = (&mut transaction.next, &first.commit);
+        (next.shape.layout, next.compression, next.block_size) =
+            (like.shape.layout, like.compression, like.block_size);
     }
-    let mut report = Merged::default();
-    let (mut numbers, first_new) = (Vec::new(), transaction.next.next_input);
+    let (mut report, mut imports) = (Merged::default(), Vec::new());
     for snapshot in &snapshots {
-        numbers.push(take_ledger(
-            &mut transaction,
-            Side(&Ledger::read(snapshot)?, snapshot.commit.shape.store_id),
-            &mut report,
-        ));
+        let (source, (import, thinnings)) = (&Ledger::read(snapshot)?, Default::default());
+        let import = Importer {
+            transaction: &mut transaction,
+            source,
+            mirrors,
+            report: &mut report,
+            import,
+            thinnings,
+        }
+        .run()?;
+        report.removed_records += erase_keys(&mut transaction, source, &import.to_erase)?;
+        imports.push(import);
         for (format, option) in &snapshot.commit.key_options {
             transaction.next.key_options.entry(format.clone()).or_insert_with(|| option.clone());
         }
+        transaction.next.last_pack = transaction.next.last_pack.max(snapshot.commit.last_pack);
     }
-    erase_banned_paths(&mut transaction.ledger, first_new);
     if !transaction.ledger.is_changed() && !transaction.is_new_store() {
         return Ok(report);
     }
-
-    let (ledger, dead) = (&transaction.ledger, &transaction.next.dead);
-    let renumberings: Vec<_> = numbers
-        .iter()
-        .map(|numbers| {
-            move |record: &Record<'_>| {
-                let entry = ledger.get(*numbers.get(&record.input)?)?;
-                // Sorted records have lost their places in the input, so only what thins its last one counts.
-                let is_removed = ledger.banned().holds(record.head.key)
-                    || ledger.erased().holds(&entry.more().thinnings, entry.read, record.head.key);
-                (!is_removed && !dead.holds_input(entry.number)).then_some(entry.number)
-            }
-        })
-        .collect();
-    let sources =
-        snapshots.iter().zip(&renumberings).zip(&numbers).filter(|(_, numbers)| !numbers.is_empty());
-    let sources: Vec<Source<'_>> =
-        sources.map(|((snapshot, renumber), _)| Source { snapshot, renumber }).collect();
-    let destination = Destination::new(&transaction, Saved::default())?;
-    let census = copy(&sources, &destination, context)?;
-    destination.finish(&mut transaction, &Dead::default())?;
-
-    for &number in numbers.iter().flat_map(HashMap::values) {
-        transaction.ledger.update(number, |entry| entry.totals = census.of(number));
+    copy_records(&mut transaction, &snapshots, &imports, &mut report)?;
+    if report.removed_records == 0 {
+        return transaction.commit().map(|_| report);
     }
-    transaction.commit()?;
-    Ok(Merged { totals: census.total(), ..report })
+    let Reclaimed { lingering, failure, .. } = commit_and_reclaim(transaction, Scope::Store(|_| false))?;
+    Ok(Merged { lingering: may_hold_records(files, lingering, false), failure, ..report })
 }
 
-/// Adds the entries that the store lacks, and returns the new numbers of those with records to copy.
-fn take_ledger(transaction: &mut Transaction, source: Side<'_>, report: &mut Merged) -> HashMap<u64, u64> {
-    let fates = fates(Side(&transaction.ledger, transaction.next.shape.store_id), source);
-    let skipped = transaction.ledger.entries().filter(|entry| entry.status == Status::Skipped);
-    let mut skipped: HashMap<String, u64> =
-        skipped.filter_map(|entry| Some((entry.path()?.into(), entry.number))).collect();
-    let copied =
-        source.0.entries().zip(&fates).filter(|(_, fate)| matches!(fate, Fate::Copy | Fate::Mend(_)));
-    let scopes = take_erasures(&mut transaction.ledger, source.0, copied.map(|(entry, _)| entry));
-    let mut numbers = HashMap::default();
-    for (entry, fate) in source.0.entries().zip(fates) {
-        let mended = match fate {
-            Fate::Copy => None,
-            Fate::Mend(own) => transaction.ledger.get(own).cloned(),
-            Fate::Supersede(own) => {
-                transaction.retire(own, Status::Replaced);
-                transaction.ledger.update(own, |own| {
-                    (own.more_mut().outgrown, own.more_mut().family) =
-                        (entry.more().outgrown, entry.more().family)
-                });
-                continue;
-            }
-            Fate::Present => {
-                report.already_present += u64::from(entry.status.is_live());
-                continue;
-            }
-            Fate::LeftOut(reason) => {
-                let path = printable(entry.path().unwrap_or_default());
-                transaction.context.progress.warn(&format!("left out {path}: {reason}"));
-                report.left_out += 1;
-                continue;
-            }
-        };
-        let mut copy = Entry { number: transaction.reserve_inputs(1), ..entry.clone() };
-        let more = copy.more_mut();
-        more.origin = Some(source.identity(entry).0);
-        more.thinnings
-            .retain_mut(|thinning| scopes.get(&thinning.scope).map(|&new| thinning.scope = new).is_some());
-        if let Some(own) = mended {
-            more.family = own.more().family.or(more.family);
-            more.thinnings.extend(&own.more().thinnings);
-            transaction.retire(own.number, Status::Replaced);
-            transaction.ledger.forget(own.number);
+fn copy_records(
+    transaction: &mut Transaction,
+    snapshots: &[Snapshot],
+    imports: &[Import],
+    report: &mut Merged,
+) -> Result<()> {
+    let (ledger, dead, banned) = (&transaction.ledger, &transaction.next.dead, &AtomicU64::new(0));
+    let renumbering = |import: &'_ Import, record: &Record<'_>| {
+        let number =
+            import.numbers.get(&record.input).copied().filter(|&number| !dead.holds_input(number))?;
+        if ledger.banned().holds(record.head.key) {
+            banned.fetch_add(record.starts_value().into(), Relaxed);
+            return None;
         }
-        if let Some(outdated) = entry.path().and_then(|path| skipped.remove(path)) {
-            transaction.ledger.forget(outdated);
+        let is_erased = |own: &Vec<Thinning>| ledger.erased().holds(own, 0, Hash128::of(record.head.key));
+        (!import.own_thinnings.get(&number).is_some_and(is_erased)).then_some(number)
+    };
+    let wanted = || snapshots.iter().zip(imports).filter(|(_, import)| !import.numbers.is_empty());
+    let renumberings =
+        Vec::from_iter(wanted().map(|(_, import)| move |record: &Record<'_>| renumbering(import, record)));
+    let sources = Vec::from_iter(
+        wanted().zip(&renumberings).map(|((snapshot, _), renumber)| Source { snapshot, renumber }),
+    );
+    let destination = Destination::new(transaction, Saved::default())?;
+    let census = copy(&sources, &destination, &transaction.context)?;
+    (report.totals, report.banned_records) = (census.total(), banned.load(Relaxed));
+    destination.finish(transaction, &Dead::default())?;
+
+    let copied: HashSet<u64> = imports.iter().flat_map(|import| import.numbers.values().copied()).collect();
+    let (bans, first_new) = (transaction.ledger.banned().clone(), transaction.base.commit.next_input);
+    transaction.ledger.update_all(|entry| {
+        let stretches = entry.stretches.iter_mut().filter(|stretch| copied.contains(&stretch.number));
+        stretches.for_each(|stretch| stretch.totals = census.of(stretch.number));
+        // Its path spells out a banned key.
+        if entry.id >= first_new && entry.more().key.is_some_and(|key| bans.0.contains(&key)) {
+            entry.erase_names();
         }
-        if entry.status.is_live() {
-            numbers.insert(entry.number, copy.number);
-            report.inputs += 1;
-        }
-        transaction.ledger.put(copy);
-    }
-    source.0.banned().0.iter().for_each(|&key| transaction.ledger.ban(key));
-    numbers
+    })
 }
 
-/// Takes the erasures that have thinned these entries, and returns their new scopes. Under the old
-/// ones they could be taken for the store's own, since a copy of it has the same id.
-fn take_erasures<'a>(
-    ledger: &mut Ledger,
+/// Marks as dead what the source has erased from these stretches of ours, and returns how many records that is.
+/// The source has kept only the keys' hashes, so the store must be searched.
+fn erase_keys(
+    transaction: &mut Transaction,
     source: &Ledger,
-    entries: impl Iterator<Item = &'a Entry>,
-) -> HashMap<u64, u64> {
-    let mut scopes = HashMap::default();
-    for erasure in source.erased().bearing_on(entries) {
-        let scope = *scopes.entry(erasure.scope).or_insert_with(names::random_id);
-        ledger.erase(Erasure { scope, ..erasure });
+    stretches: &HashMap<u64, Vec<Thinning>>,
+) -> Result<u64> {
+    if stretches.is_empty() {
+        return Ok(0);
     }
-    scopes
-}
-
-/// Erases the paths of new entries that spell out a banned key, whichever source has banned it.
-fn erase_banned_paths(ledger: &mut Ledger, first_new: u64) {
-    let is_banned = |entry: &&Entry| entry.more().key.is_some_and(|key| ledger.banned().0.contains(&key));
-    let new = ledger.entries().filter(|entry| entry.number >= first_new);
-    let banned: Vec<u64> = new.filter(is_banned).map(|entry| entry.number).collect();
-    for number in banned {
-        ledger.update(number, Entry::erase_names);
-    }
+    let (base, dead, context, all) =
+        (&transaction.base, &transaction.next.dead, &transaction.context, Selection::default());
+    let found = Mutex::new((Census::default(), HashMap::<u64, BTreeSet<Hash128>>::default()));
+    parallel::map(context.threads, &all.buckets(base, context, "searching")?, |&(bucket, _)| {
+        all.scan(base, context, bucket, |record| {
+            let Some(thinnings) = stretches.get(&record.input).filter(|_| !dead.holds(record)) else {
+                return Ok(());
+            };
+            let key = Hash128::of(record.head.key);
+            // A thinning that ends within the stretch cannot be applied, since its records are sorted here.
+            let last = thinnings.iter().map(|thinning| thinning.records).max().unwrap_or(0);
+            if source.erased().holds(thinnings, last, key) || source.banned().0.contains(&key) {
+                let (census, keys) = &mut *lock(&found);
+                census.count(record);
+                keys.entry(record.input).or_default().insert(key);
+            }
+            Ok(())
+        })
+    })?;
+    let (census, keys) = parallel::unlock(found);
+    let mut by_keys = HashMap::<_, Vec<u64>>::default();
+    keys.into_iter().for_each(|(input, keys)| by_keys.entry(keys).or_default().push(input));
+    by_keys.into_iter().for_each(|(keys, inputs)| transaction.next.dead.add_keys(keys, inputs));
+    transaction.ledger.update_all(|entry| {
+        entry.stretches.iter_mut().for_each(|stretch| stretch.totals -= census.of(stretch.number))
+    })?;
+    Ok(census.total().records)
 }

@@ -1,96 +1,148 @@
 //! The checkpoint of a long pack: which inputs are done, and where their records lie. Readers never see it.
+//!
+//! It is a ledger of its own. An input that it knows by path, size and time is not read again, and all other
+//! records that were written are dead.
 
+use std::ops::Range;
+
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::outcome::{Done, Outcome};
 use crate::error::Result;
-use crate::format::dead::Dead;
 use crate::format::document;
 use crate::format::names::{self, CHECKPOINT, Txn};
-use crate::input::Input;
+use crate::input::Inputs;
 use crate::ops::gaps::gaps;
+use crate::ops::identity::key_of;
+use crate::ops::ingest::{Done, Numbers, PackOptions};
+use crate::route::Layout;
 use crate::store::ledger::Hash128;
-use crate::store::{Destination, Files, Saved, damage};
+use crate::store::{Destination, Files, Saved, Transaction, damage};
+use crate::text::counted;
 
 #[derive(Serialize, Deserialize)]
 struct Checkpoint {
-    /// Of the command, its inputs' paths and the commit it builds on.
     command: Hash128,
+    /// That of a new store goes by the size of the inputs, which may have changed since.
+    layout: Layout,
     /// Input numbers from this one on have not been used.
     next_input: u64,
     receipts: Vec<String>,
     saved: Saved,
 }
 
-/// Work that an earlier process has done.
-pub struct Resumed {
-    pub done: Done,
-    pub saved: Saved,
-    pub next_input: u64,
+/// Where a pack writes, and what an earlier process has done of it.
+pub struct Start {
+    pub destination: Destination,
+    pub progress: Progress,
     pub receipts: Vec<String>,
 }
 
-/// Reads the checkpoint, if it is sound and of this very command, and none of its inputs has changed.
-pub fn resume(
-    files: &Files,
-    command: Hash128,
-    inputs: &[Input],
-    first_input: u64,
-) -> Result<Option<Resumed>> {
-    let found = damage(files.document_if_present::<Checkpoint>(CHECKPOINT))?.ok().flatten();
-    let Some(Checkpoint { next_input, receipts, saved, .. }) = found.filter(|found| found.command == command)
+pub struct Progress {
+    pub done: Done,
+    /// The indexes of the inputs that are left, and the position of each input.
+    pub todo: Vec<Range<usize>>,
+    pub positions: Vec<u32>,
+}
+
+impl Progress {
+    pub fn none(inputs: usize) -> Self {
+        Self::around(Done::default(), &vec![None; inputs])
+    }
+
+    /// Fits the other inputs in between those that are done, whose runs have their positions already.
+    fn around(done: Done, done_at: &[Option<u32>]) -> Self {
+        let (mut todo, mut positions) = (Vec::new(), Vec::with_capacity(done_at.len()));
+        for group in done_at.chunk_by(|one, next| one.is_some() == next.is_some()) {
+            let (start, end) = (positions.len(), positions.len() + group.len());
+            if group[0].is_some() {
+                positions.extend(group.iter().flatten());
+                continue;
+            }
+            let before = positions.last().copied().unwrap_or(0);
+            let most = done_at.get(end).copied().flatten().map_or(u32::MAX, |after| after.saturating_sub(1));
+            positions.extend(
+                (1..=group.len() as u32).map(|step| before.saturating_add(step).min(most.max(before))),
+            );
+            todo.push(start..end);
+        }
+        Self { done, todo, positions }
+    }
+}
+
+/// What a checkpoint must have been saved under to be of use to this pack.
+pub fn command(transaction: &Transaction, PackOptions { read, rules, layout, .. }: &PackOptions) -> Hash128 {
+    let (base, next) = (&transaction.base.commit, &transaction.next);
+    let blocks = (next.compression, next.block_size, layout.buckets, layout.reducers);
+    Hash128::of(&document::to_json(&(base.txn, next.number, blocks, read, rules.policy())))
+}
+
+/// Takes up the checkpoint if it fits, and otherwise starts afresh.
+pub fn start(transaction: &mut Transaction, command: Hash128, inputs: &Inputs) -> Result<Start> {
+    let fresh = transaction.next.clone();
+    if let Ok(Some(start)) = damage(resume(transaction, command, inputs))? {
+        return Ok(start);
+    }
+    transaction.next = fresh;
+    transaction.start_afresh()?;
+    let destination = Destination::new(transaction, Saved::default())?;
+    Ok(Start { destination, progress: Progress::none(inputs.list.len()), receipts: Vec::new() })
+}
+
+fn resume(transaction: &mut Transaction, command: Hash128, inputs: &Inputs) -> Result<Option<Start>> {
+    let files = transaction.files();
+    let found = files.document_if_present::<Checkpoint>(CHECKPOINT)?;
+    let Some(Checkpoint { layout, next_input, receipts, saved, .. }) =
+        found.filter(|found| found.command == command && found.layout.check().is_ok())
     else {
         return Ok(None);
     };
-    let mut done = Done::default();
-    for name in &receipts {
-        let Ok(receipt) = damage(files.document(name))? else { return Ok(None) };
-        done.add(receipt);
+    let by_path: HashMap<u64, usize> = inputs.list.iter().map(|input| key_of(input.path)).zip(0..).collect();
+    let (mut done, mut done_at, mut numbers) = (Done::default(), vec![None; inputs.list.len()], Vec::new());
+    let mut list = inputs.list.cursor();
+    // An input that has been read twice is in two receipts, and only the later can have its records alive.
+    for name in receipts.iter().rev() {
+        let receipt: Done = files.document(name)?;
+        done.dead.add(&receipt.dead);
+        for outcome in receipt.outcomes.iter().filter(|outcome| !outcome.is_passing()) {
+            let at = by_path.get(&key_of(outcome.name.as_ref().map(|name| &name.path)));
+            if let Some(&at) = at.filter(|&&at| done_at[at].is_none() && outcome.is_of(&list.get(at))) {
+                done_at[at] = Some(outcome.position);
+                numbers.extend(outcome.written.iter().map(|&number| number..number + 1));
+                done.push(&outcome);
+            }
+        }
     }
-    let is_unchanged = |outcome: &Outcome| {
-        let now = inputs.get(outcome.position as usize).and_then(|input| input.stamp);
-        outcome.entry.name.as_ref().is_none_or(|name| name.stamp == now)
-    };
-    if !done.outcomes.iter().all(is_unchanged) {
+    if done.outcomes.is_empty() {
         return Ok(None);
     }
-    // It may be readable by now.
-    done.outcomes.retain(|outcome| !outcome.is_unreadable());
-    // Inputs that were under way have left records behind. They are read again under new numbers.
-    let numbers = done.outcomes.iter().map(|outcome| outcome.entry.number);
-    for unfinished in gaps(first_input..next_input, numbers.map(|number| number..number + 1)) {
-        done.dead.add_inputs(unfinished);
-    }
-    Ok(Some(Resumed { done, saved, next_input, receipts }))
+    gaps(transaction.next.next_input..next_input, numbers)
+        .into_iter()
+        .for_each(|other| done.dead.add_inputs(other));
+    (transaction.next.shape.layout, transaction.next.next_input) = (layout, next_input);
+    let destination = Destination::new(transaction, saved)?;
+    let count = counted(done.outcomes.len() as u64, "input");
+    transaction.context.progress.note(&format!("resuming from a checkpoint, with {count} done"));
+    Ok(Some(Start { destination, progress: Progress::around(done, &done_at), receipts }))
 }
 
 pub struct Saver<'a> {
     pub files: &'a Files,
     pub txn: Txn,
     pub command: Hash128,
-    pub next_input: u64,
     pub receipts: Vec<String>,
 }
 
 impl Saver<'_> {
     /// Adds the inputs of tasks that have ended since the last time.
-    pub fn save(&mut self, outcomes: &[Outcome], dead: &Dead, destination: &Destination) -> Result<()> {
-        #[derive(Serialize)]
-        struct Receipt<'a> {
-            outcomes: &'a [Outcome],
-            dead: &'a Dead,
-        }
+    pub fn save(&mut self, done: &Done, destination: &Destination, numbers: &Numbers) -> Result<()> {
         let saved = destination.save()?;
         let name = format!("{}/receipt-{}.json", names::work(self.txn), self.receipts.len());
-        self.files.write(&name, &document::encode(&Receipt { outcomes, dead }))?;
+        self.files.write(&name, &document::encode(done))?;
         self.files.sync(std::slice::from_ref(&name))?;
         self.receipts.push(name);
-        let checkpoint = Checkpoint {
-            command: self.command,
-            next_input: self.next_input,
-            receipts: self.receipts.clone(),
-            saved,
-        };
+        let (command, layout, receipts) = (self.command, destination.layout(), self.receipts.clone());
+        let checkpoint = Checkpoint { command, layout, next_input: numbers.first_unused(), receipts, saved };
         self.files.replace(CHECKPOINT, &document::encode(&checkpoint))
     }
 }

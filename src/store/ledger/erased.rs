@@ -1,11 +1,11 @@
-//! What keeps removed records out when their input is read again, because it has grown or was damaged.
+//! What keeps removed records out when their bytes are read again.
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, Hash128};
+use crate::format::hash::Hash128;
 
-/// The last time that a plain `rm` took a key out of a store.
+/// The last time that `rm` took a key out of a store.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Erasure {
     /// The store's id, or for one that came by a merge, an id that the merge made up.
@@ -14,12 +14,17 @@ pub struct Erasure {
     pub key: Hash128,
 }
 
-/// Says of an input that its first `records` lack every key erased in `scope` from `commit` on.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// Says of a stretch that its first `records` lack every key erased in `scope` from `commit` on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Thinning {
     pub scope: u64,
     pub commit: u32,
     pub records: u64,
+}
+
+impl Thinning {
+    /// The scope in which all keys are erased, for records that were removed along with their stretch.
+    pub const EVERY_KEY: u64 = u64::MAX;
 }
 
 /// The commit of each erasure, by scope and key.
@@ -33,27 +38,28 @@ impl Erased {
         std::mem::replace(last, commit.max(*last)) < commit
     }
 
-    /// The erasures that any of these entries may need.
-    pub fn bearing_on<'a>(&self, entries: impl Iterator<Item = &'a Entry>) -> impl Iterator<Item = Erasure> {
+    pub(super) fn all(&self) -> impl Iterator<Item = Erasure> {
+        self.0.iter().map(|(&(scope, key), &commit)| Erasure { scope, commit, key })
+    }
+
+    /// The erasures that any of these thinnings stands for.
+    pub fn bearing_on(&self, thinnings: impl IntoIterator<Item = Thinning>) -> Vec<Erasure> {
         let mut since = HashMap::<u64, u32>::default();
-        for thinning in
-            entries.filter(|entry| entry.status.is_live()).flat_map(|entry| &entry.more().thinnings)
-        {
+        for thinning in thinnings {
             let first = since.entry(thinning.scope).or_insert(u32::MAX);
             *first = thinning.commit.min(*first);
         }
-        let all = self.0.iter().map(|(&(scope, key), &commit)| Erasure { scope, commit, key });
-        all.filter(move |erasure| since.get(&erasure.scope).is_some_and(|&first| erasure.commit >= first))
+        self.all()
+            .filter(|erasure| since.get(&erasure.scope).is_some_and(|&first| erasure.commit >= first))
+            .collect()
     }
 
-    /// Whether the `nth` record, from 1, of an input with these thinnings was erased.
-    #[inline]
-    pub fn holds(&self, thinnings: &[Thinning], nth: u64, key: &[u8]) -> bool {
-        if thinnings.is_empty() {
-            return false;
-        }
-        let key = Hash128::of(key);
-        let has_erased = |thinning: &Thinning| self.0.get(&(thinning.scope, key)) >= Some(&thinning.commit);
+    /// Whether the `nth` record, from 1, of a stretch with these thinnings was erased, if it has this key.
+    pub fn holds(&self, thinnings: &[Thinning], nth: u64, key: Hash128) -> bool {
+        let has_erased = |thinning: &Thinning| {
+            thinning.scope == Thinning::EVERY_KEY
+                || self.0.get(&(thinning.scope, key)) >= Some(&thinning.commit)
+        };
         thinnings.iter().any(|thinning| nth <= thinning.records && has_erased(thinning))
     }
 }

@@ -1,12 +1,14 @@
 //! The one routine that changes a store, on every back end.
 
 use std::io::ErrorKind;
+use std::mem::take;
 
-use super::Transaction;
 use super::fold::first_to_fold;
+use super::{Transaction, successor};
 use crate::error::{Error, Result};
-use crate::format::document;
-use crate::format::names::{self, MANIFEST};
+use crate::format::commit::FileRef;
+use crate::format::names::{self, MANIFEST, Txn};
+use crate::format::{FORMAT_VERSION, document};
 use crate::parallel;
 use crate::storage::IfPresent;
 use crate::store::head;
@@ -17,13 +19,36 @@ impl Transaction {
     /// Syncs all that the commit names, creates it, refreshes the manifest and cleans up, in that
     /// order. Returns the superseded files that had to stay for now, or the root if that is not known.
     pub fn commit(mut self) -> Result<Vec<String>> {
+        self.write_files()?;
+        // Cleaning up needs the memory.
+        self.ledger = Ledger::default();
+        self.conclude()
+    }
+
+    /// Commits as [`Self::commit`] does, and keeps the lock. Ask [`Self::may_go_on`] before changing more.
+    pub fn commit_step(&mut self) -> Result<Vec<String>> {
+        self.write_files()?;
+        let lingering = self.conclude()?;
+        if !lingering.contains(&String::new()) {
+            self.base = Snapshot::of(self.files().clone(), self.next.clone());
+            self.next = successor(&self.base.commit, self.next.number.saturating_add(1));
+            self.ledger.mark_saved(&self.base.files, &self.base.commit);
+            (self.rewrite_ledger, self.tried) = (false, false);
+        }
+        Ok(lingering)
+    }
+
+    fn write_files(&mut self) -> Result<()> {
         self.context.cancel.check()?;
         self.context.progress.stage("committing", None);
         self.write_lists()?;
         self.write_ledger()?;
-        self.next.totals = self.ledger.totals();
-        self.ledger = Ledger::default();
-        let unsynced = std::mem::take(&mut self.unsynced);
+        (self.next.totals, self.next.health) = (self.ledger.totals(), Some(self.ledger.health()));
+        Ok(())
+    }
+
+    fn conclude(&mut self) -> Result<Vec<String>> {
+        let unsynced = take(&mut self.unsynced);
         self.files().sync(&unsynced)?;
         drop(unsynced);
 
@@ -72,7 +97,7 @@ impl Transaction {
     }
 
     fn write_lists(&mut self) -> Result<()> {
-        let mut lists: Vec<_> = std::mem::take(&mut self.lists).into_iter().collect();
+        let mut lists: Vec<_> = take(&mut self.lists).into_iter().collect();
         lists.retain_mut(|(_, list)| {
             list.retain(|_, segments| !segments.is_empty());
             !list.is_empty()
@@ -93,24 +118,48 @@ impl Transaction {
     }
 
     fn write_ledger(&mut self) -> Result<()> {
-        if !self.ledger.is_changed() && !self.rewrite_ledger {
-            return Ok(());
-        }
-        let (files, name) = (self.files().clone(), names::ledger(self.txn()));
-        let changes = self.ledger.encode_changes().map_err(files.failed("write", &name))?;
-        let sizes: Vec<u64> = self.next.ledger.iter().map(|file| file.size).collect();
-        let kept = if self.rewrite_ledger { 0 } else { first_to_fold(&sizes, changes.len() as u64, 4096) };
-        let folded = self.next.ledger.split_off(kept);
-        let bytes = if kept == 0 && (self.rewrite_ledger || !folded.is_empty()) {
-            self.ledger.encode_whole().map_err(files.failed("write", &name))?
+        let files = self.files().clone();
+        let failed = || files.failed("write", "ledger");
+        let (mut entries, mut archive) = (take(&mut self.next.ledger), take(&mut self.next.archive));
+        let mut new = if self.rewrite_ledger || self.base.commit.format_version < FORMAT_VERSION {
+            (entries, archive) = Default::default();
+            self.ledger.encode_whole()?.map_err(failed())?
+        } else if self.ledger.is_changed() {
+            self.ledger.encode_changes().map_err(failed())?
         } else {
-            // zstd frames may follow one another.
-            let older = folded.iter().map(|&file| files.read_either(&names::ledger(file.txn), file));
-            older.chain([Ok(changes)]).collect::<Result<Vec<_>>>()?.concat()
+            (self.next.ledger, self.next.archive) = (entries, archive);
+            return Ok(());
         };
-        let (file, names) = files.write_twice(name, self.txn(), &bytes)?;
-        self.next.ledger.push(file);
-        self.unsynced.extend(names);
+        let folded = to_fold(&mut entries, &new.entries);
+        new.entries = if entries.is_empty() && !folded.is_empty() {
+            self.ledger.encode_entries().map_err(failed())?
+        } else {
+            self.join(&folded, new.entries)?
+        };
+        entries.push(self.write_ledger_file(self.txn(), &new.entries)?);
+        if let Some(added) = new.archive {
+            let bytes = self.join(&to_fold(&mut archive, &added), added)?;
+            archive.push(self.write_ledger_file(Txn::new(self.next.number), &bytes)?);
+        }
+        (self.next.ledger, self.next.archive) = (entries, archive);
         Ok(())
     }
+
+    /// zstd frames may follow one another.
+    fn join(&self, older: &[FileRef], new: Vec<u8>) -> Result<Vec<u8>> {
+        let older = older.iter().map(|&file| self.files().read_either(&names::ledger(file.txn), file));
+        Ok(older.chain([Ok(new)]).collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    fn write_ledger_file(&mut self, txn: Txn, bytes: &[u8]) -> Result<FileRef> {
+        let (file, names) = self.files().write_twice(names::ledger(txn), txn, bytes)?;
+        self.unsynced.extend(names);
+        Ok(file)
+    }
+}
+
+/// Takes the last of `files`, which are to become one with the new bytes.
+fn to_fold(files: &mut Vec<FileRef>, new: &[u8]) -> Vec<FileRef> {
+    let sizes: Vec<u64> = files.iter().map(|file| file.size).collect();
+    files.split_off(first_to_fold(&sizes, new.len() as u64, 4096))
 }

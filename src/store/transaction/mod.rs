@@ -18,7 +18,7 @@ use crate::format::names::{CHECKPOINT, Txn};
 use crate::format::seal::FileKind;
 use crate::route::Layout;
 use crate::store::files::Files;
-use crate::store::ledger::{Ledger, Status};
+use crate::store::ledger::{Ledger, Stretch};
 use crate::store::snapshot::Snapshot;
 use crate::store::write::rewrite::Rewriter;
 use crate::store::write::scratch;
@@ -32,6 +32,8 @@ pub enum Purpose {
     Change,
     /// Makes its clean-up durable too, so that no power cut brings erased bytes back.
     Erase,
+    /// Both adds and erases.
+    Mirror,
     /// Reads the ledger and cleans up by itself.
     Repair,
 }
@@ -55,11 +57,11 @@ pub struct Transaction {
 impl Transaction {
     pub fn begin(files: &Files, context: &Context, purpose: Purpose) -> Result<Self> {
         let (opened, commit) =
-            opening::open(files, context, matches!(purpose, Purpose::Pack | Purpose::Add))?;
+            opening::open(files, context, matches!(purpose, Purpose::Pack | Purpose::Add | Purpose::Mirror))?;
         let number = commit.number.max(opened.highest_number).saturating_add(1);
         let mut transaction = Self {
             context: context.clone(),
-            next: Commit { format_version: FORMAT_VERSION, number, txn: Txn::new(number), ..commit.clone() },
+            next: successor(&commit, number),
             base: Snapshot::of(files.clone(), commit),
             ledger: Ledger::for_commit(number),
             lists: BTreeMap::new(),
@@ -72,7 +74,7 @@ impl Transaction {
         if purpose != Purpose::Repair {
             transaction.ledger.read_files(&transaction.base)?;
         }
-        if matches!(purpose, Purpose::Add | Purpose::Change | Purpose::Erase) {
+        if !matches!(purpose, Purpose::Pack | Purpose::Repair) {
             transaction.start_afresh()?;
         }
         Ok(transaction)
@@ -94,6 +96,19 @@ impl Transaction {
         Ok(())
     }
 
+    /// Gives up the buckets that have been written since the last commit, and frees their room.
+    pub fn roll_back(&mut self) -> Result<()> {
+        let Commit { compression, block_size, number, .. } = self.next;
+        self.next = Commit { compression, block_size, ..successor(&self.base.commit, number) };
+        (self.lists, self.unsynced) = Default::default();
+        self.sweep(&self.base).run().map(drop)
+    }
+
+    /// Whether it is known that the base is the newest commit, and durable.
+    pub fn may_go_on(&self) -> bool {
+        !self.tried
+    }
+
     /// Ends without a commit, and returns what [`Self::commit`] would.
     pub fn leave(mut self) -> Result<Vec<String>> {
         self.tried = true;
@@ -103,7 +118,7 @@ impl Transaction {
     fn last_sweep(&self, newest: &Snapshot) -> Result<Vec<String>> {
         let sweep = self.sweep(newest);
         let lingering = sweep.run()?;
-        if self.purpose == Purpose::Erase {
+        if matches!(self.purpose, Purpose::Erase | Purpose::Mirror) {
             sweep.sync()?;
             self.files().delete_old_versions()?;
         }
@@ -132,12 +147,10 @@ impl Transaction {
         self.next.next_input - count
     }
 
-    /// Takes an input's records out of the store.
-    pub fn retire(&mut self, input: u64, status: Status) {
-        if self.ledger.get(input).is_some_and(|entry| entry.totals.records > 0) {
-            self.next.dead.add_input(input);
-        }
-        self.ledger.update(input, |entry| entry.retire(status));
+    /// Takes the records of these stretches out of the store.
+    pub fn bury<'a>(&mut self, stretches: impl IntoIterator<Item = &'a Stretch>) {
+        let with_records = stretches.into_iter().filter(|stretch| stretch.totals.records > 0);
+        with_records.for_each(|stretch| self.next.dead.add_input(stretch.number));
     }
 
     /// Makes the commit replace all ledger files, so that nothing stays of lines that were changed.
@@ -188,6 +201,13 @@ impl Transaction {
         segments.extend(new);
         Ok(())
     }
+}
+
+fn successor(commit: &Commit, number: u32) -> Commit {
+    let mut next = Commit { format_version: FORMAT_VERSION, number, txn: Txn::new(number), ..commit.clone() };
+    // The job results of format 1 may quote an input, and no `rm` would erase that.
+    next.jobs.retain(|job| job.result.is_none() || commit.format_version > 1);
+    next
 }
 
 impl Drop for Transaction {

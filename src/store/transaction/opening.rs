@@ -53,7 +53,7 @@ pub fn open(files: &Files, context: &Context, may_create: bool) -> Result<(Opene
     if files.is_remote()
         && let Err(error) = head::check_exclusive(files, &commit)
     {
-        if commit.number == 0 && error.is_refusal() {
+        if commit.number == 0 && matches!(error, Error::Declined(_)) {
             opened.unmake(files);
         }
         return Err(error);

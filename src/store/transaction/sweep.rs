@@ -111,7 +111,7 @@ impl Sweep<'_> {
 
     fn named(&self, snapshot: &Snapshot) -> Result<Named> {
         let mut named = Named::default();
-        named.extend(snapshot.commit.ledger.iter().map(|file| (Role::Ledger(file.txn), 0)));
+        named.extend(snapshot.commit.ledger_files().map(|(_, file)| (Role::Ledger(file.txn), 0)));
         named.extend(
             snapshot.commit.lists.iter().map(|(&reducer, file)| (Role::List { reducer, txn: file.txn }, 0)),
         );

@@ -98,7 +98,7 @@ impl Destination {
         matches!(self.way, Way::Nowhere)
     }
 
-    pub(super) fn layout(&self) -> Layout {
+    pub fn layout(&self) -> Layout {
         self.layout
     }
 

@@ -20,7 +20,7 @@ fn sequence_files_written_by_hadoop() {
 
 #[test]
 fn text_compressed_by_hadoop() {
-    let packed = Packed::new(in_project("testdata/hadoop"), &["--include", "part-*"]);
+    let packed = Packed::new(in_project("testdata/hadoop"), &["--include", "part-*", "--allow-duplicates"]);
     assert_eq!(packed.records(0).len(), 5 * 40);
     assert_eq!(packed.run(&["get", "key-39"]).stdout, b"value 39\n".repeat(5));
 }

@@ -59,7 +59,7 @@ pub fn read(
         _ => format!("Parquet data {how}, in row group {group}"),
     };
     match hash {
-        Ok(hash) => Ok(file.check().map(|()| Digest { length: file.size, hash })?),
+        Ok(hash) => Ok(file.check().map(|()| Digest { length: file.size, hash: hash.into() })?),
         Err(Stop::Input(error)) => {
             Err(file.check().err().unwrap_or_else(|| Fault::or_corrupt(error, describe)).into())
         }

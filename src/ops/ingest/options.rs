@@ -4,11 +4,12 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result};
+use crate::error::{Refusal, Result};
 use crate::format::codec::Compression;
 use crate::format::commit::{BLOCK_SIZES, Commit};
-use crate::input::{FindOptions, Input, ReadOptions};
-use crate::route::Layout;
+use crate::input::{FindOptions, ReadOptions};
+use crate::ops::identity::Policy;
+use crate::route::{Hash, Layout};
 use crate::store::Transaction;
 use crate::store::ledger::Ledger;
 use crate::text::parse_size;
@@ -46,6 +47,17 @@ pub struct Rules {
     /// Pack an input even if its content is in the store under another name
     #[arg(long)]
     pub allow_duplicates: bool,
+}
+
+impl Rules {
+    pub(crate) fn policy(&self) -> Policy {
+        Policy {
+            appends: self.on_change == Some(OnChange::Append),
+            replaces: self.on_change == Some(OnChange::Replace),
+            allows_duplicates: self.allow_duplicates,
+            salvages: self.salvage,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -109,36 +121,24 @@ pub struct LayoutOptions {
 }
 
 impl LayoutOptions {
-    /// The layout of a store that has one already, or else of a new one for these inputs.
-    pub fn settle(
-        &self,
-        existing: Option<Layout>,
-        hash: crate::route::Hash,
-        inputs: &[Input],
-    ) -> Result<Layout> {
+    /// The layout of a store that has one already, or else of a new one for so much input.
+    pub(crate) fn layout(&self, existing: Option<Layout>, hash: Hash, input_bytes: u64) -> Result<Layout> {
         let Some(layout) = existing else {
-            return Layout::choose(
-                hash,
-                self.buckets,
-                self.reducers,
-                Layout::usual_buckets(total_size(inputs)),
-            );
+            return Layout::choose(hash, self.buckets, self.reducers, Layout::usual_buckets(input_bytes));
         };
-        for (name, asked, has) in
+        for (part, asked, has) in
             [("buckets", self.buckets, layout.buckets), ("reducers", self.reducers, layout.reducers)]
         {
             if let Some(asked) = asked.filter(|&asked| asked != has) {
-                return Err(Error::Refused(format!(
-                    "the store has {has} {name}, not {asked}; leave --{name} out, or change it with `blobpack compact --{name} {asked}`"
-                )));
+                return Err(Refusal::OtherLayout { part, has, asked }.into());
             }
         }
         Ok(layout)
     }
 
-    pub fn apply(&self, transaction: &mut Transaction, inputs: &[Input]) -> Result<()> {
+    pub(crate) fn apply(&self, transaction: &mut Transaction, input_bytes: u64) -> Result<()> {
         let existing = settled_layout(&transaction.base.commit, &transaction.ledger);
-        transaction.next.shape.layout = self.settle(existing, transaction.context.hash, inputs)?;
+        transaction.next.shape.layout = self.layout(existing, transaction.context.hash, input_bytes)?;
         self.set_blocks(&mut transaction.next);
         Ok(())
     }
@@ -160,15 +160,6 @@ fn parse_block_size(text: &str) -> Result<u32, String> {
 
 /// `None` for a new store, and for one that has seen nothing but jobs that came to nothing.
 pub fn settled_layout(commit: &Commit, ledger: &Ledger) -> Option<Layout> {
-    let is_used =
-        ledger.entries().next().is_some() || !commit.lists.is_empty() || commit.open_jobs().next().is_some();
+    let is_used = !ledger.is_empty() || !commit.lists.is_empty() || commit.open_jobs().next().is_some();
     is_used.then_some(commit.shape.layout)
-}
-
-pub fn size(input: &Input) -> u64 {
-    input.stamp.map_or(0, |stamp| stamp.size)
-}
-
-pub fn total_size(inputs: &[Input]) -> u64 {
-    inputs.iter().map(size).sum()
 }

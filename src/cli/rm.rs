@@ -1,0 +1,139 @@
+//! `blobpack rm`.
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::advice::explain;
+use super::key_reader::{KeyArguments, KeyReader};
+use super::{Exit, Session};
+use crate::Error;
+use crate::context::Progress;
+use crate::ops::inputs::InputChoice;
+use crate::ops::remove::{self, Item, Kept, Removed, Target};
+use crate::store::Keys;
+use crate::text::{counted, printable, shortened};
+use crate::time::parse_time;
+
+const BY_KEY: [&str; 4] = ["keys", "keys_from", "forever", "unban"];
+
+#[derive(clap::Args)]
+#[command(
+    group = clap::ArgGroup::new("wanted").required(true).multiple(true),
+    mut_arg("input", |arg| arg.group("wanted").conflicts_with_all(BY_KEY)),
+    mut_arg("input_id", |arg| arg.group("wanted").conflicts_with_all(BY_KEY)),
+)]
+pub struct Arguments {
+    #[command(flatten)]
+    keys: KeyArguments,
+
+    #[command(flatten)]
+    inputs: InputChoice,
+
+    /// Only what was read from inputs that were last changed before TIME: a date, an RFC 3339 time, or an age such as 14d
+    #[arg(long, value_name = "TIME", value_parser = parse_time, group = "wanted", conflicts_with_all = BY_KEY)]
+    before: Option<i64>,
+
+    /// Ban the keys too, so that no later pack or merge lets them back in
+    #[arg(long)]
+    forever: bool,
+
+    /// Lift the ban on these keys, and remove nothing
+    #[arg(long, conflicts_with = "forever")]
+    unban: bool,
+
+    /// List what would go, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+
+    /// Exit with 0 even if some were not in the store
+    #[arg(long)]
+    ignore_missing: bool,
+}
+
+pub fn run(session: &Session, arguments: &Arguments) -> Result<Exit> {
+    let Arguments { inputs: choice, before, forever, dry_run, .. } = arguments;
+    let keys;
+    let (noun, target) = if choice.is_everything() && before.is_none() {
+        keys = KeyReader::new(&arguments.keys, false)?.batch(usize::MAX, true)?;
+        if arguments.unban {
+            return unban(session, &keys, arguments);
+        }
+        ("key", Target::Keys { keys: &keys, forever: *forever })
+    } else {
+        ("input", Target::Inputs { choice, before: *before })
+    };
+    let Removed { removed, records, banned, items, absent, kept, lingering, failure } = if *dry_run {
+        remove::dry_run(&session.open()?.snapshot, &session.context, target)?
+    } else {
+        remove::remove(&session.files, &session.context, target)?
+    };
+
+    if !session.json && !items.is_empty() {
+        let line = |Item { name, records, .. }: &Item| format!("{records}\t{name}");
+        session.print_text(Vec::from_iter(items.iter().map(line)).join("\n"))?;
+    }
+    if !arguments.ignore_missing {
+        absent.iter().for_each(|name| session.console.say(&format!("no such {noun}: {}", shortened(name))));
+    }
+    for Kept { id, chosen, others } in &kept {
+        let (chosen, others) = (printable(chosen), printable(others.join(" and ")));
+        session.console.warn(&format!(
+            "kept {chosen}, since it is also {others}; choose all of these, or use --input-id {id}"
+        ));
+    }
+    let mut json = json!({
+        "removed": removed, "records": records, "banned": banned, "absent": absent.len(), "kept": kept.len(),
+        "may_remain_in": lingering,
+    });
+    if *dry_run {
+        json["would_remove"] = json!(items);
+    }
+    session.conclude(json, || {
+        let (did, ban) = if *dry_run { ("would remove", "ban") } else { ("removed", "banned") };
+        let ban = if *forever { format!(", and {ban} {}", counted(banned, "key")) } else { String::new() };
+        format!("{did} {} with {}{ban}", counted(removed, noun), counted(records, "record"))
+    });
+    if !conclude_erasure(session, &lingering, failure) || (removed > 0 && !kept.is_empty()) {
+        return Ok(Exit::Incomplete);
+    }
+    Ok(Exit::No.when(!kept.is_empty() || (!absent.is_empty() && !arguments.ignore_missing)))
+}
+
+fn unban(session: &Session, keys: &Keys, arguments: &Arguments) -> Result<Exit> {
+    let (lifted, absent) = remove::unban(&session.files, &session.context, keys, arguments.dry_run)?;
+    if !arguments.ignore_missing {
+        absent.iter().for_each(|key| session.console.say(&format!("not banned: {}", shortened(key))));
+    }
+    session.conclude(json!({"unbanned": lifted, "absent": absent.len()}), || {
+        let did = if arguments.dry_run { "would lift" } else { "lifted" };
+        format!("{did} the ban on {}; later packs take their new records", counted(lifted, "key"))
+    });
+    Ok(Exit::No.when(!absent.is_empty() && !arguments.ignore_missing))
+}
+
+/// Says where removed bytes may still be, and returns whether that is nowhere.
+pub fn conclude_erasure(session: &Session, lingering: &[String], failure: Option<Error>) -> bool {
+    if let Some(failure) = failure {
+        // The usual advice for those is to run the command again, which would find nothing to remove.
+        let cause =
+            if matches!(failure, Error::Io { .. }) { failure.to_string() } else { explain(&failure.into()) };
+        session.console.warn(&format!("reclaiming has stopped: {cause}"));
+        session.console.say(&format!(
+            "the records are out of the store, but some of their bytes are still in its files; \
+             once that is put right, `blobpack{} compact` erases those",
+            session.store_option
+        ));
+        return false;
+    }
+    for path in lingering {
+        session.console.warn(&format!("the removed bytes may still be in {}", printable(path)));
+    }
+    if !lingering.is_empty() {
+        session.console.say(
+            "such files stay for readers that are at work, for a remote store's grace period, and for open jobs, \
+             which `blobpack stat` lists and `job commit` or `job abort` ends: run this again when those have \
+             ended. Files under damaged/ are yours to delete.",
+        );
+    }
+    lingering.is_empty()
+}

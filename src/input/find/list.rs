@@ -1,0 +1,80 @@
+//! The inputs that have been found, each once, held densely because they may be millions.
+
+use foldhash::HashSet;
+
+use super::examine::Entry;
+use crate::dense::DenseVec;
+use crate::format::hash::Hash128;
+use crate::input::source::{Input, Source};
+
+/// In input order.
+#[derive(Default)]
+pub struct Inputs {
+    pub list: DenseVec<Input>,
+    /// Of those whose size is known.
+    pub bytes: u64,
+    pub has_pipe: bool,
+}
+
+impl Inputs {
+    pub fn push(&mut self, input: &Input) {
+        self.bytes += input.size();
+        self.has_pipe |= input.source.is_pipe();
+        self.list.push(input);
+    }
+}
+
+impl FromIterator<Input> for Inputs {
+    fn from_iter<I: IntoIterator<Item = Input>>(all: I) -> Self {
+        let mut inputs = Self::default();
+        all.into_iter().for_each(|input| inputs.push(&input));
+        inputs
+    }
+}
+
+/// Keeps the first mention of each file. A link gives way to its target, whose name outlasts it, except
+/// where names are keys.
+#[derive(Default)]
+pub struct Collector {
+    has_keys: bool,
+    inputs: Inputs,
+    seen: HashSet<Hash128>,
+    /// The place of each link among the inputs, and where it leads.
+    links: Vec<(usize, Hash128)>,
+    /// Whether any has a name like those of Hadoop's side files. Most lists are spared the search for them.
+    pub may_have_side_files: bool,
+}
+
+impl Collector {
+    pub fn new(has_keys: bool) -> Self {
+        Self { has_keys, ..Self::default() }
+    }
+
+    pub fn add(&mut self, Entry { mut input, target }: Entry) {
+        let identity = match &input.source {
+            Source::File(path) | Source::Pipe(path) => path.as_os_str().as_encoded_bytes(),
+            Source::Remote(name) | Source::Command(name) => name.as_bytes(),
+            Source::Stdin => b"-",
+        };
+        if !self.seen.insert(Hash128::of(identity)) {
+            return;
+        }
+        if let Some(target) = target.filter(|_| !self.has_keys) {
+            self.links.push((self.inputs.list.len(), Hash128::of(target.as_os_str().as_encoded_bytes())));
+        }
+        input.key.take_if(|_| !self.has_keys);
+        let path = input.path.as_deref().unwrap_or_default();
+        self.may_have_side_files |= ["._COPYING_", "/index", "/bloom"].iter().any(|end| path.ends_with(end));
+        self.inputs.push(&input);
+    }
+
+    pub fn finish(mut self) -> Inputs {
+        let repeats = self.links.iter().filter(|&&(_, target)| !self.seen.insert(target));
+        let repeats: HashSet<usize> = repeats.map(|&(place, _)| place).collect();
+        if repeats.is_empty() {
+            return self.inputs;
+        }
+        let all = self.inputs.list.iter().enumerate();
+        all.filter(|(place, _)| !repeats.contains(place)).map(|(_, input)| input).collect()
+    }
+}

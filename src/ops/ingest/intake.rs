@@ -1,0 +1,270 @@
+//! Taking one input's records into the store, so that they can all be taken back.
+
+use std::io::{self, Read};
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use super::parts::Part;
+use crate::error::{Refusal, Result};
+use crate::format::codec::room;
+use crate::format::commit::Totals;
+use crate::format::dead::Dead;
+use crate::input::{Reading, Sink, Span};
+use crate::ops::identity::Sampler;
+use crate::record::{CHUNK, Chunk, Head, Record};
+use crate::store::ledger::{Hash128, Ledger, Thinning};
+use crate::store::{Feed, Mark};
+
+/// Input numbers for the stretches that an input makes beside its first.
+pub struct Numbers {
+    next: AtomicU64,
+    end: u64,
+}
+
+impl Numbers {
+    pub fn new(spare: Range<u64>) -> Self {
+        Self { next: spare.start.into(), end: spare.end }
+    }
+
+    pub fn take(&self) -> Result<u64> {
+        Some(self.next.fetch_add(1, Relaxed))
+            .filter(|&number| number < self.end)
+            .ok_or(Refusal::NoNumbers.into())
+    }
+
+    /// No number from this one on has been taken.
+    pub fn first_unused(&self) -> u64 {
+        self.next.load(Relaxed)
+    }
+}
+
+/// The records of one part, or of the open end of one, which make a stretch.
+#[derive(Clone, Default)]
+pub struct Taken {
+    pub part: usize,
+    pub is_open: bool,
+    pub number: u64,
+    /// How many records have come, and what is kept of them.
+    pub read: u64,
+    pub totals: Totals,
+    pub thinnings: Vec<Thinning>,
+    /// Whether those have kept any record out.
+    pub is_thinned: bool,
+}
+
+/// What is to be packed of an input, as far as can be told so far.
+#[derive(Default)]
+pub struct Guess<'a> {
+    pub parts: Vec<Part>,
+    pub sampler: Sampler<'a>,
+    /// Whether the input's end may prove it wrong.
+    pub is_unsure: bool,
+}
+
+type Guesser<'a, 'g> = &'a dyn Fn(&Reading) -> Result<Guess<'g>>;
+
+pub struct Intake<'a, 'f, 'g> {
+    feed: &'a mut Feed<'f>,
+    ledger: &'a Ledger,
+    /// What has been written and must not be seen.
+    dead: &'a mut Dead,
+    /// The input's own number, until a stretch has taken it, and those for its other stretches.
+    own_number: Option<u64>,
+    numbers: &'a Numbers,
+    guesser: Option<Guesser<'a, 'g>>,
+    pub guess: Guess<'g>,
+    /// One for each wanted part, and then the open one. `current` is moved out of it while it fills.
+    taken: Vec<Taken>,
+    current: (usize, Taken),
+    /// A failure of a call that cannot return one.
+    failure: Result<()>,
+    pub banned_records: u64,
+    start: Mark,
+    streamed_values: u64,
+    /// How things stood before the last streamed value.
+    before_stream: Option<(Mark, u64, Totals)>,
+    buffer: Vec<u8>,
+    /// For a dry run to show.
+    pub first_keys: Vec<Vec<u8>>,
+    pub keys_wanted: usize,
+}
+
+impl<'a, 'f, 'g> Intake<'a, 'f, 'g> {
+    pub fn new(
+        feed: &'a mut Feed<'f>,
+        ledger: &'a Ledger,
+        dead: &'a mut Dead,
+        own_number: Option<u64>,
+        numbers: &'a Numbers,
+    ) -> Self {
+        Self {
+            start: feed.mark(),
+            feed,
+            ledger,
+            dead,
+            own_number,
+            numbers,
+            guesser: None,
+            guess: Guess::default(),
+            taken: Vec::new(),
+            current: Default::default(),
+            failure: Ok(()),
+            banned_records: 0,
+            streamed_values: 0,
+            before_stream: None,
+            buffer: Vec::new(),
+            first_keys: Vec::new(),
+            keys_wanted: 0,
+        }
+    }
+
+    /// Has `guesser` say what is wanted, once the input's first bytes are known.
+    pub fn guess_by(&mut self, guesser: Guesser<'a, 'g>) {
+        (self.guesser, self.guess.is_unsure) = (Some(guesser), !self.ledger.is_empty());
+    }
+
+    /// Takes all of an input.
+    pub fn want_all(&mut self) -> Result<()> {
+        self.want(Guess { parts: vec![Part::whole()], ..Guess::default() })
+    }
+
+    pub fn want(&mut self, guess: Guess<'g>) -> Result<()> {
+        for (part, Part { thinnings, .. }) in
+            guess.parts.iter().enumerate().filter(|(_, part)| part.is_wanted)
+        {
+            let number = self.own_number.take().map_or_else(|| self.numbers.take(), Ok)?;
+            self.taken.push(Taken { part, number, thinnings: thinnings.clone(), ..Taken::default() });
+        }
+        self.current = (0, self.taken.first_mut().map(std::mem::take).unwrap_or_default());
+        self.guess = guess;
+        Ok(())
+    }
+
+    fn switch_to(&mut self, next: usize) {
+        let (at, current) = &mut self.current;
+        if let Some(place) = self.taken.get_mut(*at) {
+            std::mem::swap(place, current);
+        }
+        self.current = (next, self.taken.get_mut(next).map(std::mem::take).unwrap_or_default());
+    }
+
+    /// Ends the reading, and says what it has taken.
+    pub fn finish(&mut self) -> Result<Vec<Taken>> {
+        self.switch_to(usize::MAX);
+        std::mem::replace(&mut self.failure, Ok(())).map(|()| std::mem::take(&mut self.taken))
+    }
+
+    /// Leaves none of these records behind.
+    pub fn discard(self, taken: &[Taken]) {
+        if !self.feed.take_back(self.start) {
+            taken.iter().for_each(|taken| self.dead.add_input(taken.number));
+        }
+    }
+
+    #[inline(always)]
+    fn push(&mut self, head: Head<'_>, chunk: Option<Chunk>, bytes: &[u8]) -> Result<()> {
+        let current = &mut self.current.1;
+        let record = Record { head, input: current.number, chunk, bytes };
+        if record.starts_value() {
+            current.read += 1;
+            self.guess.sampler.offer(head.key, bytes);
+            if self.first_keys.len() < self.keys_wanted {
+                self.first_keys.push(head.key.to_vec());
+            }
+        }
+        if !current.thinnings.is_empty()
+            && self.ledger.erased().holds(&current.thinnings, current.read, Hash128::of(head.key))
+        {
+            current.is_thinned = true;
+            return Ok(());
+        }
+        if self.ledger.banned().holds(head.key) {
+            self.banned_records += u64::from(record.starts_value());
+            return Ok(());
+        }
+        current.totals.count(&record);
+        self.feed.push(&record)
+    }
+}
+
+impl Sink for Intake<'_, '_, '_> {
+    fn begin(&mut self, head: &Reading) -> Result<bool> {
+        if let Some(guesser) = self.guesser {
+            self.want(guesser(head)?)?;
+        }
+        Ok(!self.taken.is_empty())
+    }
+
+    fn may_read_again(&self) -> bool {
+        self.guess.is_unsure
+    }
+
+    fn span(&mut self, line: u64) -> Span {
+        let parts = &self.guess.parts;
+        let at = parts.partition_point(|part| part.lines.1 < line);
+        // Parts that are not wanted are passed over together.
+        let alike = parts[at..].iter().take_while(|part| !part.is_wanted).last().or(parts.get(at));
+        let span = alike.map_or(Span { last_line: u64::MAX, is_wanted: false }, |part| Span {
+            last_line: part.lines.1,
+            is_wanted: part.is_wanted,
+        });
+        if span.is_wanted && !self.current.1.is_open {
+            self.switch_to(parts[..at].iter().filter(|part| part.is_wanted).count());
+        }
+        span
+    }
+
+    fn open_record(&mut self) {
+        let closed = &self.current.1;
+        let later = closed.thinnings.iter().filter(|thinning| thinning.records > closed.read);
+        let thinnings =
+            later.map(|&thinning| Thinning { records: thinning.records - closed.read, ..thinning }).collect();
+        match self.numbers.take() {
+            Ok(number) => {
+                self.taken.push(Taken {
+                    part: closed.part,
+                    is_open: true,
+                    number,
+                    thinnings,
+                    ..Taken::default()
+                });
+                self.switch_to(self.taken.len() - 1);
+            }
+            Err(error) => self.failure = Err(error),
+        }
+    }
+
+    fn record(&mut self, head: Head<'_>, value: &[u8]) -> Result<()> {
+        if value.len() <= CHUNK {
+            return self.push(head, None, value);
+        }
+        // Reading from a slice cannot fail.
+        self.stream(head, value.len() as u64, &mut &*value).map(drop)
+    }
+
+    fn stream(&mut self, head: Head<'_>, size: u64, from: &mut dyn Read) -> Result<io::Result<()>> {
+        self.before_stream = Some((self.feed.mark(), self.current.1.read, self.current.1.totals));
+        let serial = self.streamed_values;
+        self.streamed_values += 1;
+        let mut buffer = std::mem::take(&mut self.buffer);
+        for offset in (0..size.max(1)).step_by(CHUNK) {
+            let bytes = room(&mut buffer, (size - offset).min(CHUNK as u64) as usize);
+            if let Err(cause) = from.read_exact(bytes) {
+                self.retract();
+                return Ok(Err(cause));
+            }
+            self.push(head, (size > CHUNK as u64).then_some(Chunk { serial, offset, size }), bytes)?;
+        }
+        self.buffer = buffer;
+        Ok(Ok(()))
+    }
+
+    fn retract(&mut self) {
+        let Some((mark, read, totals)) = self.before_stream.take() else { return };
+        let current = &mut self.current.1;
+        (current.read, current.totals) = (read, totals);
+        if !self.feed.take_back(mark) {
+            self.dead.add_value(current.number, self.streamed_values - 1);
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! What became of one input, and of all that a command has read.
+
+use serde::{Deserialize, Serialize};
+
+use super::remarks::Remark;
+use crate::dense::DenseVec;
+use crate::format::commit::Totals;
+use crate::format::dead::Dead;
+use crate::input::{Fault, Format, Input, Reason};
+use crate::ops::identity::{key_of, traits};
+use crate::store::ledger::{Entry, Hash128, Name, Status};
+use crate::text::printable;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Effect {
+    /// The ledger is to learn nothing of it, since its path spells out a removed key.
+    #[default]
+    None,
+    Skipped(Reason),
+    New,
+    /// It is the file of an entry that was there, which may have gained records.
+    Continued,
+    /// It becomes a name of the entry with this id.
+    Copy {
+        of: u64,
+        is_reported: bool,
+    },
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Outcome {
+    /// Orders the inputs of a command.
+    pub position: u32,
+    /// The input number that was set aside for it.
+    pub number: u64,
+    /// Its path as the user gave it.
+    pub shown: String,
+    pub name: Option<Name>,
+    pub effect: Effect,
+    /// What is to stand in the ledger. For a copy, that is needed only if the original has names enough.
+    pub entry: Entry,
+    /// The numbers of the stretches that were written, and of those that they take the place of.
+    pub written: Vec<u64>,
+    pub superseded: Vec<u64>,
+    /// The other entries that were last seen at its path.
+    pub displaced: Vec<u64>,
+    /// The one of them that it is a correction of, unless that turns out to have moved.
+    pub replaces: Option<u64>,
+    pub format: Option<Format>,
+    pub totals: Totals,
+    pub bad_records: u64,
+    pub banned_records: u64,
+    pub is_salvaged: bool,
+    /// Whether other reading options have left some of it as it was.
+    pub is_outdated: bool,
+    pub remarks: Vec<Remark>,
+}
+
+impl Outcome {
+    /// Whether it is that of this very file, as it is now.
+    pub fn is_of(&self, input: &Input) -> bool {
+        let is_same = |name: &Name| Some(&name.path) == input.path.as_ref() && name.stamp == input.stamp;
+        self.name.as_ref().is_some_and(is_same)
+            && self.entry.more().key == input.key.as_deref().map(Hash128::of)
+    }
+
+    /// Whether another try may go otherwise, though the file stays as it is.
+    pub fn is_passing(&self) -> bool {
+        matches!(self.effect, Effect::Skipped(Reason::Unreadable | Reason::Changed))
+    }
+
+    /// Hashes of which it shares one with any outcome that may be of the same file.
+    fn traits(&self) -> impl Iterator<Item = u64> {
+        let is_packed = matches!(self.effect, Effect::New | Effect::Continued);
+        let read = self.name.as_ref().zip(self.entry.packed_content()).filter(|_| is_packed);
+        let by_entry = (self.effect == Effect::Continued).then(|| key_of(self.entry.id));
+        read.into_iter().flat_map(|(name, content)| traits(name, content)).chain(by_entry)
+    }
+
+    /// Makes it that of a copy of `original`, whose records are not stored a second time.
+    pub(super) fn become_copy(&mut self, original: &Entry, is_reported: bool) {
+        let is_partial =
+            self.entry.content.as_ref().map(|own| own.end) != original.content.as_ref().map(|all| all.end);
+        let what = if is_partial { "it is an earlier version of" } else { "it has the same content as" };
+        let path = printable(original.path().unwrap_or("a pipe that was packed"));
+        let fault =
+            Fault::new(Reason::Duplicate, format!("{what} {path}; pack it anyway with --allow-duplicates"));
+        let content = self.entry.content.take();
+        self.leave_out(&fault);
+        self.remarks.retain(|_| is_reported);
+        self.name
+            .iter_mut()
+            .for_each(|name| (name.is_duplicate, name.is_partial) = (is_reported, is_partial));
+        (self.effect, self.entry.content) = (Effect::Copy { of: original.id, is_reported }, content);
+    }
+
+    /// Makes it that of an input of which nothing is stored.
+    pub(super) fn leave_out(&mut self, fault: &Fault) {
+        let Entry { id, origin, format, options, more, .. } = std::mem::take(&mut self.entry);
+        let (names, status) = (Vec::from_iter(self.name.clone()), Status::Skipped);
+        let mut entry = Entry { id, origin, names, status, format, options, ..Entry::default() };
+        let own = entry.more_mut();
+        (own.reason, own.detail) = (Some(fault.reason), Some(fault.detail.clone()));
+        own.key = more.and_then(|more| more.key);
+        *self = Self {
+            position: self.position,
+            number: self.number,
+            remarks: vec![Remark::of_fault("skipped", &self.shown, fault)],
+            shown: std::mem::take(&mut self.shown),
+            name: self.name.take(),
+            effect: Effect::Skipped(fault.reason),
+            entry,
+            displaced: std::mem::take(&mut self.displaced),
+            ..Self::default()
+        };
+    }
+}
+
+/// The outcomes of some inputs.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Done {
+    pub outcomes: DenseVec<Outcome>,
+    /// Of each, in the same order.
+    pub positions: Vec<u32>,
+    /// Hashes that outcomes share if they may be of one file, each with the outcome's index.
+    pub(super) traits: Vec<(u32, u32)>,
+    /// Records that were written before their input proved bad, or a copy.
+    pub dead: Dead,
+    /// What has become of some outcomes once all were known, and by their indexes, where that is.
+    #[serde(skip)]
+    pub(super) revised: DenseVec<Outcome>,
+    #[serde(skip)]
+    pub(super) revised_at: foldhash::HashMap<u32, u32>,
+}
+
+impl Done {
+    pub fn push(&mut self, outcome: &Outcome) {
+        let index = self.positions.len() as u32;
+        self.traits.extend(outcome.traits().map(|shared| (shared as u32, index)));
+        self.positions.push(outcome.position);
+        self.outcomes.push(outcome);
+    }
+
+    pub fn add(&mut self, other: Self) {
+        let before = self.positions.len() as u32;
+        self.traits.extend(other.traits.into_iter().map(|(hash, index)| (hash, before + index)));
+        self.positions.extend(other.positions);
+        self.outcomes.append(other.outcomes);
+        self.dead.add(&other.dead);
+    }
+
+    pub fn in_order(&self) -> impl Iterator<Item = Outcome> {
+        let mut order = Vec::from_iter(0..self.positions.len() as u32);
+        order.sort_by_key(|&index| self.positions[index as usize]);
+        let (mut outcomes, mut revised) = (self.outcomes.cursor(), self.revised.cursor());
+        order.into_iter().map(move |index| match self.revised_at.get(&index) {
+            Some(&at) => revised.get(at as usize),
+            None => outcomes.get(index as usize),
+        })
+    }
+}

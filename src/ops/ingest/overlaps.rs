@@ -1,0 +1,179 @@
+//! Finding the inputs of one command that are, or are the start of, another.
+//!
+//! Each was read without knowing of the others, so the records of a copy are written already, and die here.
+
+use std::cmp::Reverse;
+
+use foldhash::HashSet;
+
+use super::outcome::{Done, Effect, Outcome};
+use super::remarks::Remark;
+use crate::dense::Cursor;
+use crate::ops::identity::{Disk, Overlap, overlap};
+use crate::store::ledger::{Entry, Name, Status, Stretch};
+
+/// An input is compared with so many of the longer ones that are most like it.
+const MOST_TRIED: usize = 8;
+
+impl Done {
+    /// Revises the outcomes of copies, and tells `revised` how each was and is.
+    pub fn remove_overlaps(
+        &mut self,
+        allows_duplicates: bool,
+        disk: &mut dyn Disk,
+        mut revised: impl FnMut(&Outcome, &Outcome),
+    ) {
+        let mut traits = std::mem::take(&mut self.traits);
+        traits.sort_unstable();
+        traits.dedup();
+        let mut outcomes = self.outcomes.cursor();
+        let mut revision =
+            Revision { allows_duplicates, disk, noted: HashSet::default(), all: Default::default() };
+        for group in traits.chunk_by(|one, next| one.0 == next.0).filter(|group| group.len() > 1) {
+            revision.compare(group.iter().map(|&(_, index)| index as usize), &mut outcomes);
+        }
+        let mut all = revision.finish();
+        all.sort_unstable_by_key(|&(index, _)| (self.positions[index], index));
+        for (index, change) in all {
+            let before = outcomes.get(index);
+            let after = change.apply(before.clone(), &mut outcomes);
+            let is_dropped = |number| before.written.contains(number) && !after.written.contains(number);
+            for stretch in
+                before.entry.stretches.iter().filter(|one| one.totals.records > 0 && is_dropped(&one.number))
+            {
+                self.dead.add_input(stretch.number);
+            }
+            revised(&before, &after);
+            self.revised_at.insert(index as u32, self.revised.len() as u32);
+            self.revised.push(&after);
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Change {
+    CopyOf {
+        index: usize,
+        is_reported: bool,
+    },
+    /// It continues the same entry as another input, with other lines.
+    Fork,
+    StartsWith(usize),
+}
+
+struct Revision<'a> {
+    allows_duplicates: bool,
+    disk: &'a mut dyn Disk,
+    /// By the index of the outcome.
+    all: foldhash::HashMap<usize, Change>,
+    /// The pairs that have been found to be two files.
+    noted: HashSet<(usize, usize)>,
+}
+
+/// Of two inputs with the same bytes, the one with the lesser rank is packed.
+fn rank(outcome: &Outcome) -> (bool, bool, u32) {
+    (outcome.effect != Effect::Continued, outcome.displaced.is_empty(), outcome.position)
+}
+
+impl Revision<'_> {
+    fn compare(&mut self, group: impl Iterator<Item = usize>, outcomes: &mut Cursor<'_, Outcome>) {
+        // In this order the inputs that start with an input come just before it.
+        let sort_key = |index| {
+            let outcome = outcomes.get(index);
+            let rank = rank(&outcome);
+            let content = outcome.entry.content.unwrap_or_default();
+            (Reverse((content.marks, content.end.length, content.end.hash)), rank, index)
+        };
+        let mut order = Vec::from_iter(group.map(sort_key));
+        order.sort_unstable();
+        let (mut kept, mut continued) = (std::collections::VecDeque::new(), HashSet::default());
+        for (_, _, index) in order {
+            if matches!(self.all.get(&index), Some(Change::CopyOf { .. })) {
+                continue;
+            }
+            let outcome = outcomes.get(index);
+            let change =
+                kept.iter().find_map(|(longer, other)| self.judge((index, &outcome), (*longer, other)));
+            if let Some(change) = change {
+                self.all.insert(index, change);
+                continue;
+            }
+            if outcome.effect == Effect::Continued && !continued.insert(outcome.entry.id) {
+                self.all.insert(index, Change::Fork);
+            }
+            kept.push_front((index, outcome));
+            kept.truncate(MOST_TRIED);
+        }
+    }
+
+    fn judge(
+        &mut self,
+        (index, short): (usize, &Outcome),
+        (longer, long): (usize, &Outcome),
+    ) -> Option<Change> {
+        let is_one_entry = short.effect == Effect::Continued && short.entry.id == long.entry.id;
+        let is_own_file =
+            short.effect == Effect::Continued || short.replaces.is_some() || self.allows_duplicates;
+        if (is_own_file && !is_one_entry) || self.noted.contains(&(index, longer)) {
+            return None;
+        }
+        if is_one_entry && short.written.is_empty() {
+            return Some(Change::CopyOf { index: longer, is_reported: false });
+        }
+        let short_side = (short.name.as_ref()?, short.entry.content.as_ref()?);
+        let long_side = (long.name.as_ref()?, long.entry.content.as_ref()?);
+        match overlap(short_side, long_side, is_one_entry, rank(short) < rank(long), self.disk) {
+            Overlap::Copy { is_reported } => return Some(Change::CopyOf { index: longer, is_reported }),
+            Overlap::Start => _ = self.all.entry(longer).or_insert(Change::StartsWith(index)),
+            Overlap::None => {}
+        }
+        self.noted.insert((index, longer));
+        None
+    }
+
+    /// The changes, with each copy of a copy made one of the original.
+    fn finish(self) -> Vec<(usize, Change)> {
+        let original = |mut index| {
+            while let Some(&Change::CopyOf { index: longer, .. }) = self.all.get(&index) {
+                index = longer;
+            }
+            index
+        };
+        let resolve = |change| match change {
+            Change::CopyOf { index, is_reported } => Change::CopyOf { index: original(index), is_reported },
+            other => other,
+        };
+        self.all.iter().map(|(&index, &change)| (index, resolve(change))).collect()
+    }
+}
+
+impl Change {
+    fn apply(self, mut outcome: Outcome, outcomes: &mut Cursor<'_, Outcome>) -> Outcome {
+        match self {
+            Self::CopyOf { index, is_reported } => {
+                outcome.entry.id = outcome.number;
+                outcome.become_copy(&outcomes.get(index).entry, is_reported);
+            }
+            Self::StartsWith(index) => {
+                outcome.remarks = vec![Remark::starts_with(&outcome.shown, &outcomes.get(index).shown)]
+            }
+            Self::Fork => {
+                // The start that they share stays with the other.
+                let (version, number) = (outcome.entry.next_version() - 1, outcome.number);
+                let mut stretches = std::mem::take(&mut outcome.entry.stretches);
+                stretches.retain(|stretch| {
+                    stretch.version == version && outcome.written.contains(&stretch.number)
+                });
+                outcome.written = stretches.iter().map(|stretch: &Stretch| stretch.number).collect();
+                outcome.totals = stretches.iter().map(|stretch| stretch.totals).sum();
+                let names: Vec<Name> = Vec::from_iter(outcome.name.clone());
+                let (origin, archived, status) =
+                    (outcome.entry.origin ^ !number, Default::default(), Status::Packed);
+                outcome.entry =
+                    Entry { id: number, origin, names, status, archived, stretches, ..outcome.entry };
+                (outcome.effect, outcome.superseded, outcome.remarks) = (Effect::New, Vec::new(), Vec::new());
+            }
+        }
+        outcome
+    }
+}

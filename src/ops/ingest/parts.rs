@@ -1,0 +1,137 @@
+//! Which lines of an input are to be packed, given the stretches that the ledger has of it.
+
+use crate::error::Result;
+use crate::input::{Fault, Reason};
+use crate::ops::identity::{Index, same_keys, same_records};
+use crate::store::ledger::{Entry, Status, Stretch, Thinning};
+use crate::text::printable;
+
+/// Lines that are treated alike. An input's parts follow each other, and the last has no end.
+#[derive(Clone, PartialEq)]
+pub struct Part {
+    /// How many lines come before it, and how many up to its end.
+    pub lines: (u64, u64),
+    pub is_wanted: bool,
+    /// The stretch that these lines, or the first of them, were packed in.
+    pub old: Option<Stretch>,
+    /// What keeps the records out that `rm` took from that.
+    pub thinnings: Vec<Thinning>,
+}
+
+impl Part {
+    pub fn whole() -> Self {
+        Self { lines: (0, u64::MAX), is_wanted: true, old: None, thinnings: Vec::new() }
+    }
+}
+
+/// Whether reading an input by the one gives the records that the other asks for.
+pub fn are_alike(one: &[Part], other: &[Part]) -> bool {
+    fn wanted(parts: &[Part]) -> impl Iterator<Item = ((u64, u64), &[Thinning])> {
+        parts.iter().filter(|part| part.is_wanted).map(|part| (part.lines, &*part.thinnings))
+    }
+    wanted(one).eq(wanted(other))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    /// The tail, and what the store has lost.
+    Continue,
+    /// All but what `rm` took, in the place of the entry's stretches.
+    Reread,
+    /// The same, for another entry.
+    Share,
+}
+
+const LOST_KEYS: &str = "rm has taken keys out of these bytes, and under other keys their records would come back; \
+    give the --key or --key-regex that it was packed with, or take those records out of the file and use --on-change replace";
+
+/// The parts of an input that starts with `entry`, and the entry with all stretches that they need.
+pub fn parts(
+    entry: Entry,
+    mode: Mode,
+    has_grown: bool,
+    index: &Index<'_>,
+) -> Result<Result<(Entry, Vec<Part>), Fault>> {
+    let needs_all = mode != Mode::Continue || entry.status.needs_mending();
+    let entry = if needs_all { index.ledger.whole(entry)? } else { entry };
+    let (current, options) = (entry.current_stretches(), &index.options);
+    let is_untouched = |stretch: &Stretch| stretch.status.is_live() && !stretch.has_lost_keys();
+    if mode == Mode::Share && current.iter().all(is_untouched) {
+        return Ok(Ok((entry, vec![Part::whole()])));
+    }
+    // The stretches after a damaged one are read again too, so that values stay in the order of their lines.
+    let first_damaged = current.iter().position(|stretch| stretch.status.needs_mending());
+    let returns = mode == Mode::Reread && entry.status == Status::Removed;
+    let is_wanted = |at: usize, old: &Stretch| match mode {
+        Mode::Continue => {
+            first_damaged.is_some_and(|first| at >= first)
+                && old.status.is_live()
+                && same_records(&entry, &old.options, options)
+        }
+        Mode::Reread | Mode::Share => old.status.is_live() || returns,
+    };
+
+    let (mut parts, mut end) = (Vec::new(), 0);
+    for (at, old) in current.iter().enumerate() {
+        if end < old.lines.0 {
+            parts.push(Part { lines: (end, old.lines.0), is_wanted: false, ..Part::whole() });
+        }
+        let mut part = Part {
+            lines: old.lines,
+            is_wanted: is_wanted(at, old),
+            old: Some(old.clone()),
+            thinnings: Vec::new(),
+        };
+        if old.is_open {
+            (part.lines.1, part.is_wanted) = (u64::MAX, part.is_wanted || has_grown);
+        }
+        if part.is_wanted {
+            let has_lost_keys = old.has_lost_keys() || (old.status == Status::Removed && !returns);
+            if has_lost_keys && !same_keys(&entry, &old.options, options) {
+                return Ok(Err(Fault::new(Reason::Changed, LOST_KEYS)));
+            }
+            // Of format 1, where a whole file is one open stretch.
+            if mode == Mode::Continue
+                && old.packed_at.is_none()
+                && !same_records(&entry, &old.options, options)
+            {
+                return Ok(Err(other_options(&old.options)));
+            }
+            part.thinnings = thinnings(old, old.is_open && has_grown, returns);
+        }
+        end = part.lines.1;
+        parts.push(part);
+    }
+    if end < u64::MAX {
+        let is_wanted = has_grown || parts.last().is_some_and(|last| last.is_wanted);
+        parts.push(Part { lines: (end, u64::MAX), is_wanted, ..Part::whole() });
+    }
+    Ok(Ok((entry, parts)))
+}
+
+/// Those for reading a stretch's lines again, perhaps with `more` after them.
+fn thinnings(old: &Stretch, more: bool, returns: bool) -> Vec<Thinning> {
+    // Other options may cut the same lines into more records.
+    let widen = |thinning: &Thinning| {
+        let is_of_all = thinning.records >= old.read && !more && thinning.scope != Thinning::EVERY_KEY;
+        Thinning { records: if is_of_all { u64::MAX } else { thinning.records }, ..*thinning }
+    };
+    let mut all: Vec<Thinning> = old.thinnings.iter().map(widen).collect();
+    if returns {
+        all.retain(|thinning| thinning.scope != Thinning::EVERY_KEY);
+    } else if old.status == Status::Removed {
+        all.push(Thinning { scope: Thinning::EVERY_KEY, commit: 0, records: old.read });
+    }
+    all
+}
+
+pub fn other_options(options: &str) -> Fault {
+    let options = if options.is_empty() { "none".into() } else { printable(options) };
+    Fault::new(
+        Reason::Changed,
+        format!(
+            "it was packed before with other reading options ({options}), and those records stay as they are; \
+             give the same options, or read all of it anew with --on-change replace"
+        ),
+    )
+}

@@ -1,0 +1,129 @@
+//! Writing the outcomes of a command into the ledger.
+
+use foldhash::HashSet;
+
+use super::outcome::{Done, Effect, Outcome};
+use super::report::Report;
+use crate::error::Result;
+use crate::input::Reason;
+use crate::store::Transaction;
+use crate::store::ledger::{Entry, Ledger, Name, Status};
+use crate::text::word;
+use crate::time;
+
+/// Further copies of an input get entries of their own, so that no entry grows without bound.
+const MOST_NAMES: usize = 8;
+
+pub fn record(transaction: &mut Transaction, done: Done, report: &Report) -> Result<()> {
+    if let Some(option) = &report.key_option {
+        transaction
+            .next
+            .key_options
+            .extend(report.formats.iter().map(|format| (word(format), option.clone())));
+    }
+    let has_bans = !transaction.ledger.banned().0.is_empty();
+    let (mut continued, mut corrections, mut displaced) = (HashSet::default(), Vec::new(), Vec::new());
+    let mut has_copies = false;
+    for mut outcome in done.in_order() {
+        // Where there is no true header it is a record, which may be that of a banned key.
+        outcome.entry.more.iter_mut().filter(|_| has_bans).for_each(|more| more.header = None);
+        outcome.superseded.iter().for_each(|&number| transaction.next.dead.add_input(number));
+        if let Some(name) = outcome.name.as_ref().filter(|_| !outcome.displaced.is_empty()) {
+            let takes_path = !matches!(outcome.effect, Effect::Skipped(_));
+            let others = outcome
+                .displaced
+                .iter()
+                .filter(|&&id| !matches!(outcome.effect, Effect::Copy { of, .. } if of == id));
+            displaced.extend(others.map(|&id| (id, name.path.clone(), takes_path)));
+        }
+        match (outcome.effect, outcome.replaces) {
+            (Effect::None, _) => {}
+            (Effect::Copy { .. }, _) => has_copies = true,
+            (Effect::New, Some(old)) => corrections.push((old, Some(outcome.entry))),
+            (effect, replaces) => {
+                corrections.extend(replaces.map(|old| (old, None)));
+                continued.extend((effect == Effect::Continued).then_some(outcome.entry.id));
+                transaction.ledger.put(outcome.entry);
+            }
+        }
+    }
+    let has_corrections = !corrections.is_empty();
+    let mut corrected = HashSet::default();
+    for (old, new) in corrections {
+        // If the old content lives on under another name, this is no correction of it.
+        match transaction.ledger.get(old).filter(|_| !continued.contains(&old)) {
+            Some(old) => {
+                corrected.extend(new.as_ref().map(|_| old.id));
+                correct(transaction, old, new)?;
+            }
+            None => new.into_iter().for_each(|new| transaction.ledger.put(new)),
+        }
+    }
+    let ledger = &mut transaction.ledger;
+    if has_copies {
+        done.in_order().for_each(|outcome| add_copy(ledger, outcome));
+    }
+    displaced.retain(|(id, ..)| !corrected.contains(id));
+    displaced.into_iter().for_each(|(id, path, takes_path)| displace(ledger, id, &path, takes_path));
+    if has_corrections {
+        // What these were found equal to may be gone now, so the next pack looks at them again.
+        let is_copy =
+            |entry: &Entry| entry.status == Status::Skipped && entry.more().reason == Some(Reason::Duplicate);
+        let copies =
+            Vec::from_iter(ledger.entries().filter(|entry| is_copy(entry) && entry.content.is_some()));
+        copies.into_iter().for_each(|copy| ledger.put(Entry { content: None, ..copy }));
+    }
+    if ledger.is_changed() {
+        transaction.next.last_pack = Some(time::now());
+    }
+    Ok(())
+}
+
+/// Takes an entry's records out of the store, and makes `new` its next version.
+fn correct(transaction: &mut Transaction, old: Entry, new: Option<Entry>) -> Result<()> {
+    let mut old = transaction.ledger.whole(old)?;
+    transaction.bury(&old.stretches);
+    old.replace_stretches();
+    let Some(mut new) = new else {
+        transaction.ledger.put(Entry { status: Status::Replaced, ..old });
+        return Ok(());
+    };
+    new.stretches.iter_mut().for_each(|stretch| stretch.version = old.next_version());
+    let earlier = old.more().earlier.iter().copied().chain(old.content.as_ref().map(|content| content.end));
+    earlier.for_each(|end| new.remember(end));
+    new.stretches.splice(..0, old.stretches);
+    transaction.ledger.put(Entry { id: old.id, origin: old.origin, ..new });
+    Ok(())
+}
+
+fn add_copy(ledger: &mut Ledger, Outcome { effect, name, entry: copy, .. }: Outcome) {
+    let (Effect::Copy { of, .. }, Some(name)) = (effect, name) else { return };
+    let has_room = |entry: &Entry| {
+        let is_other = |other: &&Name| other.path != name.path;
+        !entry.names.is_empty() && entry.present_names().filter(is_other).count() < MOST_NAMES
+    };
+    let (Some(mut original), Some(content)) = (ledger.get(of).filter(has_room), &copy.content) else {
+        return ledger.put(copy);
+    };
+    let is_partial = original.content.as_ref().is_some_and(|all| all.end != content.end);
+    if is_partial {
+        original.remember(content.end);
+    }
+    original.add_name(Name { is_partial, ..name });
+    ledger.put(original);
+}
+
+/// The ledger says how each path stands now, so what was only a note on it gives way.
+fn displace(ledger: &mut Ledger, id: u64, path: &str, takes_path: bool) {
+    let Some(mut entry) = ledger.get(id).filter(|entry| entry.present_names().any(|name| name.path == path))
+    else {
+        return;
+    };
+    let never_had_records = entry.stretches.iter().all(|stretch| stretch.read == 0) && entry.archived.0 == 0;
+    if entry.status == Status::Skipped || (never_had_records && takes_path) {
+        ledger.forget(id);
+    } else if takes_path {
+        entry.lose_name(path);
+        ledger.put(entry);
+    }
+}

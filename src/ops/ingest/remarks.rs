@@ -1,0 +1,110 @@
+//! What the user is told of single inputs.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use serde::{Deserialize, Serialize};
+
+use crate::context::Progress;
+use crate::input::{Fault, Reason};
+use crate::text::{printable, word};
+
+/// So many remarks of each lesser kind are shown in one run.
+const MOST_SHOWN: usize = 10;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Remark {
+    LeftOut(String),
+    /// Left out too, but one wrong option does that to every input, so naming them all tells nothing.
+    /// The second part gives the cause, which may quote the input.
+    WrongFormat(String, Option<String>),
+    OtherOptions(String),
+    BadRecord(String),
+    Note(String),
+}
+
+impl Remark {
+    pub fn of_fault(how: &str, path: &str, Fault { reason, detail, excerpt }: &Fault) -> Self {
+        let what = format!("{how} {}: {}", printable(path), word(reason));
+        match (reason, excerpt) {
+            (Reason::WrongFormat, Some(line)) => Self::WrongFormat(what, Some(format!("{detail}\n  {line}"))),
+            (Reason::WrongFormat, None) => Self::WrongFormat(what, Some(detail.clone())),
+            _ => Self::LeftOut(format!("{what}: {detail}")),
+        }
+    }
+
+    pub fn starts_with(path: &str, other: &str) -> Self {
+        let (path, other) = (printable(path), printable(other));
+        Self::Note(format!(
+            "{path} starts with all of {other}, which is still there, so both are packed whole"
+        ))
+    }
+
+    /// What of it may stay in a file, from which no `rm` would erase an input's content.
+    pub fn without_content(&self) -> Option<Self> {
+        match self {
+            Self::WrongFormat(what, _) => Some(Self::WrongFormat(what.clone(), None)),
+            Self::Note(_) => None,
+            other => Some(other.clone()),
+        }
+    }
+
+    /// For a kind of which only the first few are shown: its number, and what is said of the rest.
+    fn lesser_kind(&self) -> Option<(usize, &'static str)> {
+        match self {
+            Self::LeftOut(_) => None,
+            Self::WrongFormat(..) => Some((0, "further inputs in the wrong format are not shown")),
+            Self::OtherOptions(_) => Some((1, "further inputs with other reading options are not shown")),
+            Self::BadRecord(_) => Some((2, "")),
+            Self::Note(_) => Some((3, "further notes on inputs are not shown")),
+        }
+    }
+}
+
+/// Passes remarks on: every [`Remark::LeftOut`], and the first few of each other kind.
+pub struct Announcer<'a> {
+    progress: &'a dyn Progress,
+    seen: [AtomicUsize; 4],
+}
+
+impl<'a> Announcer<'a> {
+    /// So many remarks of a lesser kind are announced as all would be.
+    pub const ENOUGH: usize = MOST_SHOWN + 1;
+
+    pub fn new(progress: &'a dyn Progress) -> Self {
+        Self { progress, seen: Default::default() }
+    }
+
+    /// Those of `remarks` that are needed to announce them all.
+    pub fn shown(remarks: impl Iterator<Item = Remark>) -> Vec<Remark> {
+        let mut left = [(); 4].map(|()| 0..Self::ENOUGH);
+        remarks
+            .filter(|remark| remark.lesser_kind().is_none_or(|(kind, _)| left[kind].next().is_some()))
+            .collect()
+    }
+
+    pub fn announce<'r>(&self, remarks: impl IntoIterator<Item = &'r Remark>) {
+        for remark in remarks {
+            if matches!(remark, Remark::LeftOut(_) | Remark::WrongFormat(..)) {
+                self.progress.skipped();
+            }
+            let (before, rest) = remark
+                .lesser_kind()
+                .map_or((0, ""), |(kind, rest)| (self.seen[kind].fetch_add(1, Relaxed), rest));
+            let text = match remark {
+                _ if before > MOST_SHOWN || (before == MOST_SHOWN && rest.is_empty()) => continue,
+                _ if before == MOST_SHOWN => rest,
+                Remark::WrongFormat(text, Some(cause)) => &format!("{text}: {cause}"),
+                Remark::LeftOut(text)
+                | Remark::WrongFormat(text, None)
+                | Remark::OtherOptions(text)
+                | Remark::BadRecord(text)
+                | Remark::Note(text) => text,
+            };
+            if matches!(remark, Remark::Note(_)) {
+                self.progress.note(text)
+            } else {
+                self.progress.warn(text)
+            }
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Adding up a pack, and holding it to its limits.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::options::{Limit, Rules};
+use super::outcome::{Effect, Outcome};
+use crate::error::{Refusal, Result};
+use crate::format::commit::Totals;
+use crate::input::{Format, Reason};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Counts {
+    pub packed: u64,
+    pub unchanged: u64,
+    pub skipped: u64,
+    pub salvaged: u64,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Report {
+    pub totals: Totals,
+    pub bad_records: u64,
+    /// Left out because `rm --forever` has banned their keys.
+    pub banned_records: u64,
+    pub inputs: Counts,
+    /// Of all inputs found.
+    pub found: u64,
+    /// Those that `--max-bad-inputs` counts.
+    bad_inputs: u64,
+    /// Those that can be put right without touching the file, so that no limit excuses them.
+    unexcused_inputs: u64,
+    pub formats: BTreeSet<Format>,
+    pub key_option: Option<String>,
+    /// Whether anything was left out that no limit allows for.
+    pub is_incomplete: bool,
+}
+
+impl Report {
+    pub fn new(found: u64, to_read: u64, key_option: Option<String>) -> Self {
+        Self {
+            found,
+            inputs: Counts { unchanged: found - to_read, ..Counts::default() },
+            key_option,
+            ..Self::default()
+        }
+    }
+
+    /// Counts an input, and fails as soon as a limit is sure to be passed.
+    pub fn add(&mut self, outcome: &Outcome, rules: &Rules) -> Result<()> {
+        self.count(outcome, 1);
+        check(rules.max_bad_inputs, "input", self.bad_inputs, self.found)?;
+        check(rules.max_bad_records, "record", self.bad_records, u64::MAX)
+    }
+
+    /// For an input that has been counted, and has since been found to overlap another.
+    pub fn revise(&mut self, before: &Outcome, after: &Outcome) {
+        self.count(before, -1);
+        self.count(after, 1);
+    }
+
+    fn count(&mut self, outcome: &Outcome, sign: i64) {
+        let add = |count: &mut u64, more: u64| *count = count.saturating_add_signed(sign * more as i64);
+        let (inputs, bad, unexcused) = (&mut self.inputs, &mut self.bad_inputs, &mut self.unexcused_inputs);
+        add(unexcused, outcome.is_outdated.into());
+        let (count, fault) = match outcome.effect {
+            Effect::Skipped(Reason::Corrupt | Reason::Empty | Reason::WrongFormat) => {
+                (&mut inputs.skipped, Some(bad))
+            }
+            Effect::Skipped(_) | Effect::Copy { is_reported: true, .. } => {
+                (&mut inputs.skipped, Some(unexcused))
+            }
+            _ if outcome.written.is_empty() => (&mut inputs.unchanged, None),
+            _ if outcome.is_salvaged => (&mut inputs.salvaged, Some(bad)),
+            _ => (&mut inputs.packed, None),
+        };
+        [count].into_iter().chain(fault).for_each(|count| add(count, 1));
+        add(&mut self.totals.records, outcome.totals.records);
+        add(&mut self.totals.value_bytes, outcome.totals.value_bytes);
+        add(&mut self.bad_records, outcome.bad_records);
+        add(&mut self.banned_records, outcome.banned_records);
+        self.formats.extend(outcome.format);
+    }
+
+    /// The checks that need all inputs counted.
+    pub fn conclude(&mut self, rules: &Rules, is_new_store: bool) -> Result<()> {
+        check(rules.max_bad_records, "record", self.bad_records, self.bad_records + self.totals.records)?;
+        if is_new_store && self.inputs.packed + self.inputs.salvaged == 0 {
+            return Err(Refusal::NothingToPack { found: self.found }.into());
+        }
+        self.is_incomplete = self.unexcused_inputs > 0
+            || (self.bad_inputs > 0 && rules.max_bad_inputs.is_none())
+            || (self.bad_records > 0 && rules.max_bad_records.is_none());
+        Ok(())
+    }
+}
+
+fn check(limit: Option<Limit>, noun: &'static str, bad: u64, all: u64) -> Result<()> {
+    let is_passed = limit.is_some_and(|limit| limit.is_passed(bad, all));
+    if is_passed { Err(Refusal::TooManyBad { noun, count: bad }.into()) } else { Ok(()) }
+}

@@ -1,0 +1,106 @@
+//! Reading inputs on all cores.
+//!
+//! A task is consecutive inputs that one thread reads. A thread that has run out takes the back
+//! half of what is left of the longest task, so runs stay as long as they can be and no thread waits.
+
+use std::ops::Range;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use super::examine::{Examiner, Tools};
+use super::outcome::{Done, Outcome};
+use crate::context::Context;
+use crate::error::Result;
+use crate::input::{Inputs, Reader};
+use crate::parallel::lock;
+use crate::store::{Destination, load};
+
+/// About what is held in memory for an input that has been read.
+const OUTCOME_BYTES: usize = 100;
+
+/// Hears of the work as it is done.
+pub trait Tracker: Sync {
+    fn input_read(&self, outcome: &Outcome) -> Result<()>;
+    /// All records of these inputs are written. `timed_out` says that the task was cut short for a checkpoint.
+    fn task_done(&self, done: Done, timed_out: bool) -> Result<()>;
+}
+
+pub struct Work<'a> {
+    pub inputs: &'a Inputs,
+    /// An input's number is this plus its index.
+    pub first_number: u64,
+    /// The indexes of those that are to be read.
+    pub todo: Vec<Range<usize>>,
+    /// By index, what orders an input's records among those of the others. Neighbours may share one.
+    pub position: &'a (dyn Fn(usize) -> u32 + Sync),
+    pub longest_task: Duration,
+}
+
+struct Board<'a> {
+    /// What is left of each task, and whether a thread has it.
+    tasks: Mutex<Vec<(Range<usize>, bool)>>,
+    position: &'a (dyn Fn(usize) -> u32 + Sync),
+}
+
+impl Board<'_> {
+    fn claim(&self) -> Option<usize> {
+        let mut tasks = lock(&self.tasks);
+        if let Some(free) = tasks.iter().position(|(_, taken)| !taken) {
+            tasks[free].1 = true;
+            return Some(free);
+        }
+        // Inputs that share a position stay in order only if one thread reads them.
+        let middle = |left: &Range<usize>| left.start + left.len() / 2;
+        let may_split_at = |at: usize| at == 0 || (self.position)(at - 1) < (self.position)(at);
+        let splittable = tasks.iter_mut().filter(|(left, _)| !left.is_empty() && may_split_at(middle(left)));
+        let (longest, _) = splittable.max_by_key(|(left, _)| left.len())?;
+        let back = middle(longest)..longest.end;
+        longest.end = back.start;
+        tasks.push((back, true));
+        Some(tasks.len() - 1)
+    }
+
+    fn next_input(&self, task: usize) -> Option<usize> {
+        lock(&self.tasks)[task].0.next()
+    }
+}
+
+pub fn read_inputs(
+    Work { inputs, first_number, todo, position, longest_task }: Work<'_>,
+    examiner: &Examiner<'_>,
+    destination: &Destination,
+    context: &Context,
+    tracker: &dyn Tracker,
+) -> Result<()> {
+    let board = Board { tasks: Mutex::new(todo.into_iter().map(|range| (range, false)).collect()), position };
+    let ledger = examiner.index.ledger;
+    let held = inputs.list.size() + OUTCOME_BYTES * inputs.list.len() + ledger.size();
+    let arenas = (context.memory / 4 * 3).saturating_sub(held).max(context.memory / 4);
+    load(destination, context, arenas, |feed| {
+        let reader = Reader::new(examiner.read)?.with_budget(context.threads, context.memory / 4);
+        let (mut tools, mut list) = (Tools { reader, entries: ledger.reader(), feed }, inputs.list.cursor());
+        while let Some(task) = board.claim() {
+            let (mut done, mut started, mut starts_run) = (Done::default(), Instant::now(), true);
+            while let Some(at) = board.next_input(task) {
+                tools.feed.check()?;
+                if starts_run {
+                    tools.feed.begin_task(position(at))?;
+                }
+                let place = (position(at), first_number + at as u64);
+                let outcome = examiner.examine(&list.get(at), place, &mut tools, &mut done.dead)?;
+                tracker.input_read(&outcome)?;
+                done.push(&outcome);
+                // A resumed pack must be able to put an input's runs between those of its neighbours.
+                starts_run = outcome.is_passing();
+                if started.elapsed() >= longest_task {
+                    tools.feed.flush()?;
+                    tracker.task_done(std::mem::take(&mut done), true)?;
+                    (started, starts_run) = (Instant::now(), true);
+                }
+            }
+            tools.feed.flush()?;
+            tracker.task_done(done, false)?;
+        }
+        Ok(())
+    })
+}

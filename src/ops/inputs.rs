@@ -1,0 +1,173 @@
+//! Choosing inputs by path, id and age, for `inputs`, `rm`, `get` and `dump`.
+
+use std::ffi::OsString;
+use std::path::{Component, Path, PathBuf};
+
+use foldhash::HashMap;
+use globset::GlobSet;
+
+use crate::error::{Refusal, Result};
+use crate::input::{glob, spell};
+use crate::store::ledger::{Entry, Ledger, Stretch};
+use crate::store::{InputSet, Snapshot};
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct InputChoice {
+    /// Only inputs with such a path or name, or in such a folder; * stops at a slash; may repeat
+    #[arg(long = "input", value_name = "GLOB")]
+    pub input: Vec<OsString>,
+
+    /// Only the input with this id, as `blobpack inputs` shows it; may repeat
+    #[arg(long = "input-id", value_name = "N")]
+    pub input_id: Vec<u64>,
+}
+
+impl InputChoice {
+    pub fn is_everything(&self) -> bool {
+        self.input.is_empty() && self.input_id.is_empty()
+    }
+
+    /// The input numbers that the chosen inputs' records carry, unless all are chosen.
+    pub fn numbers(&self, snapshot: &Snapshot) -> Result<Option<InputSet>> {
+        if self.is_everything() {
+            return Ok(None);
+        }
+        let (ledger, mut chooser, mut numbers) = (Ledger::read(snapshot)?, Chooser::new(self)?, Vec::new());
+        for entry in ledger.entries().filter(|entry| chooser.takes(entry)) {
+            numbers.extend(ledger.whole(entry)?.stretches.iter().map(|stretch| stretch.number));
+        }
+        // A slip in a pattern must not pass for an input that has no such key.
+        match chooser.unmatched().into_iter().next() {
+            Some(term) => Err(Refusal::NoSuchInput { term }.into()),
+            None => Ok(Some(numbers.into_iter().collect())),
+        }
+    }
+}
+
+/// Whether a stretch is older than `before`, if that is given. One with no time at all never is.
+pub fn is_before(stretch: &Stretch, before: Option<i64>) -> bool {
+    before.is_none_or(|before| stretch.time().is_some_and(|time| time < before))
+}
+
+/// Holds entries against a choice, and keeps track of the terms that have matched.
+pub struct Chooser<'a> {
+    choice: &'a InputChoice,
+    /// The terms, by each path that one spells out and by id. Those of ids come after the patterns.
+    by_path: HashMap<String, Vec<usize>>,
+    by_id: HashMap<u64, usize>,
+    globs: GlobSet,
+    /// For each of those its term, and whether it is held against names and not paths.
+    glob_terms: Vec<(usize, bool)>,
+    folder: String,
+    matched: Vec<bool>,
+}
+
+impl<'a> Chooser<'a> {
+    pub fn new(choice: &'a InputChoice) -> Result<Self> {
+        let (mut by_path, mut globs, mut glob_terms) =
+            (HashMap::<_, Vec<_>>::default(), GlobSet::builder(), Vec::new());
+        let invalid = |pattern: &str, cause: globset::Error| Refusal::InvalidGlob {
+            pattern: pattern.into(),
+            cause: cause.kind().to_string(),
+        };
+        for (term, pattern) in choice.input.iter().map(Path::new).enumerate() {
+            let text = spell(pattern);
+            // An unset variable in a script must not stand for the current folder.
+            if text.is_empty() {
+                continue;
+            }
+            // A link that was packed is known by its own name.
+            let link = pattern
+                .parent()
+                .zip(pattern.file_name())
+                .map(|(folder, name)| spell(&real_path(folder).join(name)));
+            for path in
+                link.into_iter().chain([text.trim_end_matches('/').to_owned(), spell(&real_path(pattern))])
+            {
+                by_path.entry(path).or_default().push(term);
+            }
+            let is_name = !text.contains('/');
+            if is_name || has_wildcard(&text) {
+                let plain =
+                    pattern.ancestors().find(|start| !has_wildcard(&spell(start))).unwrap_or(Path::new(""));
+                let rest = spell(pattern.strip_prefix(plain).unwrap_or(pattern));
+                let absolute =
+                    format!("{}/{rest}", globset::escape(spell(&real_path(plain)).trim_end_matches('/')));
+                for one in [text.clone()].into_iter().chain((!is_name).then_some(absolute)) {
+                    globs.add(glob(&one).map_err(|cause| invalid(&text, cause))?);
+                    glob_terms.push((term, is_name));
+                }
+            }
+        }
+        Ok(Self {
+            choice,
+            by_path,
+            by_id: choice.input_id.iter().copied().zip(choice.input.len()..).collect(),
+            globs: globs.build().map_err(|cause| invalid("", cause))?,
+            glob_terms,
+            folder: format!("{}/", spell(&real_path(Path::new(""))).trim_end_matches('/')),
+            matched: vec![false; choice.input.len() + choice.input_id.len()],
+        })
+    }
+
+    /// Whether its id or any of its paths is chosen.
+    pub fn takes(&mut self, entry: &Entry) -> bool {
+        let by_path = entry.names.iter().filter(|name| self.takes_path(&name.path)).count() > 0;
+        self.takes_id(entry.id) || by_path
+    }
+
+    /// Whether it is chosen whatever its paths are.
+    pub fn takes_id(&mut self, id: u64) -> bool {
+        self.by_id.get(&id).inspect(|&&term| self.matched[term] = true).is_some()
+            || self.choice.is_everything()
+    }
+
+    /// A pattern matches a path, or a folder above it. One with no slash matches a file's name, or that
+    /// of a folder under the current one.
+    pub fn takes_path(&mut self, path: &str) -> bool {
+        let (mut terms, own_from) = (Vec::new(), path.starts_with(&self.folder).then_some(self.folder.len()));
+        for end in path.match_indices('/').map(|(at, _)| at).chain([path.len()]).filter(|&end| end > 0) {
+            let start = &path[..end];
+            terms.extend(self.by_path.get(start).into_iter().flatten());
+            if self.globs.is_empty() {
+                continue;
+            }
+            let has_name = end == path.len() || own_from.is_some_and(|from| end > from);
+            for (text, is_name) in [(start, false)]
+                .into_iter()
+                .chain(start.rsplit('/').next().filter(|_| has_name).map(|name| (name, true)))
+            {
+                let found = self.globs.matches(text).into_iter().map(|at| self.glob_terms[at]);
+                terms
+                    .extend(found.filter(|&(_, is_for_names)| is_for_names == is_name).map(|(term, _)| term));
+            }
+        }
+        terms.iter().for_each(|&term| self.matched[term] = true);
+        !terms.is_empty()
+    }
+
+    /// The patterns and ids that have matched nothing so far.
+    pub fn unmatched(&self) -> Vec<String> {
+        let patterns = self.choice.input.iter().map(|pattern| spell(Path::new(pattern)));
+        let patterns =
+            patterns.zip(&self.matched).filter(|(_, matched)| !**matched).map(|(pattern, _)| pattern);
+        let ids = self.choice.input_id.iter().filter(|id| !self.matched[self.by_id[id]]);
+        patterns.chain(ids.map(|id| format!("id {id}"))).collect()
+    }
+}
+
+fn has_wildcard(pattern: &str) -> bool {
+    pattern.contains(['*', '?', '[', '{'])
+}
+
+/// As the ledger would have it: absolute, and with no links. What no longer exists is taken as it is written.
+fn real_path(path: &Path) -> PathBuf {
+    let path = std::env::current_dir().unwrap_or_default().join(path);
+    let real =
+        path.ancestors().find_map(|start| Some((start.canonicalize().ok()?, path.strip_prefix(start).ok()?)));
+    let (mut real, rest) = real.unwrap_or((PathBuf::new(), &path));
+    for part in rest.components() {
+        if part == Component::ParentDir { _ = real.pop() } else { real.push(part) }
+    }
+    real
+}

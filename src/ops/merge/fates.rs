@@ -1,0 +1,63 @@
+//! What is to become of each input of a source, given what the store has of it.
+
+use foldhash::{HashMap, HashSet};
+
+use crate::error::Result;
+use crate::ops::identity::{Alignment, Index, align, may_share_records, same_records};
+use crate::store::ledger::{Entry, Ledger, Status};
+
+pub enum Fate {
+    /// The store lacks it. It takes the place of these notes on skipped inputs.
+    New(Vec<u64>),
+    /// It is the store's entry with this id.
+    Known(u64, Alignment),
+    /// It is only a note, on a path that the store knows better.
+    Needless,
+    OtherOptions,
+}
+
+/// A fate for each of the source's entries, in their order.
+pub fn fates(own: &Ledger, source: &Ledger) -> Result<Vec<Fate>> {
+    let by_origin: HashMap<u64, u64> = own.entries().map(|entry| (entry.origin, entry.id)).collect();
+    // Each entry of the store stands for at most one of the source, which may have equal inputs on purpose.
+    let mut claimed: HashSet<u64> =
+        source.entries().filter_map(|entry| by_origin.get(&entry.origin).copied()).collect();
+    let (index, mut reader) = (Index::new(own, String::new()), own.reader());
+    let mut fate = |theirs: Entry| -> Result<Fate> {
+        let theirs = source.whole(theirs)?;
+        if let Some(ours) = by_origin.get(&theirs.origin).and_then(|&id| reader.get(id)) {
+            return Ok(Fate::Known(ours.id, align(&own.whole(ours)?, &theirs)));
+        }
+        let mut at_paths =
+            Vec::from_iter(theirs.present_names().flat_map(|name| index.at(&name.path, &mut reader)));
+        if theirs.status == Status::Skipped {
+            return Ok(if at_paths.is_empty() { Fate::New(Vec::new()) } else { Fate::Needless });
+        }
+        let notes =
+            at_paths.extract_if(.., |ours| ours.status == Status::Skipped).map(|ours| ours.id).collect();
+        let mut diverged = None;
+        for ours in at_paths.into_iter().chain(index.alike(&theirs)) {
+            if claimed.contains(&ours.id)
+                || !may_share_records(ours.packed_options(), theirs.packed_options())
+            {
+                continue;
+            }
+            let ours = own.whole(ours)?;
+            match align(&ours, &theirs) {
+                Alignment::Apart => {}
+                Alignment::Diverged => diverged = Some(Fate::Known(ours.id, Alignment::Diverged)),
+                _ if theirs.status.is_live()
+                    && !same_records(&theirs, ours.packed_options(), theirs.packed_options()) =>
+                {
+                    return Ok(Fate::OtherOptions);
+                }
+                alignment => {
+                    claimed.insert(ours.id);
+                    return Ok(Fate::Known(ours.id, alignment));
+                }
+            }
+        }
+        Ok(diverged.unwrap_or(Fate::New(notes)))
+    };
+    source.entries().map(&mut fate).collect()
+}

@@ -1,0 +1,303 @@
+//! Taking one source's entries into the store's ledger, and noting which records must follow.
+
+use foldhash::{HashMap, HashSet};
+
+use super::Merged;
+use super::fates::{Fate, fates};
+use crate::error::Result;
+use crate::format::names;
+use crate::ops::identity::Alignment;
+use crate::store::Transaction;
+use crate::store::ledger::{Entry, Erasure, Hash128, Ledger, Status, Stretch, Thinning};
+use crate::text::printable;
+
+const DAMAGED: &str = "it has lost records there, and this store has a sound earlier version; \
+    pack it into the source again";
+const DIVERGED: &str = "it has grown or been replaced in both stores, each time into other content; \
+    pack it as it is now into both";
+const OTHER_OPTIONS: &str = "this store has it with other reading options; \
+    pack it into both with the same options and --on-change replace";
+const ERASED_HERE: &str = "its new records cannot be told from those that rm has taken out here; \
+    pack it as it is now into this store";
+
+/// What is left to do for one source once its ledger is in.
+#[derive(Default)]
+pub struct Import {
+    /// By the source's number, that of each stretch that is to be copied.
+    pub numbers: HashMap<u64, u64>,
+    /// By the new number, what this store has erased from the stretch that it takes the place of.
+    pub own_thinnings: HashMap<u64, Vec<Thinning>>,
+    /// By this store's number, the thinnings by which the source has erased keys that may still be here.
+    pub to_erase: HashMap<u64, Vec<Thinning>>,
+    /// The erasures of the source have other scopes here, since a copy of the store has the same id.
+    pub scopes: HashMap<u64, u64>,
+}
+
+pub struct Importer<'a> {
+    pub transaction: &'a mut Transaction,
+    pub source: &'a Ledger,
+    pub mirrors: bool,
+    pub report: &'a mut Merged,
+    pub import: Import,
+    /// The source's thinnings that have been taken over.
+    pub thinnings: HashSet<Thinning>,
+}
+
+impl Importer<'_> {
+    pub fn run(mut self) -> Result<Import> {
+        for (theirs, fate) in self.source.whole_entries().zip(fates(&self.transaction.ledger, self.source)?) {
+            let theirs = theirs?;
+            let copied_before = self.import.numbers.len();
+            let left_out = match fate {
+                Fate::New(notes) => self.add(&theirs, &notes),
+                Fate::Known(id, alignment) => self.update(id, &theirs, alignment)?,
+                Fate::Needless => None,
+                Fate::OtherOptions => Some(OTHER_OPTIONS),
+            };
+            if let Some(reason) = left_out {
+                let path = printable(theirs.path().unwrap_or("-"));
+                self.transaction.context.progress.warn(&format!("left out {path}: {reason}"));
+                self.report.left_out += 1;
+            } else if self.import.numbers.len() > copied_before {
+                self.report.inputs += 1;
+            } else {
+                self.report.already_present += u64::from(theirs.status.is_live());
+            }
+        }
+        let ledger = &mut self.transaction.ledger;
+        for erasure in self.source.erased().bearing_on(self.thinnings) {
+            ledger.erase(Erasure { scope: self.import.scopes[&erasure.scope], ..erasure });
+        }
+        self.source.banned().0.iter().for_each(|&key| _ = ledger.ban(key));
+        Ok(self.import)
+    }
+
+    fn add(&mut self, theirs: &Entry, notes: &[u64]) -> Option<&'static str> {
+        notes.iter().for_each(|&id| self.transaction.ledger.forget(id));
+        let stretches: Vec<Stretch> =
+            theirs.stretches.iter().map(|stretch| self.copy(stretch, &[])).collect();
+        let id = stretches.first().map_or_else(|| self.transaction.reserve_inputs(1), |first| first.number);
+        self.transaction.ledger.put(Entry { id, stretches, ..theirs.clone() });
+        None
+    }
+
+    /// Their stretch as this store is to have it, less what `own` thinnings keep out.
+    fn copy(&mut self, theirs: &Stretch, own: &[Thinning]) -> Stretch {
+        let mut copy = Stretch { number: self.transaction.reserve_inputs(1), ..theirs.clone() };
+        copy.thinnings = theirs.thinnings.iter().map(|&thinning| self.take_over(thinning)).collect();
+        if theirs.status.is_live() {
+            self.import.numbers.insert(theirs.number, copy.number);
+        }
+        if !own.is_empty() {
+            let own =
+                Vec::from_iter(own.iter().map(|&thinning| Thinning { records: theirs.read, ..thinning }));
+            copy.thinnings.extend(&own);
+            self.import.own_thinnings.insert(copy.number, own);
+        }
+        copy
+    }
+
+    fn take_over(&mut self, thinning: Thinning) -> Thinning {
+        if thinning.scope == Thinning::EVERY_KEY {
+            return thinning;
+        }
+        self.thinnings.insert(Thinning { records: 0, ..thinning });
+        Thinning {
+            scope: *self.import.scopes.entry(thinning.scope).or_insert_with(names::random_id),
+            ..thinning
+        }
+    }
+
+    /// Returns why some of it is left out, if it is.
+    fn update(&mut self, id: u64, theirs: &Entry, alignment: Alignment) -> Result<Option<&'static str>> {
+        let Some(before) = self.transaction.ledger.get(id) else { return Ok(None) };
+        let before = self.transaction.ledger.whole(before)?;
+        let mut ours = before.clone();
+        self.mend(&mut ours, theirs);
+        self.compare_removals(&mut ours, theirs, &before);
+        let left_out = match alignment {
+            Alignment::Ahead(first_new) => self.catch_up(&mut ours, theirs, first_new),
+            Alignment::Diverged if theirs.status.is_live() => Some(DIVERGED),
+            _ => None,
+        };
+        if ours != before {
+            ours.tidy();
+            self.transaction.ledger.put(ours);
+        }
+        Ok(left_out)
+    }
+
+    /// Takes their sound stretches for those of ours that have lost records.
+    fn mend(&mut self, ours: &mut Entry, theirs: &Entry) {
+        for own in std::mem::take(&mut ours.stretches) {
+            let is_same = |other: &&Stretch| other.end == own.end && own.covers(other) && other.read > 0;
+            let same = Vec::from_iter(
+                theirs.current_stretches().iter().filter(|_| own.status.needs_mending()).filter(is_same),
+            );
+            let is_whole = same.iter().map(|other| other.read).sum::<u64>() == own.read;
+            if same.is_empty() || !is_whole || same.iter().any(|other| other.status != Status::Packed) {
+                ours.stretches.push(own);
+                continue;
+            }
+            self.transaction.bury([&own]);
+            ours.stretches.extend(
+                same.iter().map(|other| Stretch { version: own.version, ..self.copy(other, &own.thinnings) }),
+            );
+            ours.more.iter_mut().for_each(|more| more.detail = None);
+        }
+    }
+
+    /// Passes on, or else counts, what the source has erased and this store still has.
+    fn compare_removals(&mut self, ours: &mut Entry, theirs: &Entry, before: &Entry) {
+        let is_untouched = |stretch: &Stretch| stretch.status.is_live() && !stretch.has_lost_keys();
+        if theirs.current_stretches().iter().all(is_untouched)
+            && (ours.more().header.is_none() || theirs.more().header.is_some())
+        {
+            return;
+        }
+        let (first_current, is_same_origin) =
+            (ours.stretches.len() - ours.current_stretches().len(), ours.origin == theirs.origin);
+        let their_start = theirs.current_stretches().first().map_or(u32::MAX, |first| first.version);
+        // After a correction there, its lines are others than ours.
+        let is_corrected = is_same_origin
+            && theirs.stretches.len() > theirs.current_stretches().len()
+            && before.next_version() <= their_start;
+        for own in
+            ours.stretches[first_current..].iter_mut().filter(|own| own.totals.records > 0 && !is_corrected)
+        {
+            let is_same = |other: &&Stretch| {
+                other.covers(own)
+                    || (own.is_open
+                        && !other.is_open
+                        && other.lines.0 <= own.lines.0
+                        && own.lines.0 < other.lines.1)
+            };
+            let Some(other) = theirs.current_stretches().iter().rfind(is_same) else { continue };
+            let is_removed = other.status == Status::Removed;
+            let is_thinned =
+                || other.has_lost_keys() && other.read == own.read && self.may_hold_more(own, other);
+            if !is_removed && !is_thinned() {
+                continue;
+            }
+            if !self.mirrors {
+                self.report.still_held += own.totals.records.saturating_sub(other.totals.records);
+            } else if is_removed {
+                self.transaction.bury([&*own]);
+                self.report.removed_records += own.totals.records;
+                own.retire(Status::Removed);
+            } else {
+                self.import.to_erase.insert(own.number, other.thinnings.clone());
+                own.thinnings.extend(other.thinnings.iter().map(|&thinning| self.take_over(thinning)));
+            }
+        }
+        if self.mirrors && theirs.names.is_empty() && ours.more().key.is_some() {
+            ours.erase_names();
+            self.transaction.rewrite_ledger();
+        }
+        if self.mirrors && theirs.more().header.is_none() && ours.erase_quotes(|_| true) {
+            self.transaction.rewrite_ledger();
+        }
+    }
+
+    /// Whether our stretch may have keys that have been erased from theirs.
+    fn may_hold_more(&self, own: &Stretch, other: &Stretch) -> bool {
+        // The counts tell, unless both stores have erased keys.
+        if !own.has_lost_keys() || own.totals.records > other.totals.records {
+            return own.totals.records > other.totals.records;
+        }
+        self.mirrors
+            && !erased_keys(self.source, other).is_subset(&erased_keys(&self.transaction.ledger, own))
+    }
+
+    /// Takes their stretches from `first_new` on.
+    fn catch_up(&mut self, ours: &mut Entry, theirs: &Entry, first_new: usize) -> Option<&'static str> {
+        let first_current = theirs.stretches.len() - theirs.current_stretches().len();
+        let is_corrected =
+            first_current > 0 && first_current >= first_new && !ours.current_stretches().is_empty();
+        let mut new = &theirs.stretches[first_new.max(first_current)..];
+        let kept = match ours.stretches.last() {
+            _ if is_corrected => 0,
+            Some(last) if last.is_open && last.status != Status::Replaced && !new.is_empty() => {
+                ours.stretches.len() - 1
+            }
+            _ => ours.stretches.len(),
+        };
+        let superseded = ours.stretches[kept..].to_vec();
+        // A backup must not give up a sound version for one that is not.
+        if ours.status == Status::Packed && new.iter().any(|stretch| stretch.status.needs_mending()) {
+            return Some(DAMAGED);
+        }
+        if superseded.iter().any(|old| old.status == Status::Packed && old.totals.records > 0) {
+            let successors = if is_corrected { new } else { &new[..1] };
+            if !self.mirrors
+                && !successors.is_empty()
+                && successors.iter().all(|stretch| stretch.status == Status::Removed)
+            {
+                if is_corrected || new.len() == 1 {
+                    return None;
+                }
+                // Ours stands for the lines that are removed there.
+                let Stretch { version, end, lines, .. } = new[0];
+                ours.stretches[kept] =
+                    Stretch { version, end, lines, is_open: false, ..superseded[0].clone() };
+                return self.catch_up(ours, theirs, first_new + 1);
+            }
+        }
+        let is_reread = is_corrected
+            && ours.content.as_ref().map(|old| old.end) == theirs.content.as_ref().map(|new| new.end);
+        let own_thinnings =
+            Vec::from_iter(superseded.iter().filter(|_| is_reread).flat_map(|old| old.thinnings.clone()));
+        if let (false, [old], [first, ..]) = (is_corrected, &superseded[..], new)
+            && first.status.is_live()
+            && old.read > 0
+            && (old.status == Status::Removed
+                || !erased_keys(&self.transaction.ledger, old).is_subset(&erased_keys(self.source, first)))
+        {
+            return Some(ERASED_HERE);
+        }
+
+        self.transaction.bury(&superseded);
+        if is_corrected {
+            ours.replace_stretches();
+            new = theirs.current_stretches();
+        } else {
+            ours.stretches.truncate(kept);
+        }
+        let (is_same_origin, version) = (ours.origin == theirs.origin, ours.next_version());
+        for stretch in new {
+            let copy = self.copy(stretch, &own_thinnings);
+            ours.stretches
+                .push(Stretch { version: if is_same_origin { copy.version } else { version }, ..copy });
+        }
+        // A path that has been erased here stays so, and one that has been erased only there stays too.
+        if (is_same_origin || !new.is_empty()) && !ours.names.is_empty() && !theirs.names.is_empty() {
+            ours.names.clone_from(&theirs.names);
+        }
+        if !new.is_empty() {
+            let header = ours.more().header.clone().and(theirs.more().header.clone());
+            (ours.content, ours.format, ours.options) =
+                (theirs.content.clone(), theirs.format.clone(), theirs.options.clone());
+            if !ours.names.is_empty() {
+                ours.more.clone_from(&theirs.more);
+                ours.more
+                    .iter_mut()
+                    .filter(|_| !is_corrected)
+                    .for_each(|more| more.header.clone_from(&header));
+            }
+        }
+        None
+    }
+}
+
+/// The keys that are kept out of a stretch.
+fn erased_keys(ledger: &Ledger, stretch: &Stretch) -> HashSet<Hash128> {
+    if stretch.thinnings.is_empty() {
+        return HashSet::default();
+    }
+    ledger
+        .erased()
+        .bearing_on(stretch.thinnings.iter().copied())
+        .into_iter()
+        .map(|erasure| erasure.key)
+        .collect()
+}
