@@ -7,7 +7,7 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::ops::select::{Selection, Shard};
 use crate::record::{Kind, Record};
-use crate::store::{Depth, Merge, Snapshot};
+use crate::store::{Depth, Merge, Slice, Snapshot};
 
 /// A whole value, in memory.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -68,7 +68,7 @@ impl Scan {
         }
         *merge = None;
         if let Some(bucket) = buckets.find(|&bucket| selection.holds_bucket(snapshot, bucket)) {
-            *merge = Some(Selection::merge(snapshot, context, bucket, *depth, &mut ())?);
+            *merge = Some(Selection::merge(snapshot, context, &Slice::whole(bucket), *depth, &mut ())?);
         }
         Ok(merge.is_some())
     }

@@ -8,8 +8,8 @@ use std::time::UNIX_EPOCH;
 
 use super::Stamp;
 use crate::error::Result;
-use crate::parallel::lock;
-use crate::storage::{Listed, PerProcess, Storage, connect_remote};
+use crate::parallel::{PerProcess, lock};
+use crate::storage::{Listed, Storage, connect_remote};
 
 /// By the URL of their root.
 type Connected = BTreeMap<String, Arc<dyn Storage>>;

@@ -9,11 +9,12 @@ use super::problems::Problems;
 use super::select::for_scans;
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::format::Malformed;
 use crate::format::commit::{Segment, Totals};
 use crate::format::index::Extent;
-use crate::parallel::{self, lock};
+use crate::parallel::{self, Threads, lock};
 use crate::storage::ALIGNMENT;
-use crate::store::{Census, Depth, Means, SealedFile, Snapshot, merge, survey};
+use crate::store::{Census, Means, Run, SealedFile, Snapshot, merge, survey};
 
 /// What one bucket holds, as far as it is sound.
 #[derive(Default)]
@@ -53,28 +54,28 @@ fn check_bucket(
     quick: bool,
 ) -> Result<Checked> {
     let mut checked = Checked::default();
+    let means = Means::new(&snapshot.files, context, 2);
+    let threads = Threads { at_first: means.requests, at_most: context.requests() / context.threads };
+    let memory = context.memory_per_thread() / 2 / segments.len().max(1);
     let (mut tables, mut indexed) = (Vec::new(), Vec::new());
-    for segment in segments {
-        let problems = &mut checked.problems;
-        let (data, index) = (snapshot.data(bucket, segment), snapshot.index(bucket, segment));
-        problems.note(check_size(&data, |size| size >= segment.end).and_then(|()| data.check_header()))?;
-        let file = index.file();
-        let opened =
-            check_size(file, |size| size == segment.index_bytes()).and_then(|()| file.check_header());
-        if problems.note(opened)?.is_some() {
-            indexed.extend(problems.note(Indexed::read(&index, data.seal))?);
-        }
-        let extents = problems.note(index.extents())?;
-        if let Some(extents) = &extents {
-            problems.note(check_padding(&data, segment, extents))?;
-        }
+    let check = |segment: &Segment| check_segment(snapshot, bucket, segment, threads, memory);
+    for (problems, extents, index) in parallel::map(means.requests, segments, check)? {
+        checked.problems.0.extend(problems.0);
         tables.push(extents);
+        indexed.extend(index);
     }
     if quick {
         return Ok(checked);
     }
     let found = match checked.problems.0.is_empty() {
-        true => check_records(snapshot, context, bucket, segments, indexed, &mut checked),
+        true => {
+            let of_segment = |(segment, extents): (_, &Vec<_>)| {
+                Run::all_of(&Arc::new(snapshot.data(bucket, segment)), extents)
+            };
+            let runs = segments.iter().zip(tables.iter().flatten()).flat_map(of_segment).collect();
+            let indexer = Indexer::new(snapshot.layout(), indexed, &*context.progress);
+            check_records(snapshot, bucket, segments, runs, &means, indexer, &mut checked)
+        }
         false => Ok(()),
     };
     // The first pass stops at the first damage; a survey finds all of it.
@@ -89,6 +90,33 @@ fn check_bucket(
         }
     }
     Ok(checked)
+}
+
+/// Checks all but a segment's blocks. Returns its problems, and its extents and index if they are sound.
+fn check_segment(
+    snapshot: &Snapshot,
+    bucket: u32,
+    segment: &Segment,
+    threads: Threads,
+    memory: usize,
+) -> Result<(Problems, Option<Vec<Extent>>, Option<Indexed>)> {
+    let (data, mut index) = (snapshot.data(bucket, segment), snapshot.index(bucket, segment));
+    let mut problems = Problems::default();
+    problems.note(check_size(&data, |size| size >= segment.end).and_then(|()| data.check_header()))?;
+    let mut opened = check_size(index.file(), |size| size == segment.index_bytes());
+    // That takes one request in place of four.
+    if opened.is_ok() && index.file().is_remote() && segment.index_bytes() <= memory as u64 {
+        opened = index.in_memory().map(|copy| index = copy);
+    }
+    let indexed = match problems.note(opened.and_then(|()| index.file().check_header()))? {
+        Some(()) => problems.note(Indexed::read(&index, data.seal))?,
+        None => None,
+    };
+    let extents = problems.note(index.extents())?;
+    if let Some(extents) = &extents {
+        problems.note(check_padding(&data, &padding(segment, extents), threads))?;
+    }
+    Ok((problems, extents, indexed))
 }
 
 fn check_size(file: &SealedFile, right: impl Fn(u64) -> bool) -> Result<()> {
@@ -110,54 +138,50 @@ fn padding(segment: &Segment, extents: &[Extent]) -> Vec<Range<u64>> {
     gaps(segment.start..segment.end, extents.iter().map(bytes_of))
 }
 
-fn check_padding(data: &SealedFile, segment: &Segment, extents: &[Extent]) -> Result<()> {
-    let (file, mut buffer) = (data.open()?, [0; 2 * ALIGNMENT]);
-    for gap in padding(segment, extents) {
-        let not_padding =
-            || Error::damaged(&data.name, format_args!("at byte {}, the padding is not zeros", gap.start));
-        let bytes = buffer.get_mut(..(gap.end - gap.start) as usize).ok_or_else(not_padding)?;
+fn check_padding(data: &SealedFile, gaps: &[Range<u64>], threads: Threads) -> Result<()> {
+    let (file, not_padding) = (data.open()?, Malformed("the padding is not zeros"));
+    let check = |gap: &Range<u64>| {
+        let mut buffer = [0; 2 * ALIGNMENT];
+        let Some(bytes) = buffer.get_mut(..(gap.end - gap.start) as usize) else {
+            return Err(data.damaged_at(gap.start)(not_padding));
+        };
         file.read(gap.start, bytes)?;
-        if bytes.iter().any(|&byte| byte != 0) {
-            return Err(not_padding());
+        if bytes.iter().all(|&byte| byte == 0) {
+            Ok(())
+        } else {
+            Err(data.damaged_at(gap.start)(not_padding))
         }
-    }
-    Ok(())
+    };
+    parallel::map(threads, gaps, check).map(drop)
 }
 
 fn check_records(
     snapshot: &Snapshot,
-    context: &Context,
     bucket: u32,
     segments: &[Segment],
-    indexed: Vec<Indexed>,
+    runs: Vec<Run>,
+    means: &Means,
+    mut indexer: Indexer<'_>,
     checked: &mut Checked,
 ) -> Result<()> {
-    let mut indexer = Indexer::new(snapshot.layout(), indexed, &*context.progress);
-    let means = Means::new(&snapshot.files, context, 2);
     let (mut totals, mut in_order) = (Totals::default(), true);
     let (mut last_fingerprint, mut last_key, mut key_is_counted) = (0, Vec::new(), false);
-    merge(
-        snapshot.runs_to(Depth::Values, bucket, segments, means.requests)?,
-        snapshot.layout(),
-        &means,
-        &mut indexer,
-        |place, stored| {
-            let (record, key) = (&stored.record, stored.record.head.key);
-            let order = (place.fingerprint, key).cmp(&(last_fingerprint, &last_key));
-            if order.is_ne() {
-                in_order &= order.is_gt() && place.bucket == bucket;
-                (last_fingerprint, key_is_counted) = (place.fingerprint, false);
-                key.clone_into(&mut last_key);
-            }
-            totals.count(record);
-            if !snapshot.commit.dead.holds(record) {
-                checked.keys += u64::from(!key_is_counted);
-                key_is_counted = true;
-                checked.census.count(record);
-            }
-            Ok(())
-        },
-    )?;
+    merge(runs, snapshot.layout(), means, &mut indexer, |place, stored| {
+        let (record, key) = (&stored.record, stored.record.head.key);
+        let order = (place.fingerprint, key).cmp(&(last_fingerprint, &last_key));
+        if order.is_ne() {
+            in_order &= order.is_gt() && place.bucket == bucket;
+            (last_fingerprint, key_is_counted) = (place.fingerprint, false);
+            key.clone_into(&mut last_key);
+        }
+        totals.count(record);
+        if !snapshot.commit.dead.holds(record) {
+            checked.keys += u64::from(!key_is_counted);
+            key_is_counted = true;
+            checked.census.count(record);
+        }
+        Ok(())
+    })?;
     let (data, index) =
         (snapshot.data(bucket, &segments[0]), snapshot.index(bucket, &segments[0]).entries.file);
     if !in_order {

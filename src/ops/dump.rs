@@ -1,11 +1,12 @@
 //! `dump` and `ls`: all records, a bucket after another.
 
-use super::in_order::{Out, Spool, write_in_order};
+use super::in_order::{Out, Spool, most_ahead, write_in_order};
 use super::printer::Printer;
 use super::select::{Selection, for_scans};
 use crate::context::Context;
 use crate::error::Result;
-use crate::store::{Depth, Gathering, Snapshot, Which, Window, lookup_for};
+use crate::format::commit::{Segment, Totals};
+use crate::store::{Depth, Gathering, Slice, Snapshot, Which, Window, lookup_for};
 
 pub fn dump(
     snapshot: &Snapshot,
@@ -40,9 +41,9 @@ pub fn dump(
         );
     }
     let depth = if printer.needs_bytes() { Depth::Values } else { Depth::Heads };
-    each_bucket(snapshot, context, selection, out, |context, bucket, spool| {
+    each_slice(snapshot, context, selection, out, |context, slice, spool| {
         printer.with_output(|output| {
-            selection.scan_to(depth, snapshot, context, bucket, |record| {
+            selection.scan_to(depth, snapshot, context, slice, |record| {
                 output.record(record, &mut spool.bytes)?;
                 spool.drain()
             })?;
@@ -51,7 +52,7 @@ pub fn dump(
     })
 }
 
-/// Looks up every selected key, a bucket to a thread, and writes what `print` makes of them.
+/// Looks up every selected key, a slice to a thread, and writes what `print` makes of them.
 pub fn by_lookup(
     gathering: Gathering,
     snapshot: &Snapshot,
@@ -60,31 +61,43 @@ pub fn by_lookup(
     out: Out<'_>,
     print: impl Fn(&Context, &Window<'_>, &mut Spool<'_, '_>) -> Result<()> + Sync,
 ) -> Result<()> {
-    each_bucket(snapshot, context, selection, out, |context, bucket, spool| {
+    each_slice(snapshot, context, selection, out, |context, slice, spool| {
         let alone = context.for_one_thread(2);
-        selection.keys(snapshot, &alone, bucket, |keys| {
+        selection.keys(snapshot, &alone, slice, |keys| {
             lookup_for(gathering, snapshot, keys, &alone, |window| print(&alone, window, spool))
         })
     })
 }
 
-/// Runs `print` on the selected buckets side by side, and writes their output in order.
-fn each_bucket(
+/// Runs `print` on slices of the selected buckets side by side, and writes their output in order.
+fn each_slice(
     snapshot: &Snapshot,
     context: &Context,
     selection: &Selection,
     out: Out<'_>,
-    print: impl Fn(&Context, u32, &mut Spool<'_, '_>) -> Result<()> + Sync,
+    print: impl Fn(&Context, &Slice, &mut Spool<'_, '_>) -> Result<()> + Sync,
 ) -> Result<()> {
     let written = selection.buckets(snapshot, context, "reading").and_then(|buckets| {
         let context = for_scans(snapshot, context, &buckets);
-        write_in_order(
-            out,
-            &context,
-            &buckets,
-            || (),
-            |(), &(bucket, _), spool| print(&context, bucket, spool),
-        )
+        let slices = buckets
+            .iter()
+            .flat_map(|&(bucket, segments)| Slice::all_of(bucket, slice_count(snapshot, &context, segments)));
+        let work = |(): &mut (), slice: &Slice, spool: &mut Spool<'_, '_>| print(&context, slice, spool);
+        write_in_order(out, &context, &Vec::from_iter(slices), || (), work)
     });
     written.map_err(|error| snapshot.explain(error))
+}
+
+/// A thread can hold only so much output while it waits for its turn, so a large bucket is cut into
+/// slices that fit. Each cut costs a block of each run, and on a remote store several requests.
+fn slice_count(snapshot: &Snapshot, context: &Context, segments: &[Segment]) -> u32 {
+    if context.threads == 1 || snapshot.files.is_remote() {
+        return 1;
+    }
+    let Totals { records, value_bytes } = segments.iter().map(|segment| segment.totals).sum();
+    // A guess at the output, with room for keys and for base64.
+    let size = (value_bytes / 2 * 3).saturating_add(records.saturating_mul(32));
+    let extents: u64 = segments.iter().map(|segment| u64::from(segment.extents)).sum();
+    let cost_of_cut = extents * snapshot.commit.block_size() as u64;
+    size.div_ceil((most_ahead(context) as u64).max(16 * cost_of_cut)).clamp(1, 4096) as u32
 }

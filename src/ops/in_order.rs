@@ -13,6 +13,11 @@ const WRITE_SIZE: usize = 256 << 10;
 
 pub type Out<'a> = &'a mut (dyn Write + Send);
 
+/// How much output a thread may hold before its turn.
+pub fn most_ahead(context: &Context) -> usize {
+    context.memory_per_thread() / 4
+}
+
 /// Runs `work` on each item, and writes what it puts in its spool in the order of the items. After a
 /// failure, all that came before it has been written and nothing that comes after.
 pub fn write_in_order<I: Sync, S>(
@@ -26,7 +31,7 @@ pub fn write_in_order<I: Sync, S>(
         state: Mutex::new(State { out, turn: 0, parked: BTreeMap::new(), spare: Vec::new(), failed: false }),
         moved: Condvar::new(),
         most_parked: context.threads,
-        most_held: context.memory_per_thread() / 4,
+        most_held: most_ahead(context),
     };
     let numbered: Vec<(usize, &I)> = items.iter().enumerate().collect();
     parallel::map_with(context.threads, &numbered, state, |state, &(number, item)| {
@@ -40,6 +45,7 @@ pub fn write_in_order<I: Sync, S>(
 }
 
 struct Queue<'o> {
+    /// Guards the output and whose turn it is. It is held while bytes are written.
     state: Mutex<State<'o>>,
     moved: Condvar,
     most_parked: usize,

@@ -8,7 +8,7 @@ use crate::error::{Refusal, Result};
 use crate::format::commit::Segment;
 use crate::parallel;
 use crate::record::Record;
-use crate::store::{Depth, Keys, Means, Merge, Meter, Pick, Snapshot, Watch};
+use crate::store::{Depth, Keys, Means, Merge, Meter, Pick, Slice, Snapshot, Watch};
 
 /// One of several shares of a store, which together hold each key once. They are shares of its
 /// buckets, so with more shards than buckets some are empty.
@@ -112,7 +112,7 @@ impl Selection {
         bucket: u32,
         visit: impl FnMut(&Record<'_>) -> Result<()>,
     ) -> Result<()> {
-        self.scan_to(Depth::Values, snapshot, context, bucket, visit)
+        self.scan_to(Depth::Values, snapshot, context, &Slice::whole(bucket), visit)
     }
 
     #[inline]
@@ -121,33 +121,37 @@ impl Selection {
         depth: Depth,
         snapshot: &Snapshot,
         context: &Context,
-        bucket: u32,
+        slice: &Slice,
         mut visit: impl FnMut(&Record<'_>) -> Result<()>,
     ) -> Result<()> {
         let prefix = self.prefix.as_ref().map(|prefix| prefix.as_encoded_bytes());
         let mut meter = Meter::new(&*context.progress);
-        let mut merge = Self::merge(snapshot, context, bucket, depth, &mut meter)?;
+        let mut merge = Self::merge(snapshot, context, slice, depth, &mut meter)?;
         let is_wanted = |record: &Record<'_>| {
             !snapshot.commit.dead.holds(record)
                 && self.pick.admits(record)
                 && prefix.is_none_or(|prefix| record.head.key.starts_with(prefix))
         };
-        while merge.step(&mut meter, |_, stored| {
-            if is_wanted(&stored.record) { visit(&stored.record) } else { Ok(()) }
+        while merge.step(&mut meter, |place, stored| {
+            if slice.fingerprints.contains(&place.fingerprint) && is_wanted(&stored.record) {
+                visit(&stored.record)
+            } else {
+                Ok(())
+            }
         })? {}
         Ok(())
     }
 
-    /// Starts reading all of a bucket's records, dead ones too.
+    /// Starts reading a slice's records, along with dead ones and a few of its neighbours'.
     pub fn merge(
         snapshot: &Snapshot,
         context: &Context,
-        bucket: u32,
+        slice: &Slice,
         depth: Depth,
         watch: &mut dyn Watch,
     ) -> Result<Merge> {
         let means = Means::new(&snapshot.files, context, 4);
-        let runs = snapshot.runs_to(depth, bucket, snapshot.segments(bucket)?, means.requests)?;
+        let runs = snapshot.runs_for(slice, depth, snapshot.segments(slice.bucket)?, means.requests)?;
         Merge::new(runs, snapshot.layout(), &means, watch)
     }
 
@@ -155,11 +159,11 @@ impl Selection {
         &self,
         snapshot: &Snapshot,
         context: &Context,
-        bucket: u32,
+        slice: &Slice,
         mut take: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
         let mut last = Vec::new();
-        self.scan_to(Depth::Heads, snapshot, context, bucket, |record| {
+        self.scan_to(Depth::Heads, snapshot, context, slice, |record| {
             if record.head.key == last {
                 return Ok(());
             }
@@ -168,16 +172,16 @@ impl Selection {
         })
     }
 
-    /// Hands over each key of a bucket once, in batches that are fit for a lookup.
+    /// Hands over each key of a slice once, in batches that are fit for a lookup.
     pub fn keys(
         &self,
         snapshot: &Snapshot,
         context: &Context,
-        bucket: u32,
+        slice: &Slice,
         mut take: impl FnMut(&Keys) -> Result<()>,
     ) -> Result<()> {
         let mut keys = Keys::default();
-        self.each_key(snapshot, context, bucket, |key| {
+        self.each_key(snapshot, context, slice, |key| {
             keys.push(key);
             if keys.is_full(context.memory) { take(&std::mem::take(&mut keys)) } else { Ok(()) }
         })?;
@@ -195,7 +199,7 @@ impl Selection {
             let context = for_scans(snapshot, context, &buckets);
             parallel::map(context.threads, &buckets, |&(bucket, _)| {
                 let mut result = T::default();
-                self.each_key(snapshot, &context, bucket, |key| {
+                self.each_key(snapshot, &context, &Slice::whole(bucket), |key| {
                     add(&mut result, key);
                     Ok(())
                 })?;

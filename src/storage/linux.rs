@@ -11,6 +11,22 @@ pub fn set_direct(file: &File, direct: bool) -> bool {
     fcntl_setfl(file, if direct { OFlags::DIRECT } else { OFlags::empty() }).is_ok()
 }
 
+/// False unless the page cache has all of it.
+#[cfg(target_os = "linux")]
+pub fn read_cached(file: &File, offset: u64, buffer: &mut [u8]) -> bool {
+    use rustix::io::{ReadWriteFlags, preadv2};
+    let length = buffer.len();
+    preadv2(file, &mut [io::IoSliceMut::new(buffer)], offset, ReadWriteFlags::NOWAIT) == Ok(length)
+}
+
+#[cfg(target_os = "linux")]
+pub fn will_read(file: &File, range: std::ops::Range<u64>) {
+    // A length of 0 would mean the rest of the file.
+    if let Some(length) = std::num::NonZero::new(range.end.saturating_sub(range.start)) {
+        let _ = rustix::fs::fadvise(file, range.start, Some(length), rustix::fs::Advice::WillNeed);
+    }
+}
+
 /// Lets the disk start on a file now, so that the sync at the end finds little left to do.
 #[cfg(target_os = "linux")]
 pub fn start_write_back(file: &File) {
@@ -46,6 +62,14 @@ pub fn sync_file_system(folder: &Path) -> io::Result<bool> {
 pub fn set_direct(_: &File, _: bool) -> bool {
     false
 }
+
+#[cfg(not(target_os = "linux"))]
+pub fn read_cached(_: &File, _: u64, _: &mut [u8]) -> bool {
+    false
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn will_read(_: &File, _: std::ops::Range<u64>) {}
 
 #[cfg(not(target_os = "linux"))]
 pub fn start_write_back(_: &File) {}

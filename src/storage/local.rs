@@ -287,6 +287,14 @@ impl ReadAt for File {
         self.read_exact_at(buffer, offset)
     }
 
+    fn read_cached(&self, offset: u64, buffer: &mut [u8]) -> bool {
+        linux::read_cached(self, offset, buffer)
+    }
+
+    fn will_read(&self, range: std::ops::Range<u64>) {
+        linux::will_read(self, range);
+    }
+
     fn as_file(&self) -> Option<&File> {
         Some(self)
     }

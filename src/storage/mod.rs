@@ -9,18 +9,17 @@ mod direct;
 pub mod faulty;
 mod linux;
 mod local;
-mod per_process;
 mod remote;
 mod streamed;
 
 use std::ffi::OsStr;
 use std::io::{self, Read, Write};
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 pub use direct::{ALIGNMENT, LEAST_DIRECT_WRITE};
 pub use linux::is_in_memory;
-pub use per_process::PerProcess;
 pub use remote::{connect_remote, is_remote};
 
 use crate::error::{Error, Result};
@@ -102,6 +101,14 @@ pub trait Storage: Send + Sync {
 pub trait ReadAt: Send + Sync {
     /// Fills all of `buffer` from `offset`.
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
+
+    /// The same if the system has all those bytes at hand. False if they would take waiting.
+    fn read_cached(&self, _offset: u64, _buffer: &mut [u8]) -> bool {
+        false
+    }
+
+    /// Lets the system start on bytes that will soon be read, so that reads overlap with no thread for each.
+    fn will_read(&self, _range: Range<u64>) {}
 
     /// The file itself, if it is one that can be mapped.
     fn as_file(&self) -> Option<&std::fs::File> {

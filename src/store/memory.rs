@@ -5,8 +5,13 @@ use memmap2::MmapMut;
 use crate::error::{Refusal, Result};
 
 /// Zeroed, page-aligned memory that costs nothing until it is touched.
+pub fn small_pages(length: usize) -> Result<MmapMut> {
+    Ok(MmapMut::map_anon(length).map_err(|cause| Refusal::NoMemory { bytes: length, cause })?)
+}
+
+/// The same, for memory that is filled from its start.
 pub fn pages(length: usize) -> Result<MmapMut> {
-    let map = MmapMut::map_anon(length).map_err(|cause| Refusal::NoMemory { bytes: length, cause })?;
+    let map = small_pages(length)?;
     // Without huge pages, page faults and TLB misses cost as much as the copying. The first part
     // goes without, so that a small job does not pay for clearing one.
     #[cfg(target_os = "linux")]
@@ -33,4 +38,10 @@ pub fn prefetch_line(bytes: &[u8]) {
 pub fn prefetch(bytes: &[u8], length: usize) {
     let last = length.min(256);
     (0..last).step_by(64).chain([last]).filter_map(|at| bytes.get(at..)).for_each(prefetch_line);
+}
+
+/// The same for all of them, which is quicker where they are needed at once.
+#[inline(always)]
+pub fn prefetch_all(bytes: &[u8]) {
+    bytes.chunks(64).for_each(prefetch_line);
 }

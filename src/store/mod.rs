@@ -30,7 +30,7 @@ pub use read::values::Values;
 pub use read::watch::{Meter, Watch};
 pub use read::window::Window;
 pub use sealed::SealedFile;
-pub use snapshot::{Depth, Snapshot};
+pub use snapshot::{Depth, Slice, Snapshot};
 pub use transaction::{Purpose, Transaction};
 pub use write::destination::{Destination, Saved};
 pub use write::feed::{Feed, Mark};

@@ -1,5 +1,6 @@
 //! Range reads of a file whose checksums are tied to its name.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::files::Files;
@@ -16,17 +17,25 @@ pub struct SealedFile {
     pub seal: Seal,
     /// Whether the page cache has no use for what a pass over it reads.
     is_read_once: bool,
-    temporary: Option<Arc<dyn ReadAt>>,
+    /// What is read in place of the store's file: a temporary one, or a copy in memory.
+    stand_in: Option<Arc<dyn ReadAt>>,
 }
 
 impl SealedFile {
     pub(super) fn new(files: Files, name: String, seal: Seal) -> Self {
-        Self { files, name, seal, is_read_once: false, temporary: None }
+        Self { files, name, seal, is_read_once: false, stand_in: None }
     }
 
     /// A nameless file outside the store.
     pub fn temporary(&self, seal: Seal, file: Arc<dyn ReadAt>) -> Self {
-        Self { temporary: Some(file), ..Self::new(self.files.clone(), "a temporary file".into(), seal) }
+        Self { stand_in: Some(file), ..Self::new(self.files.clone(), "a temporary file".into(), seal) }
+    }
+
+    /// The same file with its first `length` bytes in memory, which takes one request.
+    pub fn in_memory(&self, length: usize) -> Result<Self> {
+        let mut bytes = vec![0; length];
+        self.open()?.read(0, &mut bytes)?;
+        Ok(Self { stand_in: Some(Arc::new(InMemory(bytes))), ..self.clone() })
     }
 
     pub fn read_once(self) -> Self {
@@ -34,7 +43,7 @@ impl SealedFile {
     }
 
     pub fn is_remote(&self) -> bool {
-        self.temporary.is_none() && self.files.is_remote()
+        self.stand_in.is_none() && self.files.is_remote()
     }
 
     pub fn size(&self) -> Result<u64> {
@@ -47,7 +56,7 @@ impl SealedFile {
 
     /// For a caller that keeps the file open longer than it can borrow this.
     pub fn reader(&self) -> Result<Arc<dyn ReadAt>> {
-        match &self.temporary {
+        match &self.stand_in {
             Some(file) => Ok(file.clone()),
             None => Ok(self.files.0.open(&self.name).map_err(self.files.read_failed(&self.name))?.into()),
         }
@@ -57,12 +66,28 @@ impl SealedFile {
         reader.read_at(offset, buffer).map_err(self.files.read_failed(&self.name))
     }
 
-    /// A part of a pass from start to end.
-    pub fn read_in_passing(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        if !self.is_read_once {
-            return self.open()?.read(offset, buffer);
+    /// A part of a pass from start to end. If it has to wait, or the last one `was_cold`, the system is told
+    /// of the bytes that come `next`. Returns whether that was so.
+    pub fn read_in_passing(
+        &self,
+        offset: u64,
+        buffer: &mut [u8],
+        next: Range<u64>,
+        was_cold: bool,
+    ) -> Result<bool> {
+        if self.is_read_once {
+            self.files.0.read_once(&self.name, offset, buffer).map_err(self.files.read_failed(&self.name))?;
+            return Ok(false);
         }
-        self.files.0.read_once(&self.name, offset, buffer).map_err(self.files.read_failed(&self.name))
+        let reader = self.reader()?;
+        let is_cached = reader.read_cached(offset, buffer);
+        if was_cold || !is_cached {
+            reader.will_read(next);
+        }
+        if !is_cached {
+            self.read_with(&*reader, offset, buffer)?;
+        }
+        Ok(was_cold || !is_cached)
     }
 
     /// The least and the most that are worth taking in one read of such a pass.
@@ -102,5 +127,13 @@ pub struct OpenFile<'a> {
 impl OpenFile<'_> {
     pub fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
         self.file.read_with(&*self.reader, offset, buffer)
+    }
+}
+
+struct InMemory(Vec<u8>);
+
+impl ReadAt for InMemory {
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> std::io::Result<()> {
+        std::io::Read::read_exact(&mut self.0.get(offset as usize..).unwrap_or_default(), buffer)
     }
 }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::io::ErrorKind;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -28,6 +29,31 @@ pub enum Depth {
     Values,
     /// A large value comes as records with no bytes, whose `chunk` gives its size.
     Heads,
+}
+
+/// The keys of a bucket whose fingerprints are in a range.
+pub struct Slice {
+    pub bucket: u32,
+    pub fingerprints: RangeInclusive<u32>,
+}
+
+impl Slice {
+    pub fn whole(bucket: u32) -> Self {
+        Self { bucket, fingerprints: 0..=u32::MAX }
+    }
+
+    /// So many equal slices, in the order of a scan.
+    pub fn all_of(bucket: u32, count: u32) -> impl Iterator<Item = Self> {
+        let start = move |number: u64| (number << 32) / u64::from(count);
+        (0..count.into()).map(move |number| Self {
+            bucket,
+            fingerprints: start(number) as u32..=(start(number + 1) - 1) as u32,
+        })
+    }
+
+    fn is_whole(&self) -> bool {
+        self.fingerprints == (0..=u32::MAX)
+    }
 }
 
 /// A reducer's buckets, by their place in it, once they have been looked up.
@@ -219,23 +245,30 @@ impl Snapshot {
 
     /// The runs of some of a bucket's segments, in input order.
     pub fn runs(&self, bucket: u32, segments: &[Segment]) -> Result<Vec<Run>> {
-        self.runs_to(Depth::Values, bucket, segments, 1)
+        self.runs_for(&Slice::whole(bucket), Depth::Values, segments, 1)
     }
 
-    /// The same to some depth, with up to so many of the indexes read at once.
-    pub fn runs_to(
+    /// As much of them as a scan of a slice needs, with up to so many of the indexes read at once.
+    /// Their first and last blocks may hold keys from outside the slice.
+    pub fn runs_for(
         &self,
+        slice: &Slice,
         depth: Depth,
-        bucket: u32,
         segments: &[Segment],
         requests: usize,
     ) -> Result<Vec<Run>> {
-        let first = self.segments(bucket)?.first();
+        let first = self.segments(slice.bucket)?.first();
         let of_segment = |segment: &Segment| -> Result<_> {
-            let index = self.index(bucket, segment);
-            let extents = index.extents()?;
-            let heads = if depth == Depth::Heads { index.heads(&extents)? } else { Vec::new() };
-            let mut runs = Run::with_heads(&Arc::new(self.data(bucket, segment)), &extents, heads);
+            let index = self.index(slice.bucket, segment);
+            let (mut extents, mut table) = (index.extents()?, Vec::new());
+            if !slice.is_whole() {
+                table = index.table_for(&slice.fingerprints)?;
+                extents = index.clip(&extents, &table)?;
+            } else if depth == Depth::Heads {
+                table = index.table()?;
+            }
+            let heads = if depth == Depth::Heads { index.heads(&extents, &table)? } else { Vec::new() };
+            let mut runs = Run::with_heads(&Arc::new(self.data(slice.bucket, segment)), &extents, heads);
             runs.iter_mut().for_each(|run| run.is_of_first_segment = first == Some(segment));
             Ok(runs)
         };

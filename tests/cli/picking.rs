@@ -98,6 +98,26 @@ fn a_key_that_is_the_folder_of_another_comes_out_too() {
 }
 
 #[test]
+fn a_bucket_that_threads_share_in_slices_comes_out_as_one_thread_writes_it() {
+    let sandbox = Sandbox::new();
+    for input in 0..2 {
+        let size = |number: usize| if number.is_multiple_of(2000) { 40 * (number % 9000) } else { 50 };
+        let line = |number: usize| {
+            format!("k{}\t{number}{}\n", number % (7 + input * 5000), "x".repeat(size(number)))
+        };
+        sandbox.write(format!("{input}.tsv"), (0..20_000).map(line).collect::<String>());
+        sandbox.run(&format!("pack {input}.tsv --buckets 1 --compress lz4")).exits(0);
+    }
+    for _ in ["as packed", "compacted"] {
+        for command in ["dump", "ls -l", "dump --last"] {
+            let printed = |options| sandbox.run(&format!("{command} {options}")).exits(0).stdout;
+            assert!(printed("-j 1") == printed("-j 3 --memory 6M"), "{command}");
+        }
+        sandbox.run("compact").exits(0);
+    }
+}
+
+#[test]
 fn a_store_that_is_moved_under_a_reader_is_not_called_damaged() {
     let sandbox = Sandbox::with_store(&lines(0..40_000));
     // More than a pipe holds, so it cannot end before the move.

@@ -12,6 +12,9 @@ use crate::format::index::BlockRef;
 use crate::parallel::{self, lock};
 use crate::storage::ReadAt;
 
+/// Once a local read has had to wait, the system is told of so many that will follow.
+const MOST_ANNOUNCED: usize = 32;
+
 /// How far a reader goes beyond the block that it needs now.
 #[derive(Clone, Copy)]
 pub struct Reach {
@@ -42,6 +45,16 @@ impl Reach {
         blocks
             .take_while(|&block| self.extend(covered.get_or_insert(block.offset()..block.end()), block))
             .count()
+    }
+
+    /// The reads that take in these blocks, in their order.
+    fn ranges(self, blocks: impl Iterator<Item = BlockRef>) -> impl Iterator<Item = Range<u64>> {
+        let mut blocks = blocks.peekable();
+        std::iter::from_fn(move || {
+            let mut range = blocks.next().map(|first| first.offset()..first.end())?;
+            while blocks.next_if(|&block| self.extend(&mut range, block)).is_some() {}
+            Some(range)
+        })
     }
 
     fn extend(self, range: &mut Range<u64>, block: BlockRef) -> bool {
@@ -104,6 +117,8 @@ struct ReadAhead {
     /// The parts of that file that lie, end to end, in the buffer.
     ranges: Vec<Range<u64>>,
     buffer: Vec<u8>,
+    /// The end of the last range that the system has been told of.
+    announced: u64,
 }
 
 impl ReadAhead {
@@ -133,28 +148,33 @@ impl ReadAhead {
         // They count only once they have been read.
         let mut ranges = std::mem::take(&mut self.ranges);
         ranges.clear();
-        for block in [block].into_iter().chain(next) {
-            if !ranges.last_mut().is_some_and(|last| reach.extend(last, block)) {
-                if ranges.len() == reach.reads {
-                    break;
-                }
-                ranges.push(block.offset()..block.end());
-            }
-        }
+        let mut later = reach.ranges([block].into_iter().chain(next));
+        ranges.extend(later.by_ref().take(reach.reads));
         let mut unread = room(&mut self.buffer, ranges.iter().map(length).sum());
         let read = |(offset, buffer): (u64, &mut [u8])| segment.data.read_with(&**file, offset, buffer);
-        if ranges.len() == 1 {
-            read((block.offset(), unread))?;
-        } else {
+        if ranges.len() > 1 {
             let parts =
                 ranges.iter().filter_map(|range| Some((range.start, unread.split_off_mut(..length(range))?)));
             let parts = Mutex::new(parts);
             let work = || std::iter::from_fn(|| lock(&parts).next()).try_for_each(read);
             parallel::on_threads(ranges.len(), work).into_iter().collect::<Result<()>>()?;
+        } else if !file.read_cached(block.offset(), unread) {
+            self.announced = announce(&**file, later, self.announced);
+            read((block.offset(), unread))?;
         }
         self.ranges = ranges;
         Ok(&self.buffer[..block.length()])
     }
+}
+
+/// Has the system start on the first few `ranges`, but not again on those up to the one that ends at
+/// `announced`. Returns where the last of them ends.
+#[cold]
+fn announce(file: &dyn ReadAt, ranges: impl Iterator<Item = Range<u64>>, announced: u64) -> u64 {
+    let ranges = Vec::from_iter(ranges.take(MOST_ANNOUNCED));
+    let known = ranges.iter().position(|range| range.end == announced).map_or(0, |at| at + 1);
+    ranges[known..].iter().for_each(|range| file.will_read(range.clone()));
+    ranges.last().map_or(0, |last| last.end)
 }
 
 fn length(range: &Range<u64>) -> usize {

@@ -23,7 +23,7 @@ pub(super) struct Shared {
 
 /// A position in a run, just after a key.
 pub(super) struct Cursor {
-    scanner: Scanner,
+    pub scanner: Scanner,
     stretches: Peekable<std::vec::IntoIter<Stretch>>,
     /// The records that stand in for blocks, while those are being passed over.
     heads: Option<Vec<u8>>,
@@ -71,10 +71,6 @@ impl Cursor {
 
     pub fn is_low(&self) -> bool {
         self.scanner.runs_out_within(self.scanner.read_size / 2)
-    }
-
-    pub fn top_up(&mut self) -> Result<()> {
-        self.scanner.top_up()
     }
 
     #[inline]

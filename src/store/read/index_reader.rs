@@ -1,5 +1,7 @@
 //! Finding a key's blocks in an index.
 
+use std::ops::RangeInclusive;
+
 use super::pages::{HeldFile, PageCache, PageReader, Pages};
 use super::run::Heads;
 use crate::error::{Error, Result};
@@ -9,6 +11,7 @@ use crate::format::index::{BlockRef, EXTENT, Entry, Extent, PAGE_WORDS, Word};
 use crate::format::records::{self, OVERHEAD};
 use crate::format::seal::{CHECKSUM, HEADER};
 use crate::format::span::{Content, Summary};
+use crate::store::memory::prefetch_all;
 use crate::store::sealed::{OpenFile, SealedFile};
 
 pub struct Index {
@@ -21,6 +24,11 @@ impl Index {
     pub fn new(file: SealedFile, segment: &Segment) -> Self {
         let entries = Pages { file, offset: HEADER as u64, words: segment.entries };
         Self { blocks: entries.followed_by(segment.blocks.into()), entries, segment: *segment }
+    }
+
+    /// The same index, with all of its file read at once.
+    pub fn in_memory(&self) -> Result<Self> {
+        Ok(Self::new(self.file().in_memory(self.segment.index_bytes() as usize)?, &self.segment))
     }
 
     pub fn file(&self) -> &SealedFile {
@@ -36,7 +44,17 @@ impl Index {
         }
         let mut bytes = vec![0; length];
         file.open()?.read(offset, &mut bytes)?;
-        let table = file.seal.open(offset, &bytes).map_err(file.damaged_at(offset))?;
+        self.decode_extents(&bytes)
+    }
+
+    /// The same from a copy of the file.
+    pub fn extents_in(&self, held: &HeldFile) -> Result<Vec<Extent>> {
+        self.decode_extents(&held.bytes()[self.blocks.end() as usize..])
+    }
+
+    fn decode_extents(&self, bytes: &[u8]) -> Result<Vec<Extent>> {
+        let (file, offset) = (self.file(), self.blocks.end());
+        let table = file.seal.open(offset, bytes).map_err(file.damaged_at(offset))?;
         let extents: Vec<Extent> = table.as_chunks().0.iter().map(Extent::decode).collect();
         let is_inside =
             |extent: &Extent| self.segment.start <= extent.offset && extent.end() <= self.segment.end;
@@ -54,6 +72,42 @@ impl Index {
         Ok(table)
     }
 
+    /// The part of that table in which these fingerprints may be.
+    pub fn table_for(&self, fingerprints: &RangeInclusive<u32>) -> Result<Vec<Word>> {
+        let file = self.file().open()?;
+        let mut search = Search::in_file(self, &file, usize::MAX / 2);
+        let first = search.first_entry(*fingerprints.start())?;
+        let mut is_wanted = vec![false; self.blocks.words as usize];
+        for number in first.saturating_sub(self.segment.is_sparse().into())..self.entries.words {
+            let entry = Entry::from(search.entries.word(number)?);
+            if entry.fingerprint() > *fingerprints.end() {
+                break;
+            }
+            *is_wanted.get_mut(entry.block() as usize).ok_or_else(|| self.no_such_block())? = true;
+        }
+        let mut table = Vec::new();
+        for first in (0..self.blocks.words).filter(|&number| is_wanted[number as usize]) {
+            let end = first + BlockRef::from(search.blocks.word(first)?).words() as u64;
+            for number in first..end.min(self.blocks.words) {
+                table.push(search.blocks.word(number)?);
+            }
+        }
+        Ok(table)
+    }
+
+    /// The parts of the extents that the blocks in `table` cover.
+    pub fn clip(&self, mut extents: &[Extent], table: &[Word]) -> Result<Vec<Extent>> {
+        let mut clipped = Vec::new();
+        for item in self.items(table) {
+            let (word, summary) = item?;
+            let (offset, end) = (word.offset(), summary.map_or(word.end(), |summary| summary.end));
+            let holder = extents.iter().position(|extent| extent.offset <= offset && end <= extent.end());
+            extents = &extents[holder.ok_or_else(|| self.no_such_block())?..];
+            Extent { offset, length: end - offset, ..extents[0] }.join(&mut clipped);
+        }
+        Ok(clipped)
+    }
+
     /// The word with this number in the table, and its summary if it leads one.
     pub fn item<'t>(&self, table: &'t [Word], number: usize) -> Result<(BlockRef, Option<&'t [u8]>)> {
         let word = BlockRef::from(*table.get(number).ok_or_else(|| self.no_such_block())?);
@@ -62,20 +116,22 @@ impl Index {
         Ok((word, word.summary_length().map(summary).transpose()?))
     }
 
+    /// Each word of the table that stands for blocks, with its summary if it leads one.
+    fn items<'t>(&self, table: &'t [Word]) -> impl Iterator<Item = Result<(BlockRef, Option<Summary<'t>>)>> {
+        let mut number = 0;
+        std::iter::from_fn(move || {
+            let at = number;
+            number += BlockRef::from(*table.get(at)?).words();
+            let parse = |(word, summary): (_, Option<_>)| {
+                Ok((word, summary.map(|bytes| self.parse(word, bytes)).transpose()?))
+            };
+            Some(self.item(table, at).and_then(parse))
+        })
+    }
+
     /// The summaries in the table.
     pub fn summaries<'t>(&self, table: &'t [Word]) -> impl Iterator<Item = Result<Summary<'t>>> {
-        let mut number = 0;
-        let mut next = move || {
-            while number < table.len() {
-                let (word, summary) = self.item(table, number)?;
-                number += word.words();
-                if let Some(bytes) = summary {
-                    return self.parse(word, bytes).map(Some);
-                }
-            }
-            Ok(None)
-        };
-        std::iter::from_fn(move || next().transpose())
+        self.items(table).filter_map(|item| item.map(|(_, summary)| summary).transpose())
     }
 
     #[inline]
@@ -83,11 +139,11 @@ impl Index {
         Summary::parse(word.offset(), summary).map_err(|fault| Error::damaged(&self.file().name, fault))
     }
 
-    /// What it says of the large values, for a reader that does not want their bytes.
-    pub fn heads(&self, extents: &[Extent]) -> Result<Vec<Heads>> {
-        let (table, mut all) = (self.table()?, Vec::<Heads>::new());
+    /// What `table` says of the large values, for a reader that does not want their bytes.
+    pub fn heads(&self, extents: &[Extent], table: &[Word]) -> Result<Vec<Heads>> {
+        let mut all = Vec::<Heads>::new();
         let starts: foldhash::HashSet<u64> = extents.iter().map(|extent| extent.offset).collect();
-        for summary in self.summaries(&table) {
+        for summary in self.summaries(table) {
             let Summary { offset, end, content: Content::Value(value), .. } = summary? else { continue };
             if starts.contains(&offset) || all.last().is_none_or(|last| last.range.end != offset) {
                 all.push(Heads { range: offset..end, records: Vec::new() });
@@ -238,7 +294,6 @@ impl<'a> Search<'a> {
     fn first_entry(&mut self, fingerprint: u32) -> Result<u64> {
         const WORDS: u64 = PAGE_WORDS as u64;
         let entries = self.index.entries.words;
-        let of = |word: Word| Entry::from(word).fingerprint();
         let distance =
             |from: u32| (((i128::from(fingerprint) - i128::from(from)) * i128::from(entries)) >> 32) as i64;
         let (mut low, mut high, mut guess) = (0, self.index.entries.count(), distance(0) as u64);
@@ -247,26 +302,31 @@ impl<'a> Search<'a> {
                 break;
             }
             let page = if probe < 6 { (guess / WORDS).clamp(low, high - 1) } else { low.midpoint(high) };
-            let words = self.entries.get(page)?;
-            let last = words.len() - 1;
-            let mut at = (guess.saturating_sub(page * WORDS) as usize).min(last);
-            for _ in 0..2 {
-                at = at.saturating_add_signed(distance(of(words[at])) as isize).min(last);
+            let [first, last] = self.entries.bounds(page)?;
+            if fingerprint <= first {
+                (high, guess) = (page, (page * WORDS).saturating_add_signed(distance(first)));
+            } else if fingerprint > last {
+                (low, guess) = (page + 1, ((page + 1) * WORDS).saturating_add_signed(distance(last)));
+            } else {
+                let share = (fingerprint - first) as f32 / (last - first) as f32;
+                return Ok(page * WORDS + first_in_page(self.entries.get(page)?, fingerprint, share) as u64);
             }
-            while at > 0 && of(words[at - 1]) >= fingerprint {
-                at -= 1;
-            }
-            while at <= last && of(words[at]) < fingerprint {
-                at += 1;
-            }
-            match at {
-                0 => high = page,
-                _ if at > last => low = page + 1,
-                _ => return Ok(page * WORDS + at as u64),
-            }
-            let edge = at.min(last);
-            guess = (page * WORDS + edge as u64).saturating_add_signed(distance(of(words[edge])));
         }
         Ok(entries.min(low * WORDS))
     }
+}
+
+/// The same within one page, starting from the `share` of it that is likely to come before.
+#[inline]
+fn first_in_page(words: &[Word], fingerprint: u32, share: f32) -> usize {
+    let is_before = |at: usize| Entry::from(words[at]).fingerprint() < fingerprint;
+    let mut at = ((share * words.len() as f32) as usize).min(words.len());
+    prefetch_all(words[at.saturating_sub(20)..words.len().min(at + 28)].as_flattened());
+    while at > 0 && !is_before(at - 1) {
+        at -= 1;
+    }
+    while at < words.len() && is_before(at) {
+        at += 1;
+    }
+    at
 }

@@ -85,6 +85,11 @@ impl Merge {
         let mut cursors: Vec<Cursor> = runs.into_iter().map(|run| Cursor::new(run, spare)).collect();
         if means.requests > 1 {
             top_up(&mut cursors, means.requests)?;
+        } else if let [first, others @ ..] = &mut cursors[..] {
+            first.scanner.top_up()?;
+            if first.scanner.is_cold {
+                others.iter_mut().for_each(|cursor| cursor.scanner.announce());
+            }
         }
         let mut heap = BinaryHeap::new();
         for (number, cursor) in cursors.iter_mut().enumerate() {
@@ -184,6 +189,6 @@ fn merge_groups(runs: Vec<Run>, layout: Layout, means: &Means, watch: &mut dyn W
 fn top_up(cursors: &mut [Cursor], requests: usize) -> Result<()> {
     let low: Vec<&mut Cursor> = cursors.iter_mut().filter(|cursor| cursor.is_low()).collect();
     let (threads, low) = (requests.min(low.len()), Mutex::new(low.into_iter()));
-    let work = || std::iter::from_fn(|| lock(&low).next()).try_for_each(Cursor::top_up);
+    let work = || std::iter::from_fn(|| lock(&low).next()).try_for_each(|cursor| cursor.scanner.top_up());
     parallel::on_threads(threads, work).into_iter().collect()
 }

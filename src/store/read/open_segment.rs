@@ -127,7 +127,8 @@ impl OpenSegment {
             return Ok(true);
         }
         let appends = self.appends.get_or_try_init(|| -> Result<_> {
-            let extents = self.index.extents()?;
+            let held = self.held_index.get();
+            let extents = held.map_or_else(|| self.index.extents(), |held| self.index.extents_in(held))?;
             Ok(Box::new(
                 extents.chunk_by(|one, next| one.run.commit == next.run.commit).map(sequences).collect(),
             ))

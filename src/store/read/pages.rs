@@ -1,12 +1,12 @@
 //! Reading pages of words, in an index or a spill file.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::mapping::Mapping;
 use crate::error::Result;
 use crate::format::codec::room;
-use crate::format::index::{self, PAGE, PAGE_WORDS, Word};
+use crate::format::index::{self, Entry, PAGE, PAGE_WORDS, Word};
 use crate::format::seal::CHECKSUM;
 use crate::store::sealed::{OpenFile, SealedFile};
 
@@ -87,19 +87,27 @@ pub enum Bytes {
 /// A whole index in memory. Each page is checked on first use, so damage to its neighbours does no harm.
 pub struct HeldFile {
     bytes: Bytes,
-    /// By page, those of blocks after those of entries.
-    checked: Box<[AtomicBool]>,
+    /// By page, those of blocks after those of entries: its packed [`bounds`], or `UNCHECKED`.
+    checked: Box<[AtomicU64]>,
+}
+
+/// A page that really has these bounds is checked on each use.
+const UNCHECKED: u64 = u64::MAX;
+
+/// The first and the last fingerprint in a page of entries.
+fn bounds(page: &[Word]) -> [u32; 2] {
+    [page[0], page[page.len() - 1]].map(|word| Entry::from(word).fingerprint())
 }
 
 impl HeldFile {
     pub fn new(bytes: Bytes) -> Self {
         let mut held = Self { bytes, checked: Box::default() };
-        held.checked = (0..held.bytes().len() / PAGE + 2).map(|_| false.into()).collect();
+        held.checked = (0..held.bytes().len() / PAGE + 2).map(|_| UNCHECKED.into()).collect();
         held
     }
 
     #[inline]
-    fn bytes(&self) -> &[u8] {
+    pub fn bytes(&self) -> &[u8] {
         match &self.bytes {
             Bytes::Mapped(map) => map,
             Bytes::Read(bytes) => bytes,
@@ -126,11 +134,22 @@ impl PageReader<'_> {
         let start = pages.offset as usize + page as usize * PAGE;
         let bytes = &held.bytes()[start..start + CHECKSUM + words * size_of::<Word>()];
         let checked = &held.checked[(before + page) as usize];
-        if !checked.load(Relaxed) {
-            pages.check(page, bytes)?;
-            checked.store(true, Relaxed);
+        if checked.load(Relaxed) == UNCHECKED {
+            checked.store(bytemuck::cast(bounds(pages.check(page, bytes)?)), Relaxed);
         }
         Ok(bytes[CHECKSUM..].as_chunks().0)
+    }
+
+    /// For a page of entries. One that is held need not be touched again, which saves a trip to memory.
+    #[inline]
+    pub fn bounds(&mut self, page: u64) -> Result<[u32; 2]> {
+        if let Self::Held(_, held, before) = self
+            && let known = held.checked[(*before + page) as usize].load(Relaxed)
+            && known != UNCHECKED
+        {
+            return Ok(bytemuck::cast(known));
+        }
+        self.get(page).map(bounds)
     }
 
     /// `number` must be that of one of the words.

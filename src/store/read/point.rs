@@ -11,7 +11,7 @@ use super::records_of_key::{KeyHits, KeyReader};
 use super::values::Values;
 use crate::context::Context;
 use crate::error::Result;
-use crate::store::memory::prefetch;
+use crate::store::memory::prefetch_all;
 use crate::store::snapshot::Snapshot;
 
 /// What a huge key has made a thread take beyond this is given back.
@@ -79,8 +79,10 @@ pub fn lookup_one<T>(
         segment.search(1, &snapshot.room, |search| search.find(place.fingerprint, || key, hit, matches))?;
     }
     // The blocks lie far apart, so it pays to wait for their memory side by side.
-    for hit in matches.hits.iter().take(16).filter(|hit| hit.span_blocks().is_none()) {
-        segments[hit.segment as usize].mapped(hit.block).inspect(|bytes| prefetch(bytes, bytes.len()));
+    for hit in matches.hits.iter().take(8).filter(|hit| hit.span_blocks().is_none()) {
+        segments[hit.segment as usize]
+            .mapped(hit.block)
+            .inspect(|bytes| prefetch_all(&bytes[..bytes.len().min(4 << 10)]));
     }
     let hits = KeyHits {
         key,

@@ -9,6 +9,9 @@ use crate::format::block::{self, Header, LARGEST_HEADER};
 use crate::format::codec::{Decompressor, room};
 use crate::store::sealed::SealedFile;
 
+/// How many reads the system is ahead of a scanner whose file is not cached.
+const READS_AHEAD: u64 = 4;
+
 pub struct Scanner {
     pub file: Arc<SealedFile>,
     /// What is left to scan.
@@ -20,11 +23,22 @@ pub struct Scanner {
     plain: Vec<u8>,
     /// The last block, and where it starts in the buffer.
     block: Option<(Header, usize)>,
+    /// Whether a read has had to wait. From then on, the system is kept a step ahead.
+    pub is_cold: bool,
 }
 
 impl Scanner {
     pub fn new(file: Arc<SealedFile>, rest: Range<u64>, read_size: usize) -> Self {
-        Self { file, rest, read_size, buffer: Vec::new(), buffered: 0..0, plain: Vec::new(), block: None }
+        Self {
+            file,
+            rest,
+            read_size,
+            buffer: Vec::new(),
+            buffered: 0..0,
+            plain: Vec::new(),
+            block: None,
+            is_cold: false,
+        }
     }
 
     /// Checks and decompresses the next block and moves past it. If it is not sound, nothing moves.
@@ -75,10 +89,21 @@ impl Scanner {
 
     /// Reads ahead of need. The records of the last block stay as they are.
     pub fn top_up(&mut self) -> Result<()> {
+        if self.rest.is_empty() {
+            return Ok(());
+        }
         let start = self.block.map_or(self.rest.start, |(_, at)| self.buffered.start + at as u64);
         self.refill(start, self.rest.start)?;
         self.block = self.block.map(|(header, _)| (header, 0));
         Ok(())
+    }
+
+    /// Has the system start on the first read.
+    pub fn announce(&mut self) {
+        self.is_cold = true;
+        if let Ok(file) = self.file.reader() {
+            file.will_read(self.rest.start..self.rest.end.min(self.rest.start + self.read_size as u64));
+        }
     }
 
     /// Moves on to another part of the file.
@@ -96,7 +121,8 @@ impl Scanner {
         let end = (start + self.read_size as u64).min(self.rest.end).max(at_least_to);
         self.buffered = 0..0;
         let unread = &mut room(&mut self.buffer, (end - start) as usize)[kept..];
-        self.file.read_in_passing(start + kept as u64, unread)?;
+        let next = end..self.rest.end.min(end + READS_AHEAD * self.read_size as u64);
+        self.is_cold = self.file.read_in_passing(start + kept as u64, unread, next, self.is_cold)?;
         self.buffered = start..end;
         Ok(())
     }

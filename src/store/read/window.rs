@@ -42,7 +42,9 @@ pub(super) fn read(
     let gatherer = Gatherer { batch, hits, layout: snapshot.layout(), context, gathering, is_remote };
     let (reach, cancel) = (Reach::for_streaming(is_remote, context), &context.cancel);
     let budget = context.memory.saturating_sub(batch.memory() + hits.memory()).max(gather::SLAB);
-    let mut copies = memory::pages(budget)?;
+    // Each thread starts on a slab of its own, and a small batch would leave huge pages nearly empty.
+    let is_small = hits.first_within(hits.keys.clone(), 16 << 20).0 == hits.keys;
+    let mut copies = if is_small { memory::small_pages(budget) } else { memory::pages(budget) }?;
     // How the memory that keys really take compares with the guess.
     let (mut start, mut scale) = (hits.keys.start, 1.0);
     while start < hits.keys.end {

@@ -9,7 +9,7 @@ use hdfs_native::file::FileReader;
 use hdfs_native::{Client, ClientBuilder, HdfsError};
 use tokio::runtime::{Builder, Runtime};
 
-use crate::storage::PerProcess;
+use crate::parallel::PerProcess;
 use crate::storage::remote::network::passing;
 use crate::storage::remote::url::Url;
 use crate::text::printable;

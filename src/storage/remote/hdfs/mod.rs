@@ -16,8 +16,8 @@ use hdfs_native::file::FileReader;
 use super::download::{Download, resumable};
 use super::network::{past_the_end, retry, retry_create};
 use super::url::Url;
-use crate::parallel::lock;
-use crate::storage::{IfPresent, Listed, NewFile, PerProcess, ReadAt, Storage, aside};
+use crate::parallel::{PerProcess, lock};
+use crate::storage::{IfPresent, Listed, NewFile, ReadAt, Storage, aside};
 use client::{Cluster, File, call};
 use writer::{Writer, lost_while_writing, write_whole};
 

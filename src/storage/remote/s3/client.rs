@@ -17,8 +17,7 @@ use super::credentials::{self, Sources};
 use super::settings::{Headers, Settings, is_region};
 use super::{system, xml};
 use crate::context::most_threads;
-use crate::parallel::lock;
-use crate::storage::PerProcess;
+use crate::parallel::{PerProcess, lock};
 use crate::storage::remote::network::{passing, past_the_end};
 use crate::text::printable;
 

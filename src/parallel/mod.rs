@@ -1,38 +1,32 @@
 //! Spreading numbered items of work over threads.
 
+mod locks;
+mod per_process;
+mod pool;
+
 use std::mem::replace;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
+
+pub use locks::{lock, unlock, wait};
+pub use per_process::PerProcess;
 
 /// No disk or network answers sooner.
 const SHORTEST_WAIT: Duration = Duration::from_micros(40);
 
-/// Locks a mutex. If a thread has panicked, its scope passes that on; the others need not join in.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-pub fn unlock<T>(mutex: Mutex<T>) -> T {
-    mutex.into_inner().unwrap_or_else(PoisonError::into_inner)
-}
-
-pub fn wait<'a, T>(signal: &Condvar, guard: MutexGuard<'a, T>) -> MutexGuard<'a, T> {
-    signal.wait(guard).unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Runs `work` once on each of `threads` threads, the caller's being one of them.
+/// Runs `work` on the caller's thread, and on up to `threads - 1` others. It must claim what it does, since
+/// a thread that cannot be had, or that comes when the caller's has finished, never runs it.
 pub fn on_threads<T: Send>(threads: usize, work: impl Fn() -> T + Sync) -> Vec<T> {
-    std::thread::scope(|scope| {
-        // Work is claimed, not assigned, so a thread that cannot be started is not missed.
-        let others: Vec<_> =
-            (1..threads).map_while(|_| std::thread::Builder::new().spawn_scoped(scope, &work).ok()).collect();
-        let own = work();
-        let joined = others
-            .into_iter()
-            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        joined.chain([own]).collect()
-    })
+    if threads <= 1 {
+        return vec![work()];
+    }
+    let results = Mutex::new(Vec::new());
+    pool::run(threads, &|_| {
+        let result = work();
+        lock(&results).push(result);
+    });
+    unlock(results)
 }
 
 /// How many threads [`map`] uses. Each time that an item has kept its thread waiting, one more is
@@ -58,9 +52,14 @@ pub fn map_with<I: Sync, S, T: Send, E: Send>(
     work: impl Fn(&mut S, &I) -> Result<T, E> + Sync,
 ) -> Result<Vec<T>, E> {
     let threads = threads.into();
+    if threads.at_most.min(items.len()) <= 1 {
+        let mut own = None;
+        return items.iter().map(|item| work(own.get_or_insert_with(&state), item)).collect();
+    }
+    let spare = AtomicUsize::new(threads.at_most.min(items.len()).saturating_sub(threads.at_first));
     let (next, all_done) = (AtomicUsize::new(0), Mutex::new(Vec::with_capacity(items.len())));
-    let run = |after_item: &mut dyn FnMut()| {
-        let (mut own, mut done) = (None, Vec::new());
+    pool::run(threads.at_first.min(items.len()), &|team| {
+        let (mut own, mut done, mut sleeps) = (None, Vec::new(), Sleeps::from_now());
         loop {
             let number = next.fetch_add(1, Relaxed);
             let Some(item) = items.get(number) else { break };
@@ -69,37 +68,37 @@ pub fn map_with<I: Sync, S, T: Send, E: Send>(
                 next.store(items.len(), Relaxed);
             }
             done.push((number, result));
-            if next.load(Relaxed) < items.len() {
-                after_item();
+            if spare.load(Relaxed) > 0
+                && next.load(Relaxed) < items.len()
+                && sleeps.have_grown()
+                && spare.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok()
+            {
+                team.add_thread();
             }
         }
         lock(&all_done).append(&mut done);
-    };
-    let spare = AtomicUsize::new(threads.at_most.min(items.len()).saturating_sub(threads.at_first));
-    on_threads(threads.at_first.min(items.len()), || run_growing(&spare, &run));
+    });
     let mut done = unlock(all_done);
     done.sort_by_key(|(number, _)| *number);
     done.into_iter().map(|(_, result)| result).collect()
 }
 
-/// Calls `run` here, and on one of the `spare` threads whenever this one has slept during an item.
-fn run_growing(spare: &AtomicUsize, run: &(dyn Fn(&mut dyn FnMut()) + Sync)) {
-    if spare.load(Relaxed) == 0 {
-        return run(&mut || ());
+/// Tells whether a thread has been kept waiting since it last asked.
+struct Sleeps {
+    since: Instant,
+    count: i64,
+}
+
+impl Sleeps {
+    fn from_now() -> Self {
+        Self { since: Instant::now(), count: sleeps_of_this_thread() }
     }
-    std::thread::scope(|scope| {
-        let (mut began, mut sleeps) = (Instant::now(), sleeps_of_this_thread());
-        run(&mut || {
-            // Reading the clock is no system call, so quick items are spared one.
-            if spare.load(Relaxed) > 0
-                && replace(&mut began, Instant::now()).elapsed() >= SHORTEST_WAIT
-                && replace(&mut sleeps, sleeps_of_this_thread()) < sleeps
-                && spare.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok()
-            {
-                let _ = std::thread::Builder::new().spawn_scoped(scope, || run_growing(spare, run));
-            }
-        });
-    });
+
+    fn have_grown(&mut self) -> bool {
+        // Reading the clock is no system call, so quick items are spared one.
+        replace(&mut self.since, Instant::now()).elapsed() >= SHORTEST_WAIT
+            && replace(&mut self.count, sleeps_of_this_thread()) < self.count
+    }
 }
 
 /// How often the calling thread has given up its core of its own accord.
