@@ -2,6 +2,7 @@
 //!
 //! A [`Store`] reads one generation, a [`Writer`] adds records that are in no file, and [`pack`] adds
 //! files as the `blobpack` command does. [`Options`] has the threads, the memory and cancelling for all three.
+//! Without the default feature `cli`, the crate leaves out the command and the crates that only it needs.
 //!
 //! ```
 //! use blobpack::{Head, Store};
@@ -24,16 +25,17 @@
 //! ```
 
 #![warn(missing_docs)]
+// Some operations are reached only through the command.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 mod api;
+#[cfg(feature = "cli")]
 mod cli;
 mod context;
 mod dense;
 mod error;
 mod format;
-#[allow(missing_docs)]
 mod input;
-#[allow(missing_docs)]
 mod ops;
 mod output;
 mod parallel;
@@ -47,14 +49,15 @@ mod text;
 mod time;
 
 pub use api::{Generation, Items, KeyIter, Options, Records, Store, Value, Writer, pack, write};
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use cli::{Allocator, main};
 pub use context::Progress;
 pub use error::{Error, Refusal, Result};
 pub use format::codec::{Codec, Compression};
 pub use format::commit::Totals;
-pub use input::{FindOptions, Format, ReadOptions};
-pub use ops::ingest::OnChange;
+pub use input::{Decode, Escape, FindOptions, Format, ReadOptions};
+pub use ops::ingest::{Counts, Limit, OnChange, Rules};
 pub use ops::pack::{LayoutOptions, PackOptions, Report};
 pub use ops::select::Shard;
 pub use record::{Chunk, Head, Kind, Record};

@@ -43,7 +43,9 @@ pub fn word(variant: impl serde::Serialize) -> String {
 /// `1 input`, `200,000 inputs`.
 pub fn counted(count: u64, noun: &str) -> String {
     let plural = if count == 1 { "" } else { "s" };
-    format!("{} {noun}{plural}", indicatif::HumanCount(count))
+    let mut digits = count.to_string();
+    (1..digits.len()).rev().skip(2).step_by(3).for_each(|at| digits.insert(at, ','));
+    format!("{digits} {noun}{plural}")
 }
 
 /// Reads a number into one of the `NonZero` types, whose own errors are not meant for users.
@@ -62,5 +64,14 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
     match (number.trim().parse::<f64>(), power) {
         (Ok(number), Some(power)) if number >= 0.0 => Ok((number * 1024f64.powi(power as i32)) as u64),
         _ => Err("a size is a number with K, M, G or T, such as 512M or 2GiB".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn counts_are_grouped_by_thousands() {
+        let texts = [0, 1, 999, 1000, 200_000, 1_234_567].map(|count| super::counted(count, "key"));
+        assert_eq!(texts, ["0 keys", "1 key", "999 keys", "1,000 keys", "200,000 keys", "1,234,567 keys"]);
     }
 }

@@ -33,7 +33,7 @@ pub use codec::Compression;
 pub use digest::{Digest, FIRST_MARK, Prefixes};
 pub use fault::{Fault, Reason};
 pub use find::{FindOptions, Inputs, find, glob};
-pub use options::{Format, ReadOptions};
+pub use options::{Decode, Escape, Format, ReadOptions};
 pub use reader::{HEAD, Reader};
 pub use reading::{BadRecord, Reading};
 pub use records::{Sink, Span};

@@ -8,86 +8,89 @@ use crate::text::{parse_size, quoted, word};
 
 pub(super) const DEFAULT_MAX_RECORD_SIZE: u64 = 256 << 20;
 
-// How inputs are read.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
+// clap would take a plain doc comment on a struct for the help of its command.
+#[doc = concat!("How inputs are read.")]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::Args))]
 #[serde(default)]
-#[command(next_help_heading = "Reading inputs")]
+#[cfg_attr(feature = "cli", command(next_help_heading = "Reading inputs"))]
 pub struct ReadOptions {
     /// The inputs' format [default: by magic bytes, then by name, then jsonl if it starts with "{", else tsv]
-    #[arg(long, value_name = "FORMAT")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "FORMAT"))]
     pub from: Option<Format>,
 
     /// The key: a column's number (from 1) or name, a JSON or Parquet path such as user.id, or a WARC header.
     /// If repeated, the first one present wins
-    #[arg(short, long, value_name = "FIELD")]
+    #[cfg_attr(feature = "cli", arg(short, long, value_name = "FIELD"))]
     pub key: Vec<String>,
 
     /// Store only this field as the value. If repeated, each is a value labelled with its field. For WARC,
     /// "body" stores the record without its WARC header
-    #[arg(long, value_name = "FIELD")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "FIELD"))]
     pub value: Vec<String>,
 
     /// For log lines: the first group of this regular expression is the key, and the line is the value
-    #[arg(long, value_name = "RE", allow_hyphen_values = true)]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "RE", allow_hyphen_values = true))]
     pub key_regex: Option<String>,
 
     /// For log lines: join a line that has no key, such as one of a stack trace, to the record before it
-    #[arg(long)]
+    #[cfg_attr(feature = "cli", arg(long))]
     pub multiline: bool,
 
     /// The JSON array whose elements are the records: Records for CloudTrail, "." for the top level
-    #[arg(long, value_name = "PATH")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "PATH"))]
     pub records: Option<String>,
 
     /// Take only values with this label, such as jpg or conversion. May repeat
-    #[arg(long, value_name = "LABEL")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "LABEL"))]
     pub label: Vec<String>,
 
     /// Give all values this label, in place of any other
-    #[arg(long, value_name = "LABEL")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "LABEL"))]
     pub set_label: Option<String>,
 
     /// The value is encoded binary: store the bytes that it stands for
-    #[arg(long, value_name = "ENCODING")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "ENCODING"))]
     pub decode: Option<Decode>,
 
     /// The character between columns [default: a tab for tsv, a comma for csv]
-    #[arg(short, long, value_name = "C", value_parser = parse_delimiter)]
+    #[cfg_attr(feature = "cli", arg(short, long, value_name = "C", value_parser = parse_delimiter))]
     pub delimiter: Option<u8>,
 
     /// The character that escapes a quote, a delimiter or a line end: '\' for Spark's CSV and MySQL's
     /// exports. With "none", no row is suspected of having escapes
-    #[arg(long, value_name = "C", value_parser = parse_escape)]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "C", value_parser = parse_escape))]
     pub escape: Option<Escape>,
 
     /// Pass over lines that start with this, such as '#'. May repeat
-    #[arg(long, value_name = "PREFIX", allow_hyphen_values = true)]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "PREFIX", allow_hyphen_values = true))]
     pub comment: Vec<String>,
 
     /// The first row names the columns [default for csv, and for tsv when a column is given by name]
-    #[arg(long, conflicts_with = "no_header")]
+    #[cfg_attr(feature = "cli", arg(long, conflicts_with = "no_header"))]
     pub header: bool,
 
     /// The first row is a record like the others
-    #[arg(long)]
+    #[cfg_attr(feature = "cli", arg(long))]
     pub no_header: bool,
 
     /// Pass over this many lines at the start of each text input, such as a title
-    #[arg(long, value_name = "N")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "N"))]
     pub skip_lines: Option<u64>,
 
     /// Convert text to UTF-8 from this encoding (windows-1252, utf-16le, shift_jis, ...), or take any bytes
     /// as keys with "binary"
-    #[arg(long, value_name = "NAME")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "NAME"))]
     pub encoding: Option<String>,
 
     /// The longest line, row or JSON element; a longer one is a bad record [default: 256M]
-    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "SIZE", value_parser = parse_size))]
     pub max_record_size: Option<u64>,
 }
 
 /// How an input's bytes are cut into records.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
 pub enum Format {
     /// Lines of a key, a tab and a value
@@ -131,21 +134,25 @@ impl fmt::Display for Format {
 pub enum Escape {
     /// There is none, however much a row looks as if there were.
     None,
+    /// This one.
     By(u8),
 }
 
 /// How binary values are written in text.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
 pub enum Decode {
+    /// Four characters for three bytes
     Base64,
+    /// Two hex digits for each byte
     Hex,
 }
 
 impl ReadOptions {
     /// The options that change which records an input gives, in one fixed spelling; empty for none.
     /// Ledgers hold it, so the spelling must never change.
-    pub fn signature(&self) -> String {
+    pub(crate) fn signature(&self) -> String {
         let mut labels: Vec<_> = self.label.iter().map(|label| label.to_ascii_lowercase()).collect();
         labels.sort();
         labels.dedup();
@@ -181,7 +188,7 @@ impl ReadOptions {
     }
 
     /// The option that chose the key, as a user would type it: `--key user.id`.
-    pub fn key_option(&self) -> Option<String> {
+    pub(crate) fn key_option(&self) -> Option<String> {
         let words = [spelled("--key", &self.key), spelled("--key-regex", &self.key_regex)].concat();
         (!words.is_empty()).then(|| words.join(" "))
     }

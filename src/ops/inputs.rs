@@ -11,14 +11,15 @@ use crate::input::{glob, spell};
 use crate::store::ledger::{Entry, Ledger, Stretch};
 use crate::store::{InputSet, Snapshot};
 
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default)]
+#[cfg_attr(feature = "cli", derive(clap::Args))]
 pub struct InputChoice {
     /// Only inputs with such a path or name, or in such a folder; * stops at a slash; may repeat
-    #[arg(long = "input", value_name = "GLOB")]
+    #[cfg_attr(feature = "cli", arg(long = "input", value_name = "GLOB"))]
     pub input: Vec<OsString>,
 
     /// Only the input with this id, as `blobpack inputs` shows it; may repeat
-    #[arg(long = "input-id", value_name = "N")]
+    #[cfg_attr(feature = "cli", arg(long = "input-id", value_name = "N"))]
     pub input_id: Vec<u64>,
 }
 

@@ -44,26 +44,27 @@ impl FromStr for Shard {
 }
 
 // Which keys `dump` and `ls` take.
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default)]
+#[cfg_attr(feature = "cli", derive(clap::Args))]
 pub struct Selection {
     /// Only this bucket, from 0
-    #[arg(long, value_name = "N")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "N"))]
     pub bucket: Option<u32>,
 
     /// Only this reducer's buckets, from 0
-    #[arg(long, value_name = "N")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "N"))]
     pub reducer: Option<u32>,
 
     /// Only share I (from 0) of N; the N shares together hold each key once
-    #[arg(long, value_name = "I/N")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "I/N"))]
     pub shard: Option<Shard>,
 
     /// Only keys that start with this; all keys are still read
-    #[arg(long, value_name = "P")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "P"))]
     pub prefix: Option<OsString>,
 
     /// Which of their values. A scan heeds its labels and inputs alone.
-    #[arg(skip)]
+    #[cfg_attr(feature = "cli", arg(skip))]
     pub pick: Pick,
 }
 

@@ -7,7 +7,8 @@ use base64::engine::Simd;
 use base64::engine::general_purpose::PAD;
 
 /// A way to write any bytes as text.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum Encoding {
     /// The standard alphabet, with padding
     Base64,

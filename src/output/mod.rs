@@ -26,7 +26,8 @@ use crate::error::{Refusal, Result};
 use crate::record::Record;
 
 /// The shape in which records are written out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum OutputFormat {
     /// Values alone: text with a newline after it, a blob as its exact bytes
     Values,
@@ -47,18 +48,19 @@ pub enum OutputFormat {
 }
 
 // How `get` and `dump` print.
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default)]
+#[cfg_attr(feature = "cli", derive(clap::Args))]
 pub struct OutputOptions {
     /// How to write the records [default: values for get, tsv for dump]
-    #[arg(long, value_name = "FORMAT")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "FORMAT"))]
     pub to: Option<OutputFormat>,
 
     /// Encode each value of --to tsv, so that any bytes fit on a line
-    #[arg(long, value_name = "ENCODING")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "ENCODING"))]
     pub encode: Option<Encoding>,
 
     /// The folder for --to files, made if need be; no file in it is overwritten
-    #[arg(short = 'C', long, value_name = "DIR")]
+    #[cfg_attr(feature = "cli", arg(short = 'C', long, value_name = "DIR"))]
     pub directory: Option<PathBuf>,
 }
 

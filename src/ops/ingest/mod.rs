@@ -21,10 +21,10 @@ mod tasks;
 
 pub use examine::Examiner;
 pub use intake::{Intake, Numbers};
-pub use options::{LayoutOptions, OnChange, PackOptions, Rules, settled_layout};
+pub use options::{LayoutOptions, Limit, OnChange, PackOptions, Rules, settled_layout};
 pub use outcome::{Done, Effect, Outcome};
 pub use pending::{Pending, find, pending};
 pub use record::record;
 pub use remarks::{Announcer, Remark};
-pub use report::Report;
+pub use report::{Counts, Report};
 pub use tasks::{Tracker, Work, read_inputs};

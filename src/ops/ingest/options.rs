@@ -14,38 +14,47 @@ use crate::store::Transaction;
 use crate::store::ledger::Ledger;
 use crate::text::parse_size;
 
-#[derive(Clone, Debug, Default, clap::Args)]
+// clap would take a plain doc comment on a struct for the help of its command.
+#[doc = concat!("What to pack, and how. The fields within are named as the options of `blobpack pack` are.")]
+#[derive(Clone, Debug, Default)]
+#[cfg_attr(feature = "cli", derive(clap::Args))]
 pub struct PackOptions {
-    #[command(flatten)]
+    /// Which files to take.
+    #[cfg_attr(feature = "cli", command(flatten))]
     pub find: FindOptions,
-    #[command(flatten)]
+    /// How to cut them into records.
+    #[cfg_attr(feature = "cli", command(flatten))]
     pub read: ReadOptions,
-    #[command(flatten, next_help_heading = "Bad and changed inputs")]
+    /// What becomes of bad and changed ones.
+    #[cfg_attr(feature = "cli", command(flatten, next_help_heading = "Bad and changed inputs"))]
     pub rules: Rules,
-    #[command(flatten, next_help_heading = "Layout")]
+    /// How to store the records.
+    #[cfg_attr(feature = "cli", command(flatten, next_help_heading = "Layout"))]
     pub layout: LayoutOptions,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize, clap::Args)]
+#[doc = concat!("What becomes of bad and changed inputs.")]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::Args))]
 pub struct Rules {
     /// Up to N (or P%) bad inputs, report them but exit with 0; past that, commit nothing
-    #[arg(long, value_name = "N|P%")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "N|P%"))]
     pub max_bad_inputs: Option<Limit>,
 
     /// Up to N (or P%) bad records, report them but exit with 0; past that, commit nothing
-    #[arg(long, value_name = "N|P%")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "N|P%"))]
     pub max_bad_records: Option<Limit>,
 
     /// Keep the whole records before the damage in a corrupt input, marked as unverified
-    #[arg(long)]
+    #[cfg_attr(feature = "cli", arg(long))]
     pub salvage: bool,
 
     /// What to do with a packed path that now has other content [default: skip]
-    #[arg(long, value_name = "ACTION")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "ACTION"))]
     pub on_change: Option<OnChange>,
 
     /// Pack an input even if its content is in the store under another name
-    #[arg(long)]
+    #[cfg_attr(feature = "cli", arg(long))]
     pub allow_duplicates: bool,
 }
 
@@ -60,7 +69,9 @@ impl Rules {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+/// What becomes of a packed path that now has other content.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum OnChange {
     /// Leave it out, and say so
     Skip,
@@ -70,15 +81,18 @@ pub enum OnChange {
     Append,
 }
 
+/// How many inputs or records may be bad.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Limit {
+    /// So many.
     Count(u64),
+    /// So many in a hundred.
     Percent(f64),
 }
 
 impl Limit {
     /// Whether `bad` is too many out of `all`.
-    pub fn is_passed(self, bad: u64, all: u64) -> bool {
+    pub(crate) fn is_passed(self, bad: u64, all: u64) -> bool {
         match self {
             Self::Count(most) => bad > most,
             Self::Percent(percent) => bad as f64 * 100.0 > percent * all as f64,
@@ -100,23 +114,25 @@ impl FromStr for Limit {
     }
 }
 
-#[derive(Clone, Debug, Default, clap::Args)]
+#[doc = concat!("A store's buckets and blocks. What is left out stays as the store has it.")]
+#[derive(Clone, Debug, Default)]
+#[cfg_attr(feature = "cli", derive(clap::Args))]
 pub struct LayoutOptions {
     /// Data files in all [default for a new store: 64, or one for each GiB of input up to 1024]
-    #[arg(long, value_name = "N")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "N"))]
     pub buckets: Option<u32>,
 
     /// Folders for the data files [default: one for 8 buckets]
-    #[arg(long, value_name = "N")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "N"))]
     pub reducers: Option<u32>,
 
     /// zstd, zstd:LEVEL, lz4 or none; the store remembers it [default: zstd:1]
-    #[arg(long, value_name = "CODEC")]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "CODEC"))]
     pub compress: Option<Compression>,
 
     /// Records are compressed, checked and read in blocks of this size; the store remembers it. Small ones
     /// make lookups faster and the store larger [default: 32K with zstd, else 4K]
-    #[arg(long, value_name = "SIZE", value_parser = parse_block_size)]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "SIZE", value_parser = parse_block_size))]
     pub block_size: Option<u32>,
 }
 
@@ -144,7 +160,7 @@ impl LayoutOptions {
     }
 
     /// Sets how the commit's new blocks are made.
-    pub fn set_blocks(&self, commit: &mut Commit) {
+    pub(crate) fn set_blocks(&self, commit: &mut Commit) {
         commit.compression = self.compress.unwrap_or(commit.compression);
         commit.block_size = self
             .block_size

@@ -10,21 +10,31 @@ use crate::error::{Refusal, Result};
 use crate::format::commit::Totals;
 use crate::input::{Format, Reason};
 
+/// How many inputs came to each end.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Counts {
+    /// Their new records were added.
     pub packed: u64,
+    /// The store had them already.
     pub unchanged: u64,
+    /// They were left out.
     pub skipped: u64,
+    /// The records before their damage were added.
     pub salvaged: u64,
 }
 
+/// What a pack has done.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Report {
+    /// The records that were added.
     pub totals: Totals,
+    /// Left out because they could not be read.
     pub bad_records: u64,
     /// Left out because `rm --forever` has banned their keys.
     pub banned_records: u64,
+    /// What became of the inputs.
     pub inputs: Counts,
     /// Of all inputs found.
     pub found: u64,
@@ -32,14 +42,16 @@ pub struct Report {
     bad_inputs: u64,
     /// Those that can be put right without touching the file, so that no limit excuses them.
     unexcused_inputs: u64,
+    /// Those of the inputs that were packed.
     pub formats: BTreeSet<Format>,
+    /// The option that chose the key, as the command spells it.
     pub key_option: Option<String>,
     /// Whether anything was left out that no limit allows for.
     pub is_incomplete: bool,
 }
 
 impl Report {
-    pub fn new(found: u64, to_read: u64, key_option: Option<String>) -> Self {
+    pub(crate) fn new(found: u64, to_read: u64, key_option: Option<String>) -> Self {
         Self {
             found,
             inputs: Counts { unchanged: found - to_read, ..Counts::default() },
@@ -49,14 +61,14 @@ impl Report {
     }
 
     /// Counts an input, and fails as soon as a limit is sure to be passed.
-    pub fn add(&mut self, outcome: &Outcome, rules: &Rules) -> Result<()> {
+    pub(crate) fn add(&mut self, outcome: &Outcome, rules: &Rules) -> Result<()> {
         self.count(outcome, 1);
         check(rules.max_bad_inputs, "input", self.bad_inputs, self.found)?;
         check(rules.max_bad_records, "record", self.bad_records, u64::MAX)
     }
 
     /// For an input that has been counted, and has since been found to overlap another.
-    pub fn revise(&mut self, before: &Outcome, after: &Outcome) {
+    pub(crate) fn revise(&mut self, before: &Outcome, after: &Outcome) {
         self.count(before, -1);
         self.count(after, 1);
     }
@@ -85,7 +97,7 @@ impl Report {
     }
 
     /// The checks that need all inputs counted.
-    pub fn conclude(&mut self, rules: &Rules, is_new_store: bool) -> Result<()> {
+    pub(crate) fn conclude(&mut self, rules: &Rules, is_new_store: bool) -> Result<()> {
         check(rules.max_bad_records, "record", self.bad_records, self.bad_records + self.totals.records)?;
         if is_new_store && self.inputs.packed + self.inputs.salvaged == 0 {
             return Err(Refusal::NothingToPack { found: self.found }.into());

@@ -5,7 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::erased::Thinning;
 use crate::format::commit::Totals;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     /// All of its sound records are in the store
