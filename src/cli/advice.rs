@@ -82,6 +82,13 @@ fn for_refusal(refusal: &Refusal) -> Option<String> {
         SameKey { .. } => "to keep their folders in the keys, name the folder above them and choose with \
                            --include 'FOLDER/**'; to store both under one key, pack each in a command of its own"
             .into(),
+        NoInputs => "name files or folders, or pipe records in".into(),
+        StdinTwice => "put the list in a file".into(),
+        NulInList => "if they end its paths, add -0".into(),
+        NameWithoutPipe => "leave it out".into(),
+        NameForTwoPipes => "pack each in a command of its own".into(),
+        PipeWithoutKey => "give a pipe one with --name".into(),
+        InputInStore { .. } => "name another store with --store".into(),
 
         // Packing and upkeep.
         OtherLayout { part, asked, .. } => {

@@ -68,6 +68,20 @@ pub enum Refusal {
     UnknownEncoding(String),
     #[error("{} and {} would both get the key {}", printable(first), printable(second), printable(key))]
     SameKey { first: String, second: String, key: Vec<u8> },
+    #[error("nothing to pack")]
+    NoInputs,
+    #[error("stdin cannot be both an input and the --files-from list")]
+    StdinTwice,
+    #[error("the --files-from list holds NUL bytes")]
+    NulInList,
+    #[error("--name is for stdin or a pipe, and files have names already")]
+    NameWithoutPipe,
+    #[error("--name can name only one pipe")]
+    NameForTwoPipes,
+    #[error("--from files takes a file's path as its key")]
+    PipeWithoutKey,
+    #[error("{} is the store or part of it", printable(path))]
+    InputInStore { path: String },
 
     // Packing and upkeep.
     #[error("the store has {has} {part}, not {asked}")]

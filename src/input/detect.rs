@@ -1,15 +1,15 @@
 //! Tells an input's format from its first bytes and its name.
 
-use super::codec::Compression;
+use super::codec::InputCodec;
 use super::fault::Fault;
 use super::format::is_cdb;
 use super::magic::{self, HEAD};
 use super::options::Format;
-use super::rules::Rules;
+use super::rules::ReadRules;
 use super::stream::Stream;
 
 /// The format that options, magic bytes or the name give. Without one, the input is text of some kind.
-pub fn declared_format(content: &mut Stream, name: &str, rules: &Rules) -> Option<Format> {
+pub fn declared_format(content: &mut Stream, name: &str, rules: &ReadRules) -> Option<Format> {
     let head = content.peek(HEAD);
     match (rules.options.from, magic::container(head)) {
         // It then names the format of the rows in the container.
@@ -38,7 +38,7 @@ fn by_name(name: &str) -> Option<Format> {
             "seq" | "sequencefile" => return Some(Format::Seq),
             "warc" | "wet" | "wat" => return Some(Format::Warc),
             "parquet" | "parq" => return Some(Format::Parquet),
-            _ if word.is_empty() || Compression::by_ending(ending).is_some() => {}
+            _ if word.is_empty() || InputCodec::by_ending(ending).is_some() => {}
             _ => break,
         }
     }
@@ -46,7 +46,7 @@ fn by_name(name: &str) -> Option<Format> {
 }
 
 /// JSON Lines if the first line that will be read starts with a brace, else TSV.
-pub fn text_format(text: &mut Stream, rules: &Rules) -> Format {
+pub fn text_format(text: &mut Stream, rules: &ReadRules) -> Format {
     let options = &rules.options;
     let skipped = options.skip_lines.unwrap_or(0) as usize;
     let head = text.peek(if skipped == 0 && options.comment.is_empty() { HEAD } else { 128 * HEAD });
@@ -57,7 +57,7 @@ pub fn text_format(text: &mut Stream, rules: &Rules) -> Format {
 }
 
 /// Refuses what would give a few plausible records if it were cut into lines.
-pub fn check_is_text(text: &mut Stream, rules: &Rules) -> Result<(), Fault> {
+pub fn check_is_text(text: &mut Stream, rules: &ReadRules) -> Result<(), Fault> {
     let head = text.peek(HEAD);
     let from = rules.options.from;
     // Hive's text may start with `SEQ` and its delimiter, which is also the magic of an old SequenceFile.

@@ -7,16 +7,16 @@ use memchr::memchr;
 
 /// The way to a field: `a.b.0`, or the JSON pointer `/a/b/0`. `.` is the value itself.
 #[derive(Clone, PartialEq)]
-pub struct Path(pub Vec<Step>);
+pub struct JsonPath(pub Vec<PathStep>);
 
 #[derive(Clone, PartialEq)]
-pub struct Step {
+pub struct PathStep {
     pub name: String,
     /// The name as a number, for arrays.
     pub index: Option<usize>,
 }
 
-impl Path {
+impl JsonPath {
     pub fn parse(text: &str) -> Self {
         match (text.strip_prefix('/'), text.strip_prefix('.').unwrap_or(text)) {
             (Some(pointer), _) => {
@@ -28,7 +28,7 @@ impl Path {
     }
 
     fn of(names: impl IntoIterator<Item = String>) -> Self {
-        Self(names.into_iter().map(|name| Step { index: name.parse().ok(), name }).collect())
+        Self(names.into_iter().map(|name| PathStep { index: name.parse().ok(), name }).collect())
     }
 
     /// What `text` may mean: a nested field, or else one with dots in its name, as in Zeek's `id.orig_h`.
@@ -41,45 +41,45 @@ impl Path {
 
 /// Why a JSON value gives no record.
 #[derive(Debug, thiserror::Error)]
-pub enum Flaw {
+pub enum BadJson {
     #[error("it is not valid JSON: {} at byte {}", .0.error_type, .0.index + 1)]
     Syntax(Box<JiterError>),
     #[error("{0}")]
     Field(&'static str),
 }
 
-impl From<&'static str> for Flaw {
+impl From<&'static str> for BadJson {
     fn from(reason: &'static str) -> Self {
         Self::Field(reason)
     }
 }
 
 /// Where the field of each path lies, as written; empty where it is absent.
-pub type Spans = Vec<Range<usize>>;
+pub type FieldRanges = Vec<Range<usize>>;
 
 /// A set of paths, with a bit for each.
 type PathSet = u64;
 
 /// The paths to look for: first those of the key, then those of each value.
-pub struct Fields {
-    paths: Vec<Path>,
+pub struct JsonFields {
+    paths: Vec<JsonPath>,
     key_count: usize,
     values: Vec<Range<usize>>,
 }
 
-impl Fields {
+impl JsonFields {
     /// How many keys and values there may be. Each has up to two paths, and the default keys take two more.
     pub const MOST: usize = 30;
 
     pub fn for_records(keys: &[String], values: &[String]) -> Self {
-        let mut paths: Vec<_> = keys.iter().flat_map(|key| Path::readings(key)).collect();
+        let mut paths: Vec<_> = keys.iter().flat_map(|key| JsonPath::readings(key)).collect();
         if paths.is_empty() {
-            paths = vec![Path::parse("key"), Path::parse("id")];
+            paths = vec![JsonPath::parse("key"), JsonPath::parse("id")];
         }
         let key_count = paths.len();
         let add = |value: &String| {
             let start = paths.len();
-            paths.extend(Path::readings(value));
+            paths.extend(JsonPath::readings(value));
             start..paths.len()
         };
         let values = values.iter().map(add).collect();
@@ -88,33 +88,37 @@ impl Fields {
 
     /// A few fields of the top level, whose spans come in this order.
     pub fn named(names: &[&str]) -> Self {
-        Self { paths: names.iter().map(|name| Path::parse(name)).collect(), key_count: 0, values: Vec::new() }
+        Self {
+            paths: names.iter().map(|name| JsonPath::parse(name)).collect(),
+            key_count: 0,
+            values: Vec::new(),
+        }
     }
 
     /// Of a name that an object has twice, the last counts, as in jq and Python.
     #[inline]
-    pub fn find(&self, json: &[u8], spans: &mut Spans) -> Result<(), Flaw> {
-        self.parse(json, spans)
-            .or_else(|_| self.parse(&parsable(json), spans))
-            .map_err(|error| Flaw::Syntax(error.into()))
+    pub fn find(&self, json: &[u8], ranges: &mut FieldRanges) -> Result<(), BadJson> {
+        self.parse(json, ranges)
+            .or_else(|_| self.parse(&parsable(json), ranges))
+            .map_err(|error| BadJson::Syntax(error.into()))
     }
 
-    fn parse(&self, json: &[u8], spans: &mut Spans) -> Result<(), JiterError> {
-        spans.clear();
-        spans.resize(self.paths.len(), 0..0);
+    fn parse(&self, json: &[u8], ranges: &mut FieldRanges) -> Result<(), JiterError> {
+        ranges.clear();
+        ranges.resize(self.paths.len(), 0..0);
         // Python writes NaN and Infinity, though JSON has no such words.
         let mut parser = Jiter::new(json).with_allow_inf_nan();
         let all = (1 << self.paths.len()) - 1;
-        let visited = parser.peek().and_then(|peek| self.visit(&mut parser, peek, all, 0, spans));
+        let visited = parser.peek().and_then(|peek| self.visit(&mut parser, peek, all, 0, ranges));
         visited.and_then(|()| parser.finish())
     }
 
-    pub fn key<'j>(&self, json: &'j [u8], spans: &Spans) -> Option<&'j [u8]> {
-        spans.iter().take(self.key_count).find_map(|span| field(json, span))
+    pub fn key<'j>(&self, json: &'j [u8], ranges: &FieldRanges) -> Option<&'j [u8]> {
+        ranges.iter().take(self.key_count).find_map(|span| field(json, span))
     }
 
-    pub fn value<'j>(&self, number: usize, json: &'j [u8], spans: &Spans) -> Option<&'j [u8]> {
-        spans.get(self.values.get(number)?.clone())?.iter().find_map(|span| field(json, span))
+    pub fn value<'j>(&self, number: usize, json: &'j [u8], ranges: &FieldRanges) -> Option<&'j [u8]> {
+        ranges.get(self.values.get(number)?.clone())?.iter().find_map(|span| field(json, span))
     }
 
     /// Consumes a value to which the first `depth` steps of all paths in `here` lead.
@@ -124,7 +128,7 @@ impl Fields {
         peek: Peek,
         here: PathSet,
         depth: usize,
-        spans: &mut Spans,
+        ranges: &mut FieldRanges,
     ) -> Result<(), JiterError> {
         let start = parser.current_index();
         let deeper = self.select(here, depth, |_| true);
@@ -133,21 +137,21 @@ impl Fields {
             let mut next = parser.next_object_bytes()?.map(named);
             while let Some(paths) = next {
                 let peek = parser.peek()?;
-                self.visit_if_wanted(parser, peek, paths, depth + 1, spans)?;
+                self.visit_if_wanted(parser, peek, paths, depth + 1, ranges)?;
                 next = parser.next_key_bytes()?.map(named);
             }
         } else if deeper != 0 && peek == Peek::Array {
             let (mut next, mut index) = (parser.known_array()?, 0);
             while let Some(peek) = next {
                 let paths = self.select(deeper, depth, |step| step.index == Some(index));
-                self.visit_if_wanted(parser, peek, paths, depth + 1, spans)?;
+                self.visit_if_wanted(parser, peek, paths, depth + 1, ranges)?;
                 (next, index) = (parser.array_step()?, index + 1);
             }
         } else {
             parser.known_skip(peek)?;
         }
         for number in members(here & !deeper) {
-            if let Some(span) = spans.get_mut(number) {
+            if let Some(span) = ranges.get_mut(number) {
                 *span = start..parser.current_index();
             }
         }
@@ -161,14 +165,14 @@ impl Fields {
         peek: Peek,
         here: PathSet,
         depth: usize,
-        spans: &mut Spans,
+        ranges: &mut FieldRanges,
     ) -> Result<(), JiterError> {
-        if here == 0 { parser.known_skip(peek) } else { self.visit(parser, peek, here, depth, spans) }
+        if here == 0 { parser.known_skip(peek) } else { self.visit(parser, peek, here, depth, ranges) }
     }
 
     /// Those of `paths` whose step at `depth` fits.
     #[inline(always)]
-    fn select(&self, paths: PathSet, depth: usize, fits: impl Fn(&Step) -> bool) -> PathSet {
+    fn select(&self, paths: PathSet, depth: usize, fits: impl Fn(&PathStep) -> bool) -> PathSet {
         let step = |number: usize| self.paths.get(number).and_then(|path| path.0.get(depth));
         members(paths).filter(|&number| step(number).is_some_and(&fits)).map(|number| 1 << number).sum()
     }

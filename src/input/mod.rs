@@ -1,8 +1,8 @@
 //! Finding, decompressing and parsing inputs. Nothing here knows of a store.
 //!
 //! ```text
-//! find ─▶ Input ─▶ Origin ─▶ codec (0 to 3 layers) ─▶ Stream ─▶ format ─▶ Records ─▶ Sink
-//!                                                       └─▶ Digest
+//! find ─▶ Input ─▶ RawInput ─▶ codec (0 to 3 layers) ─▶ Stream ─▶ format ─▶ Emitter ─▶ Sink
+//!                                                         └─▶ Digest
 //! ```
 
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::indexing_slicing))]
@@ -11,17 +11,17 @@ mod codec;
 mod command;
 mod detect;
 mod digest;
+mod emitter;
 mod fault;
 mod find;
 mod format;
 mod json_fields;
 mod magic;
 mod options;
-mod origin;
 mod parse;
+mod raw;
 mod reader;
 mod reading;
-mod records;
 mod remote;
 mod rules;
 mod source;
@@ -29,12 +29,12 @@ mod stream;
 #[cfg(test)]
 mod tests;
 
-pub use codec::Compression;
+pub use codec::InputCodec;
 pub use digest::{Digest, FIRST_MARK, Prefixes};
+pub use emitter::{LineSpan, Sink};
 pub use fault::{Fault, Reason};
 pub use find::{FindOptions, Inputs, find, glob};
 pub use options::{Decode, Escape, Format, ReadOptions};
 pub use reader::{HEAD, Reader};
 pub use reading::{BadRecord, Reading};
-pub use records::{Sink, Span};
 pub use source::{Input, Source, Stamp, spell, unspell};

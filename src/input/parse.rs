@@ -3,12 +3,12 @@
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use super::emitter::{Emitter, Sink};
 use super::fault::{Fault, Parsed, Reason, Stop};
 use super::format::{self, Newlines, parquet};
 use super::options::Format;
 use super::reading::Reading;
-use super::records::{Records, Sink};
-use super::rules::Rules;
+use super::rules::ReadRules;
 use super::source::Input;
 use super::stream::{Stream, skip_while};
 use super::{detect, magic};
@@ -19,7 +19,7 @@ pub(super) fn parse(
     content: &mut Stream,
     buffer: &mut Vec<u8>,
     input: &Input,
-    rules: &Rules,
+    rules: &ReadRules,
     sink: Option<&mut dyn Sink>,
     reading: &mut Reading,
     progress: &dyn Fn(u64),
@@ -43,7 +43,7 @@ pub(super) fn parse(
 fn parse_parquet(
     content: &mut Stream,
     input: &Input,
-    rules: &Rules,
+    rules: &ReadRules,
     sink: Option<&mut dyn Sink>,
     reading: &mut Reading,
     progress: &dyn Fn(u64),
@@ -51,9 +51,9 @@ fn parse_parquet(
     reading.format = Some(Format::Parquet);
     rules.check_fit(Format::Parquet)?;
     let stamp = reading.stamp;
-    let mut records = sink.map(|sink| Records::new(sink, rules, reading));
+    let mut records = sink.map(|sink| Emitter::new(sink, rules, reading));
     let digest = parquet::read(content, input, stamp, rules, records.as_mut(), progress)?;
-    let finished = records.map_or(Ok(()), Records::finish);
+    let finished = records.map_or(Ok(()), Emitter::finish);
     reading.digest = Some(digest);
     Ok(finished?)
 }
@@ -62,7 +62,7 @@ fn parse_as(
     declared: Option<Format>,
     content: &mut Stream,
     input: &Input,
-    rules: &Rules,
+    rules: &ReadRules,
     sink: Option<&mut dyn Sink>,
     reading: &mut Reading,
 ) -> Parsed {
@@ -79,7 +79,7 @@ fn parse_as(
         let mut buffer = Vec::new();
         let mut converted = Stream::new(Newlines(content), &mut buffer);
         let parsed = parse_as(declared, &mut converted, input, rules, sink, reading);
-        // Its lines are not those that a tail would be counted by.
+        // A file that grows is taken up again after a newline, and this one has none.
         reading.is_text = false;
         return parsed;
     }
@@ -96,7 +96,7 @@ fn parse_as(
     }
     rules.check_fit(format)?;
     let size = reading.stamp.map(|stamp| stamp.size);
-    let mut records = Records::new(sink, rules, reading);
+    let mut records = Emitter::new(sink, rules, reading);
     records.nuls = nuls;
     let key = input.key.as_deref().unwrap_or_default();
     match format::read(format, content, key, size, rules, &mut records) {

@@ -6,14 +6,14 @@ use std::io::{self, BufRead};
 
 use super::codec::{self, Layers};
 use super::digest::{Digest, Digester, Prefixes, marks_within};
+use super::emitter::Sink;
 use super::fault::{Fault, Parsed, Reason, Stop};
 use super::options::{Format, ReadOptions};
-use super::origin::{Origin, cannot_copy};
 use super::parse::parse;
+use super::raw::{RawInput, cannot_copy};
 use super::reading::Reading;
-use super::records::Sink;
 use super::remote;
-use super::rules::Rules;
+use super::rules::ReadRules;
 use super::source::{Input, Source, Stamp};
 use super::stream::Stream;
 use crate::error::Result;
@@ -23,7 +23,7 @@ pub const HEAD: usize = 64 << 10;
 
 /// Reads inputs one after another, reusing its buffers. Each worker has one.
 pub struct Reader {
-    rules: Rules,
+    rules: ReadRules,
     raw: Vec<u8>,
     layers: Layers,
     converted: Vec<u8>,
@@ -34,7 +34,7 @@ pub struct Reader {
 impl Reader {
     /// Refuses options that are invalid or contradict each other.
     pub fn new(options: &ReadOptions) -> Result<Self> {
-        let rules = Rules::new(options)?;
+        let rules = ReadRules::new(options)?;
         let (raw, converted, copy) = Default::default();
         Ok(Self { layers: Layers::new(rules.limit), rules, raw, converted, copy })
     }
@@ -75,19 +75,19 @@ impl Reader {
     ) -> Parsed {
         let grew = Cell::new(false);
         let is_named_pipe = input.source.is_pipe() && input.path.is_some();
-        let origin = match self.copy.get_mut().take_if(|_| is_named_pipe) {
-            Some(copy) => Origin::of_copy(copy, &grew, progress)?,
+        let raw_input = match self.copy.get_mut().take_if(|_| is_named_pipe) {
+            Some(copy) => RawInput::of_copy(copy, &grew, progress)?,
             None => {
-                let mut origin = Origin::open(&input.source, input.stamp, &grew, progress)?;
+                let mut raw_input = RawInput::open(&input.source, input.stamp, &grew, progress)?;
                 if is_named_pipe && sink.may_read_again() {
                     self.copy.replace(Some(tempfile::tempfile().map_err(cannot_copy)?));
-                    origin.copy = Some(&self.copy);
+                    raw_input.copy = Some(&self.copy);
                 }
-                origin
+                raw_input
             }
         };
-        (reading.stamp, reading.file) = (origin.stamp(), origin.file);
-        let raw = Stream::new(origin, &mut self.raw);
+        (reading.stamp, reading.file) = (raw_input.stamp(), raw_input.file);
+        let raw = Stream::new(raw_input, &mut self.raw);
         let mut digester = Digester::new(prefixes);
         let mut content = if self.rules.options.from == Some(Format::Files) {
             digester.cover_key(input.key.as_deref().unwrap_or_default());
@@ -139,8 +139,8 @@ impl Reader {
     pub fn starts_with(&mut self, path: &str, prefix: Digest) -> Option<bool> {
         let Some(stamp) = self.stamp_of(path)? else { return Some(false) };
         let grew = Cell::new(false);
-        let origin = Origin::open(&Source::from_ledger(path)?, Some(stamp), &grew, &|_| {}).ok()?;
-        let raw = Stream::new(origin, &mut self.raw);
+        let raw_input = RawInput::open(&Source::from_ledger(path)?, Some(stamp), &grew, &|_| {}).ok()?;
+        let raw = Stream::new(raw_input, &mut self.raw);
         let mut digester = Digester::new(Prefixes::NONE);
         let hash = || -> io::Result<()> {
             let (mut content, _) = codec::unwrap(raw, path, false, &mut self.layers)?;

@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::UNIX_EPOCH;
 
-use super::Stamp;
+use super::source::Stamp;
 use crate::error::Result;
 use crate::parallel::{PerProcess, lock};
 use crate::storage::{Listed, Storage, connect_remote};

@@ -4,20 +4,20 @@ use encoding_rs::Encoding;
 use regex::bytes::{Regex, RegexBuilder};
 
 use super::fault::Fault;
-use super::json_fields::{Fields, Path};
+use super::json_fields::{JsonFields, JsonPath};
 use super::options::{DEFAULT_MAX_RECORD_SIZE, Escape, Format, ReadOptions};
 use crate::error::{Refusal, Result};
 use crate::record::MAX_LABEL;
 use crate::text::printable;
 
 /// What a parser needs to know besides the bytes.
-pub struct Rules {
+pub struct ReadRules {
     pub options: ReadOptions,
     /// The longest record that may be held whole.
     pub limit: usize,
     pub pattern: Option<Regex>,
-    pub json_fields: Fields,
-    pub array: Option<Path>,
+    pub json_fields: JsonFields,
+    pub array: Option<JsonPath>,
     /// What to convert text from, where it has no byte-order mark.
     pub encoding: Option<&'static Encoding>,
     /// Whether text is taken as it is, with any bytes in its keys.
@@ -27,7 +27,7 @@ pub struct Rules {
     pub memory: usize,
 }
 
-impl Rules {
+impl ReadRules {
     pub fn new(options: &ReadOptions) -> Result<Self> {
         check_values(options)?;
         check_together(options)?;
@@ -38,8 +38,8 @@ impl Rules {
             options: options.clone(),
             limit: usize::try_from(limit).unwrap_or(usize::MAX).min(usize::MAX / 4),
             pattern: options.key_regex.as_deref().map(|text| pattern(text, is_binary)).transpose()?,
-            json_fields: Fields::for_records(&options.key, &options.value),
-            array: options.records.as_deref().map(Path::parse),
+            json_fields: JsonFields::for_records(&options.key, &options.value),
+            array: options.records.as_deref().map(JsonPath::parse),
             // UTF-8 needs no converting, which would only replace the bytes that are not valid.
             encoding: encoding.filter(|&encoding| encoding != encoding_rs::UTF_8),
             is_binary,
@@ -116,7 +116,7 @@ fn check_values(options: &ReadOptions) -> Result<(), Refusal> {
         ("--max-record-size", "a size such as 1G, since 0 would reject every record")
     } else if key.iter().chain(value).any(String::is_empty) {
         ("--key or --value", "a field's name or number, not an empty string")
-    } else if key.len() + value.len() > Fields::MOST {
+    } else if key.len() + value.len() > JsonFields::MOST {
         ("--key with --value", "at most 30 fields in all")
     } else if value.len() > 1 && (repeats() || !value.iter().all(is_label)) {
         ("a repeated --value", "fields that differ and have at most 255 bytes, since they become labels")

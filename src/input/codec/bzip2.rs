@@ -4,7 +4,7 @@ use std::io::{self, BufRead};
 
 use bzip2::{Decompress, Status};
 
-use super::member::Codec;
+use super::member::Decompressor;
 use crate::input::fault::{ends_early, invalid};
 
 /// The library cannot reset its state, so each member has a new one, until it ends.
@@ -22,7 +22,7 @@ pub fn is_start(head: &[u8]) -> bool {
         if rest.starts_with(b"1AY&SY") || rest.starts_with(b"\x17rE8P\x90"))
 }
 
-impl Codec for Bzip2 {
+impl Decompressor for Bzip2 {
     fn start(&mut self, _: &mut dyn BufRead) -> io::Result<()> {
         self.0 = Some(Decompress::new(false));
         Ok(())

@@ -6,7 +6,7 @@ use std::io::{self, BufRead};
 use crc32fast::Hasher;
 use flate2::Decompress;
 
-use super::member::Codec;
+use super::member::Decompressor;
 use super::zlib;
 use crate::input::fault::{ends_early, invalid};
 use crate::input::stream::{append_exactly, read_array};
@@ -29,7 +29,7 @@ impl Gzip {
     }
 }
 
-impl Codec for Gzip {
+impl Decompressor for Gzip {
     fn start(&mut self, from: &mut dyn BufRead) -> io::Result<()> {
         let header: [u8; 10] = read_array(from)?;
         let flags = match header {

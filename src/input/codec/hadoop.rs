@@ -8,7 +8,7 @@
 use std::io::{self, BufRead, Read};
 use std::ops::Range;
 
-use super::member::Codec;
+use super::member::Decompressor;
 use crate::format::codec::room;
 use crate::input::fault::invalid;
 use crate::input::stream::{append_exactly, read_array};
@@ -66,7 +66,7 @@ impl Blocks {
     }
 }
 
-impl Codec for Blocks {
+impl Decompressor for Blocks {
     fn start(&mut self, _: &mut dyn BufRead) -> io::Result<()> {
         (self.left_in_block, self.pending) = (0, 0..0);
         Ok(())

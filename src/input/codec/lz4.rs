@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use lz4_flex::frame::FrameDecoder;
 
-use super::member::Codec;
+use super::member::Decompressor;
 use crate::format::codec::room;
 use crate::input::fault::{ends_early, invalid};
 use crate::input::stream::{append_exactly, read_array};
@@ -54,7 +54,7 @@ impl Lz4 {
     }
 }
 
-impl Codec for Lz4 {
+impl Decompressor for Lz4 {
     fn start(&mut self, from: &mut dyn BufRead) -> io::Result<()> {
         *self = Self::new();
         match read_array(from)? {
@@ -101,7 +101,7 @@ impl Legacy {
     const BLOCK: usize = 8 << 20;
 }
 
-impl Codec for Legacy {
+impl Decompressor for Legacy {
     fn start(&mut self, _: &mut dyn BufRead) -> io::Result<()> {
         self.pending = 0..0;
         Ok(())

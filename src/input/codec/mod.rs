@@ -1,8 +1,6 @@
 //! Compression: a file for each codec, and one set of rules for what lies between and after members.
 
 mod bzip2;
-mod compression;
-mod decoder;
 mod gzip;
 mod hadoop;
 mod lz4;
@@ -13,16 +11,14 @@ mod zstd;
 
 use std::io::{self, BufRead};
 
-pub use self::compression::Compression;
-use self::decoder::Decoder;
-use self::member::Codec;
+use self::member::{Decompressor, Members};
 use super::fault::{Fault, Reason};
 use super::magic::{HEAD, is_parquet, looks_like};
 use super::stream::Stream;
 
 /// A codec's state and the buffer for its output, kept from one input to the next.
 pub struct Layer {
-    codec: Option<(Compression, Box<dyn Codec>)>,
+    codec: Option<(InputCodec, Box<dyn Decompressor>)>,
     buffer: Vec<u8>,
     /// The most history that a zstd or xz stream may ask to have kept.
     window: usize,
@@ -36,7 +32,7 @@ impl Layer {
     /// What `from` decompresses to. Messages count its first byte as `offset`.
     pub fn open<'a>(
         &'a mut self,
-        compression: Compression,
+        compression: InputCodec,
         from: impl BufRead + 'a,
         offset: u64,
     ) -> io::Result<Stream<'a>> {
@@ -44,7 +40,7 @@ impl Layer {
         let codec = kept.map_or_else(|| compression.codec(self.window), |(_, codec)| Ok(codec))?;
         let (_, codec) = self.codec.insert((compression, codec));
         let mut stream =
-            Stream::new(Decoder::new(compression, codec.as_mut(), from, offset), &mut self.buffer);
+            Stream::new(Members::new(compression.name(), codec.as_mut(), from, offset), &mut self.buffer);
         stream.is_decompressed = true;
         Ok(stream)
     }
@@ -72,8 +68,8 @@ pub fn unwrap<'a>(
     let mut count = 0;
     loop {
         // A name such as `a.parquet.gzip` means the codec of its pages.
-        let named = endings.next().and_then(Compression::by_ending).filter(|_| !is_parquet(stream.peek(16)));
-        let Some(compression) = Compression::detect(stream.peek(16), named) else {
+        let named = endings.next().and_then(InputCodec::by_ending).filter(|_| !is_parquet(stream.peek(16)));
+        let Some(compression) = InputCodec::detect(stream.peek(16), named) else {
             return match named.filter(|_| count == 0 && !is_pipe) {
                 Some(named) => Err(misnamed(&mut stream, named).into()),
                 None => Ok((stream, count)),
@@ -90,7 +86,7 @@ pub fn unwrap<'a>(
     }
 }
 
-fn misnamed(raw: &mut Stream, named: Compression) -> Fault {
+fn misnamed(raw: &mut Stream, named: InputCodec) -> Fault {
     let name = named.name();
     let fault = match raw.peek(HEAD) {
         [] => Fault::new(
@@ -106,4 +102,86 @@ fn misnamed(raw: &mut Stream, named: Compression) -> Fault {
         }
     };
     raw.check().err().unwrap_or(fault)
+}
+
+/// The ways in which an input can be compressed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InputCodec {
+    Gzip,
+    Zstd,
+    Bzip2,
+    Xz,
+    Lz4,
+    LegacyLz4,
+    Zlib,
+    HadoopSnappy,
+    HadoopLz4,
+}
+
+impl InputCodec {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Gzip => "gzip",
+            Self::Zstd => "zstd",
+            Self::Bzip2 => "bzip2",
+            Self::Xz => "xz",
+            Self::Lz4 | Self::LegacyLz4 | Self::HadoopLz4 => "lz4",
+            Self::Zlib => "deflate",
+            Self::HadoopSnappy => "snappy",
+        }
+    }
+
+    fn codec(self, window: usize) -> io::Result<Box<dyn Decompressor>> {
+        Ok(match self {
+            Self::Gzip => Box::new(gzip::Gzip::new()),
+            Self::Zstd => Box::new(zstd::Zstd::new(window)?),
+            Self::Bzip2 => Box::new(bzip2::Bzip2::new()),
+            Self::Xz => Box::new(xz::Xz::new(window)),
+            Self::Lz4 => Box::new(lz4::Lz4::new()),
+            Self::LegacyLz4 => Box::<lz4::Legacy>::default(),
+            Self::Zlib => Box::new(zlib::Zlib::new()),
+            Self::HadoopSnappy => Box::new(hadoop::Blocks::snappy()),
+            Self::HadoopLz4 => Box::new(hadoop::Blocks::lz4()),
+        })
+    }
+
+    pub fn by_ending(ending: &str) -> Option<Self> {
+        use InputCodec::*;
+        const ENDINGS: &[(InputCodec, &[&str])] = &[
+            (Gzip, &["gz", "tgz", "gzip", "bgz"]),
+            (Zstd, &["zst", "tzst", "zstd"]),
+            (Bzip2, &["bz2", "tbz", "tbz2"]),
+            (Xz, &["xz", "txz"]),
+            (HadoopLz4, &["lz4"]),
+            (HadoopSnappy, &["snappy"]),
+            (Zlib, &["deflate"]),
+        ];
+        let fits = |endings: &[&str]| endings.iter().any(|known| known.eq_ignore_ascii_case(ending));
+        ENDINGS.iter().find(|(_, endings)| fits(endings)).map(|(compression, _)| *compression)
+    }
+
+    /// Magic bytes decide. The name is needed where there are none, and where a cut left too few.
+    fn detect(head: &[u8], named: Option<Self>) -> Option<Self> {
+        let is_cut = |magic: &[u8]| head.starts_with(magic) || magic.starts_with(head);
+        match head {
+            [] => None,
+            [0x1f, 0x8b, ..] => Some(Self::Gzip),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] => Some(Self::Zstd),
+            [0x04, 0x22, 0x4d, 0x18, ..] => Some(Self::Lz4),
+            [0x02, 0x21, 0x4c, 0x18, ..] => Some(Self::LegacyLz4),
+            // A skippable frame, which zstd and lz4 share.
+            [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] if named == Some(Self::HadoopLz4) => Some(Self::Lz4),
+            [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
+            [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some(Self::Xz),
+            _ if bzip2::is_start(head) => Some(Self::Bzip2),
+            _ => named.filter(|named| match named {
+                Self::Gzip => is_cut(b"\x1f\x8b"),
+                Self::Zstd => is_cut(b"\x28\xb5\x2f\xfd"),
+                Self::Bzip2 => is_cut(b"BZh"),
+                Self::Xz => is_cut(b"\xfd7zXZ"),
+                Self::Zlib => zlib::is_start(head),
+                Self::Lz4 | Self::LegacyLz4 | Self::HadoopLz4 | Self::HadoopSnappy => hadoop::is_start(head),
+            }),
+        }
+    }
 }

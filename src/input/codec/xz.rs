@@ -4,7 +4,7 @@ use std::io::{self, BufRead};
 
 use lzma_rust2::{Action, Status, XzStream};
 
-use super::member::{Codec, window_too_large};
+use super::member::{Decompressor, window_too_large};
 use crate::input::fault::ends_early;
 
 pub struct Xz {
@@ -19,7 +19,7 @@ impl Xz {
     }
 }
 
-impl Codec for Xz {
+impl Decompressor for Xz {
     fn start(&mut self, _: &mut dyn BufRead) -> io::Result<()> {
         self.stream = Some(XzStream::new_mem_limit(false, self.limit_kib));
         Ok(())
@@ -43,5 +43,9 @@ impl Codec for Xz {
             }
         }
         Ok(0)
+    }
+
+    fn has_padding_between(&self) -> bool {
+        true
     }
 }

@@ -4,7 +4,7 @@ use std::io::{self, BufRead};
 
 use flate2::{Decompress, FlushDecompress, Status};
 
-use super::member::Codec;
+use super::member::Decompressor;
 use crate::input::fault::{ends_early, invalid};
 
 pub struct Zlib(Decompress);
@@ -23,7 +23,7 @@ pub fn is_start(head: &[u8]) -> bool {
     }
 }
 
-impl Codec for Zlib {
+impl Decompressor for Zlib {
     fn start(&mut self, _: &mut dyn BufRead) -> io::Result<()> {
         self.0.reset(true);
         Ok(())

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, Read};
 
 use zstd::stream::raw::{DParameter, Decoder, Operation};
 
-use super::member::{Codec, window_too_large};
+use super::member::{Decompressor, window_too_large};
 use crate::input::fault::{Fault, ends_early, invalid};
 use crate::input::stream::{append_exactly, read_array};
 
@@ -52,7 +52,7 @@ fn decoder(window: usize, dictionary: &[u8]) -> io::Result<Decoder<'static>> {
     Ok(decoder)
 }
 
-impl Codec for Zstd {
+impl Decompressor for Zstd {
     fn start(&mut self, from: &mut dyn BufRead) -> io::Result<()> {
         let magic = read_array(from)?;
         self.is_done = magic == DICTIONARY_FRAME;

@@ -17,13 +17,13 @@ use crate::storage::{Listed, is_remote};
 pub const AT_ONCE: usize = 16 << 10;
 
 /// An input, with what is needed to tell whether it was named before.
-pub struct Entry {
+pub struct Candidate {
     pub input: Input,
     /// Where it leads, if it is a link.
     pub target: Option<PathBuf>,
 }
 
-impl Entry {
+impl Candidate {
     /// `real` is absolute, and its folders are not links.
     pub fn file(
         mut real: PathBuf,
@@ -50,8 +50,8 @@ impl Entry {
 }
 
 /// What a path that was named outright stands for.
-pub enum Named {
-    One(Entry),
+pub enum NamedPath {
+    One(Candidate),
     /// A folder, by its real path.
     Folder(PathBuf),
     /// A remote folder's URL, with all files under it.
@@ -62,9 +62,9 @@ pub enum Named {
 pub type Folders = HashMap<PathBuf, PathBuf>;
 
 /// A path that cannot be examined is an input all the same: reading it will report why.
-pub fn examine(name: &OsStr, must_exist: bool, folders: &mut Folders) -> Result<Named> {
+pub fn examine(name: &OsStr, must_exist: bool, folders: &mut Folders) -> Result<NamedPath> {
     if name == "-" && must_exist {
-        return Ok(Named::One(Entry::pipe(Source::Stdin, "stdin".into())));
+        return Ok(NamedPath::One(Candidate::pipe(Source::Stdin, "stdin".into())));
     }
     if is_remote(name) {
         return examine_url(&name.to_string_lossy(), must_exist);
@@ -76,9 +76,9 @@ pub fn examine(name: &OsStr, must_exist: bool, folders: &mut Folders) -> Result<
     let is_descriptor =
         ["/dev/stdin", "/dev/fd", "/proc/self/fd"].iter().any(|folder| path.starts_with(folder));
     let stamp = match if is_link { fs::metadata(path) } else { own } {
-        Ok(found) if found.is_dir() => return fs::canonicalize(path).map(Named::Folder).map_err(failed),
+        Ok(found) if found.is_dir() => return fs::canonicalize(path).map(NamedPath::Folder).map_err(failed),
         Ok(found) if found.is_file() && !is_descriptor => Some(Stamp::from(&found)),
-        Ok(_) => return Ok(Named::One(Entry::pipe(Source::Pipe(path.into()), spell(path)))),
+        Ok(_) => return Ok(NamedPath::One(Candidate::pipe(Source::Pipe(path.into()), spell(path)))),
         Err(cause) if must_exist && cause.kind() != io::ErrorKind::PermissionDenied => {
             return Err(failed(cause));
         }
@@ -86,7 +86,7 @@ pub fn examine(name: &OsStr, must_exist: bool, folders: &mut Folders) -> Result<
     };
     let real = in_real_folder(path, folders).map_or_else(|| path::absolute(path), Ok).map_err(failed)?;
     let key = path.strip_prefix(".").unwrap_or(path).as_os_str().as_bytes();
-    Ok(Named::One(Entry::file(real, path, Some(key), stamp, is_link)))
+    Ok(NamedPath::One(Candidate::file(real, path, Some(key), stamp, is_link)))
 }
 
 fn in_real_folder(path: &Path, folders: &mut Folders) -> Option<PathBuf> {
@@ -97,9 +97,9 @@ fn in_real_folder(path: &Path, folders: &mut Folders) -> Option<PathBuf> {
     Some(folders.get(folder)?.join(path.file_name()?))
 }
 
-fn examine_url(url: &str, must_exist: bool) -> Result<Named> {
+fn examine_url(url: &str, must_exist: bool) -> Result<NamedPath> {
     let (storage, name) = remote::connect(url)?;
-    let one = |stamp| Ok(Named::One(Entry::remote(url, name, stamp)));
+    let one = |stamp| Ok(NamedPath::One(Candidate::remote(url, name, stamp)));
     if !name.is_empty() && !name.ends_with('/') {
         match storage.stat(name) {
             Ok(listed) => return one(Some(Stamp::from(&listed))),
@@ -110,7 +110,7 @@ fn examine_url(url: &str, must_exist: bool) -> Result<Named> {
     }
     let files = storage.list(name.trim_end_matches('/')).map_err(|cause| Error::io("list", url, cause))?;
     match (files.is_empty(), must_exist) {
-        (false, _) => Ok(Named::Prefix(url.trim_end_matches('/').into(), files)),
+        (false, _) => Ok(NamedPath::Prefix(url.trim_end_matches('/').into(), files)),
         (true, true) => {
             Err(Error::io("read", url, io::Error::new(io::ErrorKind::NotFound, "no file is there")))
         }

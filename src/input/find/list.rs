@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use super::examine::Entry;
+use super::examine::Candidate;
 use crate::dense::DenseVec;
 use crate::format::hash::Hash128;
 use crate::input::source::{Input, Source};
@@ -35,7 +35,7 @@ impl FromIterator<Input> for Inputs {
 /// Keeps the first mention of each file. A link gives way to its target, whose name outlasts it, except
 /// where names are keys.
 #[derive(Default)]
-pub struct Collector {
+pub struct InputCollector {
     has_keys: bool,
     inputs: Inputs,
     seen: HashSet<Hash128>,
@@ -45,12 +45,12 @@ pub struct Collector {
     pub may_have_side_files: bool,
 }
 
-impl Collector {
+impl InputCollector {
     pub fn new(has_keys: bool) -> Self {
         Self { has_keys, ..Self::default() }
     }
 
-    pub fn add(&mut self, Entry { mut input, target }: Entry) {
+    pub fn add(&mut self, Candidate { mut input, target }: Candidate) {
         let identity = match &input.source {
             Source::File(path) | Source::Pipe(path) => path.as_os_str().as_encoded_bytes(),
             Source::Remote(name) | Source::Command(name) => name.as_bytes(),

@@ -15,8 +15,8 @@ use std::path::Path;
 
 use foldhash::HashMap;
 
-use self::examine::{AT_ONCE, Entry, Named, examine, in_parallel};
-use self::list::Collector;
+use self::examine::{AT_ONCE, Candidate, NamedPath, examine, in_parallel};
+use self::list::InputCollector;
 pub use self::list::Inputs;
 pub use self::options::FindOptions;
 use self::walk::Walk;
@@ -39,20 +39,20 @@ pub fn find(options: &FindOptions, read: &ReadOptions, store: &str, threads: usi
     let mut walk = Walk::new(options, has_keys, store)?;
     let list = read_list(options)?;
     let paths = named_paths(options, &list)?;
-    let mut found = Collector::new(has_keys);
+    let mut found = InputCollector::new(has_keys);
     for paths in paths.chunks(AT_ONCE) {
         let named =
             in_parallel(paths, threads, |folders, &(path, must_exist)| examine(path, must_exist, folders));
         for ((path, _), named) in paths.iter().zip(named) {
             match named? {
-                Named::One(entry) => found.add(entry),
-                Named::Folder(real) => walk.folder(Path::new(path), &real, threads, &mut found)?,
-                Named::Prefix(url, files) => walk.prefix(&url, files, &mut found),
+                NamedPath::One(entry) => found.add(entry),
+                NamedPath::Folder(real) => walk.folder(Path::new(path), &real, threads, &mut found)?,
+                NamedPath::Prefix(url, files) => walk.prefix(&url, files, &mut found),
             }
         }
     }
     if let Some(command) = &options.exec {
-        found.add(Entry::pipe(Source::Command(command.clone()), "the command's output".into()));
+        found.add(Candidate::pipe(Source::Command(command.clone()), "the command's output".into()));
     }
     let may_have_side_files = found.may_have_side_files;
     let mut inputs = found.finish();
@@ -88,14 +88,12 @@ fn read_list(options: &FindOptions) -> Result<Vec<u8>> {
         list =
             fs::read(path).map_err(|cause| Error::io("read the list", path.as_os_str().as_bytes(), cause))?;
     } else if options.inputs.iter().any(|input| input == "-") {
-        return Err(Error::Refused("stdin cannot be both an input and the --files-from list".into()));
+        return Err(Refusal::StdinTwice.into());
     } else {
         io::stdin().read_to_end(&mut list).map_err(|cause| Error::io("read the list on", "stdin", cause))?;
     }
     if !options.null && list.contains(&0) {
-        return Err(Error::Refused(
-            "the --files-from list holds NUL bytes; if they end its paths, add -0".into(),
-        ));
+        return Err(Refusal::NulInList.into());
     }
     Ok(list)
 }
@@ -104,7 +102,7 @@ fn read_list(options: &FindOptions) -> Result<Vec<u8>> {
 fn named_paths<'a>(options: &'a FindOptions, list: &'a [u8]) -> Result<Vec<(&'a OsStr, bool)>> {
     if options.inputs.is_empty() && options.files_from.is_none() && options.exec.is_none() {
         if io::stdin().is_terminal() {
-            return Err(Error::Refused("nothing to pack; name files or folders, or pipe records in".into()));
+            return Err(Refusal::NoInputs.into());
         }
         return Ok(vec![(OsStr::new("-"), true)]);
     }
@@ -122,13 +120,11 @@ fn name_pipe(inputs: &Inputs, name: Option<&str>, has_keys: bool) -> Result<Inpu
         None => input,
     };
     let refusal = match (name, pipes.next(), pipes.next()) {
-        (Some(""), ..) => "--name cannot be empty",
-        (Some(_), None, _) => "--name is for stdin or a pipe, and files have names already; leave it out",
-        (Some(_), _, Some(_)) => "--name can name only one pipe; pack each in a command of its own",
-        (None, Some(_), _) if has_keys => {
-            "--from files takes a file's path as its key; give a pipe one with --name"
-        }
+        (Some(""), ..) => Refusal::OptionValue { option: "--name", needs: "a name that is not empty" },
+        (Some(_), None, _) => Refusal::NameWithoutPipe,
+        (Some(_), _, Some(_)) => Refusal::NameForTwoPipes,
+        (None, Some(_), _) if has_keys => Refusal::PipeWithoutKey,
         _ => return Ok(inputs.list.iter().map(named).collect()),
     };
-    Err(Error::Refused(refusal.into()))
+    Err(refusal.into())
 }

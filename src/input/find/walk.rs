@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 
 use globset::{Glob, GlobBuilder, GlobSet};
 
-use super::examine::{AT_ONCE, Entry, in_parallel};
-use super::list::Collector;
+use super::examine::{AT_ONCE, Candidate, in_parallel};
+use super::list::InputCollector;
 use super::options::FindOptions;
 use super::order;
-use crate::error::{Error, Result};
+use crate::error::{Error, Refusal, Result};
 use crate::input::remote;
 use crate::input::source::{Stamp, spell};
 use crate::storage::Listed;
@@ -53,12 +53,15 @@ impl Walk {
         })
     }
 
-    pub fn folder(&mut self, shown: &Path, real: &Path, threads: usize, found: &mut Collector) -> Result<()> {
+    pub fn folder(
+        &mut self,
+        shown: &Path,
+        real: &Path,
+        threads: usize,
+        found: &mut InputCollector,
+    ) -> Result<()> {
         if self.is_in_store(real) {
-            let shown = printable(spell(shown));
-            return Err(Error::Refused(format!(
-                "{shown} is the store or part of it; name another store with --store"
-            )));
+            return Err(Refusal::InputInStore { path: spell(shown) }.into());
         }
         let mut files = Vec::new();
         self.descend(real, Path::new(""), &mut files)
@@ -68,7 +71,7 @@ impl Walk {
             let path = real.join(&file.path);
             let stamp = fs::metadata(&path).ok().filter(fs::Metadata::is_file).as_ref().map(Stamp::from);
             let key = self.has_keys.then(|| file.path.as_os_str().as_bytes());
-            Entry::file(path, &shown.join(&file.path), key, stamp, file.is_link)
+            Candidate::file(path, &shown.join(&file.path), key, stamp, file.is_link)
         };
         files
             .chunks(AT_ONCE)
@@ -116,7 +119,7 @@ impl Walk {
     }
 
     /// `files` are named from the root of their bucket or host.
-    pub fn prefix(&mut self, url: &str, mut files: Vec<Listed>, found: &mut Collector) {
+    pub fn prefix(&mut self, url: &str, mut files: Vec<Listed>, found: &mut InputCollector) {
         let (root, folder) = remote::split(url);
         files.sort_unstable_by(|a, b| order::by_component(&a.name, &b.name));
         let mut took_none = true;
@@ -130,7 +133,7 @@ impl Walk {
                 && folders.all(|folder| self.takes(folder.as_ref(), false))
                 && self.takes(under.as_ref(), true)
             {
-                found.add(Entry::remote(&url, under, Some(Stamp::from(file))));
+                found.add(Candidate::remote(&url, under, Some(Stamp::from(file))));
                 took_none = false;
             }
         }
@@ -171,8 +174,9 @@ impl Walk {
     }
 }
 
-fn globs(option: &str, patterns: &[String]) -> Result<GlobSet> {
-    let refuse = |error| Error::Refused(format!("{option}: {error}"));
+fn globs(option: &'static str, patterns: &[String]) -> Result<GlobSet> {
+    let refuse =
+        |error: globset::Error| Error::from(Refusal::InvalidPattern { option, cause: error.to_string() });
     let mut set = GlobSet::builder();
     for pattern in patterns {
         set.add(glob(pattern).map_err(refuse)?);

@@ -2,8 +2,8 @@
 
 use std::io::{self, BufRead};
 
+use crate::input::emitter::{Emitter, KEY_TOO_LONG, unlabelled};
 use crate::input::fault::{Fault, Parsed, ends_early, invalid};
-use crate::input::records::{KEY_TOO_LONG, Records, unlabelled};
 use crate::input::stream::Stream;
 use crate::record::{CHUNK, Kind, MAX_KEY};
 
@@ -16,7 +16,7 @@ pub fn is_cdb(head: &[u8]) -> bool {
     })
 }
 
-pub fn read(from: &mut Stream, records: &mut Records) -> Parsed {
+pub fn read(from: &mut Stream, records: &mut Emitter) -> Parsed {
     if !matches!(from.peek(1), b"+" | b"\n") {
         let detail = "it does not start with `+klen,vlen:`; for a cdb database, pack what `cdb -d` prints";
         return Err(Fault::wrong_format(detail).showing(from.buffered()).into());
@@ -35,7 +35,7 @@ pub fn read(from: &mut Stream, records: &mut Records) -> Parsed {
     if is_closed { Ok(()) } else { Err(invalid("no empty line at its end, so it was cut short").into()) }
 }
 
-fn read_record(from: &mut Stream, key: &mut Vec<u8>, records: &mut Records) -> Parsed {
+fn read_record(from: &mut Stream, key: &mut Vec<u8>, records: &mut Emitter) -> Parsed {
     let start = from.peek(LONGEST_LENGTHS);
     let Some((length, key_size, size)) = lengths(start) else {
         let is_cut = start.len() < LONGEST_LENGTHS && !start.contains(&b'\n');

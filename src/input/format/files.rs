@@ -1,8 +1,8 @@
 //! `--from files`: the whole input is one value.
 
+use crate::input::emitter::{Emitter, unlabelled};
 use crate::input::fault::{Fault, Parsed};
-use crate::input::records::{Records, unlabelled};
-use crate::input::rules::Rules;
+use crate::input::rules::ReadRules;
 use crate::input::stream::Stream;
 use crate::record::Kind;
 
@@ -10,8 +10,8 @@ pub fn read(
     from: &mut Stream,
     key: &[u8],
     size: Option<u64>,
-    rules: &Rules,
-    records: &mut Records,
+    rules: &ReadRules,
+    records: &mut Emitter,
 ) -> Parsed {
     let head = unlabelled(key, Kind::Blob);
     records.line = 1;

@@ -4,9 +4,9 @@ use std::io::{self, BufRead, Read};
 
 use memchr::{memchr, memchr_iter, memrchr};
 
+use crate::input::emitter::{Emitter, TOO_LONG};
 use crate::input::fault::{Fault, Parsed};
-use crate::input::records::{Records, TOO_LONG};
-use crate::input::rules::Rules;
+use crate::input::rules::ReadRules;
 use crate::input::stream::{Stream, skip_while};
 
 pub const MARK: &[u8] = "\u{feff}".as_bytes();
@@ -22,12 +22,12 @@ pub struct Lines<'s, 'a> {
     pub limit: usize,
     is_binary: bool,
     pub comments: Vec<&'s [u8]>,
-    /// For each byte, whether a line that starts with it may start with something to pass over.
+    /// For each byte, whether a line that starts with it may be a comment, or start with a byte-order mark or NULs.
     may_be_noise: [bool; 256],
 }
 
 /// Where a line ends, counted from the stream's position.
-pub enum Extent {
+pub enum LineEnd {
     /// After its newline, or at the end of the input.
     EndsAt(usize),
     TooLong,
@@ -42,7 +42,8 @@ pub enum Directives {
     Headers,
 }
 
-/// Anywhere else such a line is a record, since a key may be a hashtag or a colour.
+/// Whether the text is of a format in which `#` starts a directive. Elsewhere such a line is a record, since
+/// a key may be a hashtag or a colour.
 pub fn directives(text: &mut Stream) -> Option<Directives> {
     if text.peek(1) != b"#" {
         return None;
@@ -68,7 +69,7 @@ pub fn directives(text: &mut Stream) -> Option<Directives> {
 
 impl<'s, 'a> Lines<'s, 'a> {
     /// Starts after the lines that `--skip-lines` passes over, and gives no comments or directives.
-    pub fn new(stream: &'s mut Stream<'a>, rules: &'s Rules, records: &mut Records) -> io::Result<Self> {
+    pub fn new(stream: &'s mut Stream<'a>, rules: &'s ReadRules, records: &mut Emitter) -> io::Result<Self> {
         let hash = directives(stream).map(|_| &b"#"[..]);
         let comments = rules.options.comment.iter().map(String::as_bytes).chain(hash).collect();
         let mut lines = Self::with_comments(stream, rules, comments);
@@ -81,8 +82,8 @@ impl<'s, 'a> Lines<'s, 'a> {
         Ok(lines)
     }
 
-    /// Gives all lines that start with `#`, and skips none.
-    pub fn with_directives(stream: &'s mut Stream<'a>, rules: &'s Rules) -> io::Result<Self> {
+    /// For a parser of directives: lines that start with `#` are given too, and `--skip-lines` is left to it.
+    pub fn with_directives(stream: &'s mut Stream<'a>, rules: &'s ReadRules) -> io::Result<Self> {
         let comments = rules.options.comment.iter().map(String::as_bytes);
         let mut lines =
             Self::with_comments(stream, rules, comments.filter(|prefix| !prefix.starts_with(b"#")).collect());
@@ -90,7 +91,7 @@ impl<'s, 'a> Lines<'s, 'a> {
         Ok(lines)
     }
 
-    fn with_comments(stream: &'s mut Stream<'a>, rules: &Rules, comments: Vec<&'s [u8]>) -> Self {
+    fn with_comments(stream: &'s mut Stream<'a>, rules: &ReadRules, comments: Vec<&'s [u8]>) -> Self {
         let mut may_be_noise = [false; 256];
         let starts = comments.iter().copied().chain([MARK, b"\0"]).filter_map(<[u8]>::first);
         for &first in starts {
@@ -100,7 +101,7 @@ impl<'s, 'a> Lines<'s, 'a> {
     }
 
     /// Says that the records start here, and passes over the lines that the sink does not want.
-    pub fn begin(&mut self, records: &mut Records) -> io::Result<()> {
+    pub fn begin(&mut self, records: &mut Emitter) -> io::Result<()> {
         records.set_preamble(self.stream.position());
         self.pass_noise(records)?;
         records.set_preamble(self.stream.position());
@@ -127,15 +128,15 @@ impl<'s, 'a> Lines<'s, 'a> {
 
     /// The next line, without its line end. Lines that are too long are rejected on the way.
     #[inline(always)]
-    pub fn next(&mut self, records: &mut Records) -> io::Result<Option<&[u8]>> {
+    pub fn next(&mut self, records: &mut Emitter) -> io::Result<Option<&[u8]>> {
         loop {
             match self.next_extent(records)? {
-                Extent::EndsAt(end) => return Ok(Some(self.take(end, 1, records))),
-                Extent::TooLong => {
+                LineEnd::EndsAt(end) => return Ok(Some(self.take(end, 1, records))),
+                LineEnd::TooLong => {
                     self.skip_line(records)?;
                     records.reject(TOO_LONG);
                 }
-                Extent::NoLine => return Ok(None),
+                LineEnd::NoLine => return Ok(None),
             }
         }
     }
@@ -144,8 +145,8 @@ impl<'s, 'a> Lines<'s, 'a> {
     #[inline(always)]
     pub fn take_plain(
         &mut self,
-        records: &mut Records,
-        mut take: impl FnMut(&[u8], &mut Records) -> Parsed<bool>,
+        records: &mut Emitter,
+        mut take: impl FnMut(&[u8], &mut Emitter) -> Parsed<bool>,
     ) -> Parsed {
         let (text, mut start) = (self.stream.buffered(), 0);
         while let Some(rest @ [first, ..]) = text.get(start..)
@@ -165,7 +166,7 @@ impl<'s, 'a> Lines<'s, 'a> {
 
     /// Moves to where the next record starts, and finds the end of that line.
     #[inline(always)]
-    pub fn next_extent(&mut self, records: &mut Records) -> io::Result<Extent> {
+    pub fn next_extent(&mut self, records: &mut Emitter) -> io::Result<LineEnd> {
         let first = self.stream.buffered().first();
         if first.is_none_or(|&first| self.may_be_noise.get(usize::from(first)) == Some(&true)) {
             self.pass_noise(records)?;
@@ -176,7 +177,7 @@ impl<'s, 'a> Lines<'s, 'a> {
 
     /// Consumes `count` lines, which end at `end`, and gives them without the last line end.
     #[inline(always)]
-    pub fn take(&mut self, end: usize, count: u64, records: &mut Records) -> &[u8] {
+    pub fn take(&mut self, end: usize, count: u64, records: &mut Emitter) -> &[u8] {
         records.lines += count;
         let text = self.stream.advance(end);
         if !text.ends_with(b"\n") {
@@ -186,14 +187,14 @@ impl<'s, 'a> Lines<'s, 'a> {
     }
 
     #[cold]
-    fn pass_noise(&mut self, records: &mut Records) -> io::Result<()> {
+    fn pass_noise(&mut self, records: &mut Emitter) -> io::Result<()> {
         while self.reach_comment(records)? && self.skip_line(records)? {}
         Ok(())
     }
 
     /// Consumes the byte-order marks that joining files leaves at the start of a line, and the NULs that
     /// truncating a log does. Says whether a comment follows.
-    pub fn reach_comment(&mut self, records: &mut Records) -> io::Result<bool> {
+    pub fn reach_comment(&mut self, records: &mut Emitter) -> io::Result<bool> {
         while !self.is_binary {
             match self.stream.peek(MARK.len()) {
                 MARK => self.stream.consume(MARK.len()),
@@ -215,7 +216,7 @@ impl<'s, 'a> Lines<'s, 'a> {
     }
 
     /// Consumes a line of any length, and says whether it had an end.
-    pub fn skip_line(&mut self, records: &mut Records) -> io::Result<bool> {
+    pub fn skip_line(&mut self, records: &mut Emitter) -> io::Result<bool> {
         records.line = records.lines + 1;
         while !self.stream.at_end()? {
             let buffered = self.stream.buffered();
@@ -232,15 +233,15 @@ impl<'s, 'a> Lines<'s, 'a> {
 
     /// Finds the end of the line that starts `start` bytes ahead, and consumes nothing.
     #[inline(always)]
-    pub fn extent(&mut self, start: usize) -> io::Result<Extent> {
+    pub fn extent(&mut self, start: usize) -> io::Result<LineEnd> {
         match memchr(b'\n', self.stream.buffered().get(start..).unwrap_or_default()) {
-            Some(length) if start + length <= self.limit => Ok(Extent::EndsAt(start + length + 1)),
+            Some(length) if start + length <= self.limit => Ok(LineEnd::EndsAt(start + length + 1)),
             _ => self.extent_within(start, self.limit),
         }
     }
 
     #[cold]
-    pub fn extent_within(&mut self, start: usize, limit: usize) -> io::Result<Extent> {
+    pub fn extent_within(&mut self, start: usize, limit: usize) -> io::Result<LineEnd> {
         let mut searched = start;
         let end = loop {
             let buffered = self.stream.buffered();
@@ -249,16 +250,16 @@ impl<'s, 'a> Lines<'s, 'a> {
             }
             searched = buffered.len();
             if searched > limit + 2 {
-                return Ok(Extent::TooLong);
+                return Ok(LineEnd::TooLong);
             }
             if !self.stream.fetch()? {
                 break searched;
             }
         };
         Ok(match without_line_end(self.stream.peek(end)).len() {
-            _ if end == start => Extent::NoLine,
-            length if length > limit => Extent::TooLong,
-            _ => Extent::EndsAt(end),
+            _ if end == start => LineEnd::NoLine,
+            length if length > limit => LineEnd::TooLong,
+            _ => LineEnd::EndsAt(end),
         })
     }
 
@@ -268,7 +269,7 @@ impl<'s, 'a> Lines<'s, 'a> {
         if memchr(b'\r', self.stream.peek(SAMPLE)).is_none() {
             return Ok(());
         }
-        let Extent::EndsAt(end) = self.extent(0)? else { return Ok(()) };
+        let LineEnd::EndsAt(end) = self.extent(0)? else { return Ok(()) };
         let start = self.stream.peek(end + 16).trim_ascii_end();
         if memchr(b'\n', start).is_none() && memchr(b'\r', start).is_some() {
             return Err(carriage_returns(start).into());

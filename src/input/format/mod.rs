@@ -1,4 +1,4 @@
-//! The parsers: a file for each format. Each takes a `Stream` and gives what it finds to `Records`.
+//! The parsers: a file or a folder for each format. Each takes a `Stream` and gives what it finds to `Emitter`.
 
 mod cdb;
 mod decode;
@@ -15,10 +15,10 @@ mod warc;
 
 pub(super) use self::cdb::is_cdb;
 pub(super) use self::lines::{Newlines, has_only_returns};
+use super::emitter::Emitter;
 use super::fault::Parsed;
 use super::options::Format;
-use super::records::Records;
-use super::rules::Rules;
+use super::rules::ReadRules;
 use super::stream::Stream;
 
 /// Any format but Parquet, which is no stream. `key` and `size` are those of the input as a whole, which
@@ -28,8 +28,8 @@ pub(super) fn read(
     from: &mut Stream,
     key: &[u8],
     size: Option<u64>,
-    rules: &Rules,
-    to: &mut Records,
+    rules: &ReadRules,
+    to: &mut Emitter,
 ) -> Parsed {
     match (format, &rules.pattern, &rules.array) {
         (Format::Seq, ..) => seq::read(from, rules, to),

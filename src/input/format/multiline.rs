@@ -4,9 +4,9 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::lines::{Extent, Lines, is_blank};
+use super::lines::{LineEnd, Lines, is_blank};
+use crate::input::emitter::{Emitter, TOO_LONG};
 use crate::input::fault::{Fault, Parsed, Reason};
-use crate::input::records::{Records, TOO_LONG};
 
 /// The lines of Java's and Python's stack traces that are not indented. `^(\S+)` would find a key in them.
 static TRACE: LazyLock<Option<Regex>> = LazyLock::new(|| {
@@ -15,16 +15,16 @@ static TRACE: LazyLock<Option<Regex>> = LazyLock::new(|| {
 });
 
 /// Makes records of lines.
-pub trait Taker {
+pub trait LineParser {
     fn has_key(&mut self, line: &[u8]) -> bool;
 
     /// The key is in the `first` line of `text`.
-    fn take_joined(&mut self, first: &[u8], text: &[u8], records: &mut Records) -> Parsed;
+    fn take_joined(&mut self, first: &[u8], text: &[u8], records: &mut Emitter) -> Parsed;
 }
 
 /// The lines so far of the last record, with newlines between them.
 #[derive(Default)]
-struct Held {
+struct JoinedLines {
     line: u64,
     text: Vec<u8>,
     first_length: usize,
@@ -33,58 +33,58 @@ struct Held {
     is_too_long: bool,
 }
 
-pub fn read(mut lines: Lines, limit: usize, taker: &mut impl Taker, records: &mut Records) -> Parsed {
-    let mut held = Held::default();
+pub fn read(mut lines: Lines, limit: usize, parser: &mut impl LineParser, records: &mut Emitter) -> Parsed {
+    let mut joined = JoinedLines::default();
     let ending = loop {
         let line = match lines.next_extent(records) {
-            Ok(Extent::EndsAt(end)) => {
+            Ok(LineEnd::EndsAt(end)) => {
                 // A line with no end may yet turn out to belong to the record before it.
                 if !lines.stream.peek(end).ends_with(b"\n") {
-                    held.leave_open(records);
+                    joined.leave_open(records);
                 }
                 lines.take(end, 1, records)
             }
-            Ok(Extent::TooLong) => {
-                let is_new = held.is_start(lines.stream.peek(limit), taker);
-                if is_new || held.line == 0 {
-                    held.give(taker, records)?;
-                    held.line = records.lines + 1;
+            Ok(LineEnd::TooLong) => {
+                let is_new = joined.is_start(lines.stream.peek(limit), parser);
+                if is_new || joined.line == 0 {
+                    joined.give(parser, records)?;
+                    joined.line = records.lines + 1;
                 }
-                held.is_too_long = true;
+                joined.is_too_long = true;
                 match lines.skip_line(records) {
                     Ok(_) => continue,
                     Err(error) => break Err(error),
                 }
             }
-            Ok(Extent::NoLine) => break Ok(()),
+            Ok(LineEnd::NoLine) => break Ok(()),
             Err(error) => break Err(error),
         };
-        if held.is_start(line, taker) {
-            held.give(taker, records)?;
-            held.text.extend_from_slice(line);
-            (held.line, held.first_length, held.length) = (records.lines, line.len(), line.len());
-        } else if held.line > 0 {
-            held.add(line, limit);
+        if joined.is_start(line, parser) {
+            joined.give(parser, records)?;
+            joined.text.extend_from_slice(line);
+            (joined.line, joined.first_length, joined.length) = (records.lines, line.len(), line.len());
+        } else if joined.line > 0 {
+            joined.add(line, limit);
         } else if !is_blank(line, b' ') {
-            taker.take_joined(line, line, records)?;
+            parser.take_joined(line, line, records)?;
         }
     };
-    held.leave_open(records);
+    joined.leave_open(records);
     // Damage may have cut it short, whereas a file that grows is read up to its last whole line.
     let fault =
         ending.as_ref().err().map(|error| error.get_ref().and_then(|inner| inner.downcast_ref::<Fault>()));
     if fault.is_none_or(|fault| fault.is_some_and(|fault| fault.reason == Reason::Changed)) {
-        held.give(taker, records)?;
+        joined.give(parser, records)?;
     }
     Ok(ending?)
 }
 
-impl Held {
-    fn is_start(&self, line: &[u8], taker: &mut impl Taker) -> bool {
+impl JoinedLines {
+    fn is_start(&self, line: &[u8], parser: &mut impl LineParser) -> bool {
         let is_indented = |line: &[u8]| line.first().is_some_and(u8::is_ascii_whitespace);
         let is_trace = || TRACE.as_ref().is_some_and(|trace| trace.is_match(line));
         let goes_on = self.line > 0 && ((is_indented(line) && !is_indented(&self.text)) || is_trace());
-        !goes_on && taker.has_key(line)
+        !goes_on && parser.has_key(line)
     }
 
     fn add(&mut self, line: &[u8], limit: usize) {
@@ -98,7 +98,7 @@ impl Held {
         }
     }
 
-    fn leave_open(&self, records: &mut Records) {
+    fn leave_open(&self, records: &mut Emitter) {
         if self.line > 0 {
             let line = std::mem::replace(&mut records.line, self.line);
             records.leave_open();
@@ -106,13 +106,13 @@ impl Held {
         }
     }
 
-    fn give(&mut self, taker: &mut impl Taker, records: &mut Records) -> Parsed {
+    fn give(&mut self, parser: &mut impl LineParser, records: &mut Emitter) -> Parsed {
         if self.line > 0 {
             records.line = self.line;
             if self.is_too_long {
                 records.reject(TOO_LONG);
             } else {
-                taker.take_joined(
+                parser.take_joined(
                     self.text.split_at(self.first_length).0,
                     self.text.split_at(self.length).0,
                     records,

@@ -4,14 +4,14 @@ use memchr::memmem;
 use regex::bytes::{CaptureLocations, Regex};
 
 use super::lines::{Lines, is_blank};
-use super::multiline::{self, Taker};
+use super::multiline::{self, LineParser};
+use crate::input::emitter::{Emitter, KEY_NOT_UTF8, unlabelled};
 use crate::input::fault::Parsed;
-use crate::input::records::{KEY_NOT_UTF8, Records, unlabelled};
-use crate::input::rules::Rules;
+use crate::input::rules::ReadRules;
 use crate::input::stream::Stream;
 use crate::record::Kind;
 
-pub fn read(from: &mut Stream, regex: &Regex, rules: &Rules, records: &mut Records) -> Parsed {
+pub fn read(from: &mut Stream, regex: &Regex, rules: &ReadRules, records: &mut Emitter) -> Parsed {
     let mut lines = Lines::new(from, rules, records)?;
     let mut pattern = Pattern::new(regex, rules);
     if rules.options.header
@@ -38,7 +38,7 @@ pub struct Pattern<'r> {
 }
 
 impl<'r> Pattern<'r> {
-    pub fn new(regex: &'r Regex, rules: &Rules) -> Self {
+    pub fn new(regex: &'r Regex, rules: &ReadRules) -> Self {
         Self { regex, groups: regex.capture_locations(), is_binary: rules.is_binary }
     }
 
@@ -54,14 +54,14 @@ impl<'r> Pattern<'r> {
     }
 }
 
-impl Taker for Pattern<'_> {
+impl LineParser for Pattern<'_> {
     fn has_key(&mut self, line: &[u8]) -> bool {
         let mended = self.mended(line);
         self.key(mended.as_deref().map_or(line, str::as_bytes)).is_some_and(|key| !key.is_empty())
     }
 
     #[inline]
-    fn take_joined(&mut self, first: &[u8], text: &[u8], records: &mut Records) -> Parsed {
+    fn take_joined(&mut self, first: &[u8], text: &[u8], records: &mut Emitter) -> Parsed {
         let mended = self.mended(first);
         let Some(key) = self.key(mended.as_deref().map_or(first, str::as_bytes)) else {
             records.reject_keyless("--key-regex does not match", first, |_| None);

@@ -87,7 +87,7 @@ fn a_missing_path_is_an_error_unless_it_is_in_a_list() {
     assert_eq!(tree.shown("-T @/list"), ["d/b", "absent", "a"]);
     fs::write(tree.at("@/list"), tree.at("@/a\0")).unwrap();
     assert_eq!(tree.shown("-T @/list -0"), ["a"]);
-    assert!(tree.find("-T @/list").err().unwrap().to_string().contains("-0"));
+    assert!(tree.find("-T @/list").err().unwrap().to_string().contains("NUL"));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! A text that has grown is read from where it was left, and gives what it would give in one go.
 
 use super::*;
-use crate::input::records::Records;
+use crate::input::emitter::Emitter;
 
 /// Wants the lines after `after`, and notes how many records are closed.
 struct Tail {
@@ -23,8 +23,8 @@ impl Sink for Tail {
         self.collector.retract();
     }
 
-    fn span(&mut self, line: u64) -> Span {
-        Span {
+    fn span(&mut self, line: u64) -> LineSpan {
+        LineSpan {
             last_line: if line > self.after { u64::MAX } else { self.after },
             is_wanted: line > self.after,
         }
@@ -39,7 +39,7 @@ impl Sink for Tail {
 fn read_after(
     after: u64,
     name: &str,
-    rules: &rules::Rules,
+    rules: &rules::ReadRules,
     text: &str,
 ) -> Option<(Vec<Taken>, Vec<Taken>, u64)> {
     let format = if name == "csv" {
@@ -51,7 +51,7 @@ fn read_after(
     };
     let mut sink = Tail { after, collector: Collector::default(), closed: None };
     let (mut reading, mut buffer) = (Reading { is_text: true, ..Reading::default() }, Vec::new());
-    let mut records = Records::new(&mut sink, rules, &mut reading);
+    let mut records = Emitter::new(&mut sink, rules, &mut reading);
     format::read(
         format,
         &mut stream::Stream::new(text.as_bytes(), &mut buffer),
@@ -79,7 +79,7 @@ fn a_text_cut_anywhere_is_taken_up_there() {
         ("json", "", "\n{\"id\":1}\nbad\n{\"id\":22}\n"),
     ];
     for (name, line, text) in samples {
-        let rules = rules::Rules::new(&options(line)).unwrap();
+        let rules = rules::ReadRules::new(&options(line)).unwrap();
         let (_, whole, _) = read_after(0, name, &rules, text).unwrap();
         assert!(whole.len() > 1);
         for length in 1..=text.len() {
@@ -92,7 +92,7 @@ fn a_text_cut_anywhere_is_taken_up_there() {
 
 #[test]
 fn a_long_start_is_skipped_to_the_line() {
-    let (rules, text) = (rules::Rules::new(&options("")).unwrap(), tsv(50_000));
+    let (rules, text) = (rules::ReadRules::new(&options("")).unwrap(), tsv(50_000));
     let (_, whole, lines) = read_after(0, "tsv", &rules, &text).unwrap();
     assert_eq!(lines, 50_000);
     for after in [1, 7_000, 49_999, 50_000] {

@@ -1,6 +1,6 @@
 //! What the names of two files say of them. Names only ever decide where the bytes are too few to.
 
-use crate::input::Compression;
+use crate::input::InputCodec;
 
 const SEPARATORS: [char; 4] = ['.', '-', '_', '~'];
 
@@ -38,7 +38,7 @@ pub fn may_have_become(old: &str, new: &str) -> bool {
 fn unnumbered(name: &str) -> String {
     let mut parts: Vec<&str> = name.split('.').collect();
     if parts.len() > 1 {
-        parts.pop_if(|ending| Compression::by_ending(ending).is_some());
+        parts.pop_if(|ending| InputCodec::by_ending(ending).is_some());
     }
     let is_number =
         |part: &&str| (1..=2).contains(&part.len()) && part.bytes().all(|byte| byte.is_ascii_digit());
@@ -56,7 +56,7 @@ pub fn without_rotation(mut path: &str) -> &str {
         let has_extension =
             split(stem).1.contains('.') || (path[stem.len()..].starts_with('.') && ending.len() <= 2);
         let is_number = ending.bytes().all(|byte| byte.is_ascii_digit()) && has_extension;
-        if !is_number && !["bak", "old"].contains(&ending) && Compression::by_ending(ending).is_none() {
+        if !is_number && !["bak", "old"].contains(&ending) && InputCodec::by_ending(ending).is_none() {
             break;
         }
         path = stem;

@@ -9,7 +9,7 @@ use crate::error::{Refusal, Result};
 use crate::format::codec::room;
 use crate::format::commit::Totals;
 use crate::format::dead::Dead;
-use crate::input::{Reading, Sink, Span};
+use crate::input::{LineSpan, Reading, Sink};
 use crate::ops::identity::Sampler;
 use crate::record::{CHUNK, Chunk, Head, Record};
 use crate::store::ledger::{Hash128, Ledger, Thinning};
@@ -199,12 +199,12 @@ impl Sink for Intake<'_, '_, '_> {
         self.guess.is_unsure
     }
 
-    fn span(&mut self, line: u64) -> Span {
+    fn span(&mut self, line: u64) -> LineSpan {
         let parts = &self.guess.parts;
         let at = parts.partition_point(|part| part.lines.1 < line);
         // Parts that are not wanted are passed over together.
         let alike = parts[at..].iter().take_while(|part| !part.is_wanted).last().or(parts.get(at));
-        let span = alike.map_or(Span { last_line: u64::MAX, is_wanted: false }, |part| Span {
+        let span = alike.map_or(LineSpan { last_line: u64::MAX, is_wanted: false }, |part| LineSpan {
             last_line: part.lines.1,
             is_wanted: part.is_wanted,
         });

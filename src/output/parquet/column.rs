@@ -23,7 +23,7 @@ impl Bits {
 }
 
 #[derive(Default)]
-pub struct Column {
+pub struct ColumnBuffer {
     /// The values of the page at hand, each after its length.
     pub values: Vec<u8>,
     /// Which of its rows are not null; unused if none can be.
@@ -34,7 +34,7 @@ pub struct Column {
     pub plain_size: usize,
 }
 
-impl Column {
+impl ColumnBuffer {
     pub fn begin_value(&mut self, size: usize) {
         self.values.extend((size as u32).to_le_bytes());
     }

@@ -12,21 +12,21 @@ use parquet::schema::types::SchemaDescriptor;
 
 #[derive(Default)]
 pub struct Footer {
-    pub groups: Vec<Group>,
+    pub groups: Vec<GroupMetadata>,
     /// Readers refuse a string that is not UTF-8, so one such key makes its whole column binary.
     pub has_binary_key: bool,
     pub has_binary_label: bool,
 }
 
-pub struct Group {
+pub struct GroupMetadata {
     pub rows: usize,
     /// Whether the values are `t`ext, `b`lobs or `m`ixed. A mixed group is followed by a bit for each row.
     pub kinds: char,
-    pub chunks: [Chunk; 3],
+    pub chunks: [ChunkMetadata; 3],
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Chunk {
+pub struct ChunkMetadata {
     pub offset: u64,
     pub size: u64,
     /// `None` if it is not compressed.
@@ -55,7 +55,7 @@ impl Footer {
     }
 }
 
-impl Group {
+impl GroupMetadata {
     fn metadata(&self, schema: &Arc<SchemaDescriptor>) -> Result<RowGroupMetaData> {
         let columns = self.chunks.iter().zip(schema.columns()).map(|(chunk, column)| {
             let codec = chunk.plain_size.map_or(CompressionCodec::UNCOMPRESSED, |_| CompressionCodec::ZSTD);

@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use zstd::bulk::Compressor;
 
-use super::column::{Bits, Column, page_header};
-use super::footer::{Chunk, Footer, Group};
+use super::column::{Bits, ColumnBuffer, page_header};
+use super::footer::{ChunkMetadata, Footer, GroupMetadata};
 use crate::record::{Head, Kind};
 
 /// The size of a page is an `i32`, and Java's arrays are a little shorter still.
@@ -25,7 +25,7 @@ pub struct Table<W> {
     written: u64,
     footer: Footer,
     /// Key, label and value.
-    columns: [Column; 3],
+    columns: [ColumnBuffer; 3],
     page_rows: usize,
     /// For each row of the group at hand.
     are_text: Bits,
@@ -53,7 +53,9 @@ impl<W: Write> Table<W> {
     /// The `size` bytes of its value are to follow.
     pub fn begin_row(&mut self, head: Head<'_>, size: usize) -> io::Result<()> {
         self.is_streaming = size > LARGEST_HELD;
-        let sum = |columns: &[Column], part: fn(&Column) -> usize| columns.iter().map(part).sum::<usize>();
+        let sum = |columns: &[ColumnBuffer], part: fn(&ColumnBuffer) -> usize| {
+            columns.iter().map(part).sum::<usize>()
+        };
         if sum(&self.columns, |column| column.values.len()) >= PAGE_BYTES {
             self.end_pages(3)?;
         }
@@ -84,7 +86,7 @@ impl<W: Write> Table<W> {
         value.pages.extend((size as u32).to_le_bytes());
         self.end_pages(2)?;
         self.end_group()?;
-        if let Some(Group { chunks: [.., chunk], .. }) = self.footer.groups.last_mut() {
+        if let Some(GroupMetadata { chunks: [.., chunk], .. }) = self.footer.groups.last_mut() {
             chunk.size += size as u64;
             chunk.plain_size = None;
         }
@@ -120,11 +122,11 @@ impl<W: Write> Table<W> {
         if rows == 0 {
             return Ok(());
         }
-        let mut chunks = [Chunk::default(); 3];
+        let mut chunks = [ChunkMetadata::default(); 3];
         for (column, chunk) in self.columns.iter_mut().zip(&mut chunks) {
             let (size, plain_size) =
                 (column.pages.len() as u64, std::mem::take(&mut column.plain_size) as u64);
-            *chunk = Chunk { offset: self.written, size, plain_size: Some(plain_size) };
+            *chunk = ChunkMetadata { offset: self.written, size, plain_size: Some(plain_size) };
             self.out.write_all(&column.pages)?;
             self.written += size;
             column.pages.clear();
@@ -135,7 +137,7 @@ impl<W: Write> Table<W> {
             _ if ones == rows => 't',
             _ => self.write(&text_bits).map(|()| 'm')?,
         };
-        self.footer.groups.push(Group { rows, kinds, chunks });
+        self.footer.groups.push(GroupMetadata { rows, kinds, chunks });
         Ok(())
     }
 

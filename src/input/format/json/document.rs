@@ -5,23 +5,28 @@ use std::io::{self, BufRead};
 
 use memchr::{memchr, memchr2, memmem};
 
-use super::taker::Taker;
+use super::parser::JsonParser;
+use crate::input::emitter::{Emitter, TOO_LONG};
 use crate::input::fault::{Fault, Parsed, ends_early, invalid};
 use crate::input::format::lines::Lines;
-use crate::input::json_fields::{Path, Step, text_of};
-use crate::input::records::{Records, TOO_LONG};
-use crate::input::rules::Rules;
+use crate::input::json_fields::{JsonPath, PathStep, text_of};
+use crate::input::rules::ReadRules;
 use crate::input::stream::{Stream, skip_while};
 
-pub fn read(from: &mut Stream, path: &Path, rules: &Rules, records: &mut Records) -> Parsed {
+pub fn read(from: &mut Stream, path: &JsonPath, rules: &ReadRules, records: &mut Emitter) -> Parsed {
     let from = Lines::new(from, rules, records)?.stream;
-    let mut walker =
-        Walker { from, records, taker: Taker::new(rules), limit: rules.limit, buffer: Vec::new() };
+    let mut documents = DocumentParser {
+        from,
+        records,
+        parser: JsonParser::new(rules),
+        limit: rules.limit,
+        buffer: Vec::new(),
+    };
     let mut is_first = true;
-    while let Some(first) = walker.next_byte()? {
+    while let Some(first) = documents.next_byte()? {
         if !matches!(first, b'{' | b'[') {
             let not_json = Fault::wrong_format("it is not a JSON document, which --records needs")
-                .showing(walker.from.buffered());
+                .showing(documents.from.buffered());
             return Err(if is_first {
                 not_json.into()
             } else {
@@ -30,26 +35,26 @@ pub fn read(from: &mut Stream, path: &Path, rules: &Rules, records: &mut Records
         }
         is_first = false;
         if path.0.is_empty() && first == b'{' {
-            walker.take_element()?;
-        } else if !walker.follow(&path.0)? {
-            walker.records.line += 1;
-            walker.records.reject("the document has no array where --records points");
+            documents.take_element()?;
+        } else if !documents.follow(&path.0)? {
+            documents.records.line += 1;
+            documents.records.reject("the document has no array where --records points");
         }
     }
     Ok(())
 }
 
-struct Walker<'w, 's, 'r> {
+struct DocumentParser<'w, 's, 'r> {
     from: &'w mut Stream<'s>,
-    records: &'w mut Records<'r>,
-    taker: Taker<'w>,
+    records: &'w mut Emitter<'r>,
+    parser: JsonParser<'w>,
     limit: usize,
     buffer: Vec<u8>,
 }
 
-impl Walker<'_, '_, '_> {
+impl DocumentParser<'_, '_, '_> {
     /// Consumes a value, taking the elements of the array at `path` in it. False if there is none.
-    fn follow(&mut self, path: &[Step]) -> Parsed<bool> {
+    fn follow(&mut self, path: &[PathStep]) -> Parsed<bool> {
         let (closer, mut found) = match (self.next_byte()?, path) {
             (Some(b'['), _) => (b']', path.is_empty()),
             (Some(b'{'), [_, ..]) => (b'}', false),
@@ -94,9 +99,9 @@ impl Walker<'_, '_, '_> {
         };
         let element = self.from.advance(length);
         // Taking out white space could make `1 2` valid, so the element is checked first.
-        let is_spread = memchr(b'\n', element).is_some() && self.taker.is_valid(element);
+        let is_spread = memchr(b'\n', element).is_some() && self.parser.is_valid(element);
         let json = if is_spread { on_one_line(element, &mut self.buffer) } else { element };
-        if !self.taker.take(json, json, self.records)? {
+        if !self.parser.take(json, json, self.records)? {
             for _ in 0..covered_neighbours(element) {
                 self.records.line += 1;
                 self.records.reject("it cannot be told from the invalid element before it");

@@ -1,37 +1,42 @@
 //! What `--to jsonl` writes: `key` or `key_base64`, `value` or `value_base64`, `label`, and `text`.
 
+use crate::input::emitter::Emitter;
 use crate::input::fault::Parsed;
 use crate::input::format::decode::ValueDecoder;
 use crate::input::format::lines::{Lines, is_blank};
-use crate::input::json_fields::{Fields, Flaw, Spans, field, text_of};
-use crate::input::records::Records;
-use crate::input::rules::Rules;
+use crate::input::json_fields::{BadJson, FieldRanges, JsonFields, field, text_of};
+use crate::input::rules::ReadRules;
 use crate::input::stream::Stream;
 use crate::record::{Head, Kind};
 
 const NAMES: [&str; 7] = ["key", "key_base64", "label", "label_base64", "value", "value_base64", "text"];
 
-pub fn read(from: &mut Stream, rules: &Rules, records: &mut Records) -> Parsed {
-    let fields = Fields::named(&NAMES);
+pub fn read(from: &mut Stream, rules: &ReadRules, records: &mut Emitter) -> Parsed {
+    let fields = JsonFields::named(&NAMES);
     let mut lines = Lines::new(from, rules, records)?;
     lines.begin(records)?;
-    let mut spans = Spans::new();
-    let mut parts = std::array::from_fn(|_| Part { text: Vec::new(), decoder: ValueDecoder::new(None) });
+    let mut ranges = FieldRanges::new();
+    let mut parts = std::array::from_fn(|_| DumpField { text: Vec::new(), decoder: ValueDecoder::new(None) });
     while let Some(line) = lines.next(records)? {
-        match fields.find(line, &mut spans).and_then(|()| record(line, &spans, &mut parts)) {
+        match fields.find(line, &mut ranges).and_then(|()| record(line, &ranges, &mut parts)) {
             Ok((head, value)) if records.admits(head) => records.put(head, value)?,
             Ok(_) => {}
             Err(_) if is_blank(line, b' ') => {}
-            Err(flaw) => records
-                .reject_text(flaw, line, |_| Some("for JSON that blobpack did not write, use --from jsonl")),
+            Err(problem) => records.reject_text(problem, line, |_| {
+                Some("for JSON that blobpack did not write, use --from jsonl")
+            }),
         }
     }
     Ok(())
 }
 
-fn record<'j>(line: &'j [u8], spans: &Spans, parts: &'j mut [Part; 3]) -> Result<(Head<'j>, &'j [u8]), Flaw> {
+fn record<'j>(
+    line: &'j [u8],
+    ranges: &FieldRanges,
+    parts: &'j mut [DumpField; 3],
+) -> Result<(Head<'j>, &'j [u8]), BadJson> {
     let [key, key_base64, label, label_base64, value, value_base64, text] =
-        std::array::from_fn(|number| field(line, spans.get(number)?));
+        std::array::from_fn(|number| field(line, ranges.get(number)?));
     let [key_part, label_part, value_part] = parts;
     let head = Head {
         key: key_part.bytes(key, key_base64)?.ok_or("it has no field key or key_base64")?,
@@ -42,12 +47,12 @@ fn record<'j>(line: &'j [u8], spans: &Spans, parts: &'j mut [Part; 3]) -> Result
 }
 
 /// The buffers for a key, a label or a value.
-struct Part {
+struct DumpField {
     text: Vec<u8>,
     decoder: ValueDecoder,
 }
 
-impl Part {
+impl DumpField {
     fn bytes<'j>(
         &'j mut self,
         plain: Option<&'j [u8]>,

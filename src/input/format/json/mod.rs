@@ -2,22 +2,22 @@
 
 mod document;
 mod dump;
-mod taker;
+mod parser;
 
 pub use self::document::read as read_documents;
 pub use self::dump::read as read_dump;
-pub use self::taker::Taker;
-use super::lines::{Extent, Lines, is_blank};
+pub use self::parser::JsonParser;
+use super::lines::{LineEnd, Lines, is_blank};
 use super::multiline;
+use crate::input::emitter::Emitter;
 use crate::input::fault::{Fault, Parsed};
-use crate::input::records::Records;
-use crate::input::rules::Rules;
+use crate::input::rules::ReadRules;
 use crate::input::stream::Stream;
 
-pub fn read_lines(from: &mut Stream, rules: &Rules, records: &mut Records) -> Parsed {
+pub fn read_lines(from: &mut Stream, rules: &ReadRules, records: &mut Emitter) -> Parsed {
     let mut lines = Lines::new(from, rules, records)?;
-    let mut taker = Taker::new(rules);
-    while let Extent::EndsAt(end) = lines.next_extent(records)? {
+    let mut parser = JsonParser::new(rules);
+    while let LineEnd::EndsAt(end) = lines.next_extent(records)? {
         match lines.stream.peek(end) {
             line if is_blank(line, b' ') => drop(lines.take(end, 1, records)),
             // Some lines of a document can be whole objects, which must not pass for all its records.
@@ -31,11 +31,11 @@ pub fn read_lines(from: &mut Stream, rules: &Rules, records: &mut Records) -> Pa
     }
     lines.begin(records)?;
     if rules.options.multiline {
-        return multiline::read(lines, rules.limit, &mut taker, records);
+        return multiline::read(lines, rules.limit, &mut parser, records);
     }
     while let Some(line) = lines.next(records)? {
         if !is_blank(line, b' ') {
-            taker.take(line, line, records)?;
+            parser.take(line, line, records)?;
         }
     }
     Ok(())

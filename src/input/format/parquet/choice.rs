@@ -2,33 +2,33 @@
 
 use parquet::file::metadata::FileMetaData;
 
-use super::rows::Batch;
-use super::schema::{Node, Shape};
+use super::rows::RowBatch;
+use super::schema::{Node, NodeKind};
+use crate::input::emitter::{Emitter, TOO_LONG};
 use crate::input::fault::{Fault, Parsed};
 use crate::input::format::decode::ValueDecoder;
 use crate::input::options::Format;
-use crate::input::records::{Records, TOO_LONG};
-use crate::input::rules::Rules;
+use crate::input::rules::ReadRules;
 use crate::record::{Head, Kind};
 use crate::text::printable;
 
-pub struct Choice<'n> {
-    /// Those that may be the key, then the label if it `is_dump`, then the values.
+pub struct ChosenFields<'n> {
+    /// The fields that may be the key, then the label if it `is_dump`, then the values.
     pub fields: Vec<&'n Node>,
     keys: usize,
     /// Whether it is a table of records, as `--to parquet` writes.
     is_dump: bool,
 }
 
-impl<'n> Choice<'n> {
-    pub fn of(row: &'n Node, rules: &Rules) -> Result<Self, Fault> {
+impl<'n> ChosenFields<'n> {
+    pub fn of(row: &'n Node, rules: &ReadRules) -> Result<Self, Fault> {
         let options = &rules.options;
         let listing = |detail: String| Fault::wrong_format(detail).listing("columns", row.paths());
         let own: Vec<_> = row.fields().iter().filter(|field| !field.columns.is_empty()).collect();
         let is_asked = options.from == Some(Format::Dump);
         if let [key, label, value] = own[..]
             && [&key.name, &label.name, &value.name] == ["key", "label", "value"]
-            && (is_asked || matches!(value.shape, Shape::Leaf { is_binary: true, .. }))
+            && (is_asked || matches!(value.kind, NodeKind::Leaf { is_binary: true, .. }))
             && options.key.is_empty()
             && options.value.is_empty()
         {
@@ -82,10 +82,10 @@ impl<'n> Choice<'n> {
 
     pub fn take(
         &self,
-        batch: &Batch,
-        rules: &Rules,
+        batch: &RowBatch,
+        rules: &ReadRules,
         decoder: &mut ValueDecoder,
-        records: &mut Records,
+        records: &mut Emitter,
     ) -> Parsed {
         let mut start = 0;
         for row in batch.cells.chunks(self.fields.len()) {
@@ -125,5 +125,5 @@ impl<'n> Choice<'n> {
 }
 
 fn is_nested(field: &Node) -> bool {
-    matches!(field.shape, Shape::Struct(_) | Shape::List { .. })
+    matches!(field.kind, NodeKind::Struct(_) | NodeKind::List { .. })
 }

@@ -1,4 +1,4 @@
-//! The bytes of one column in one row group, read from front to back through a window, and hashed.
+//! The bytes of one column in one row group, read from front to back through a buffer, and hashed.
 
 use std::io::{self, Read};
 use std::ops::Range;
@@ -20,11 +20,11 @@ const LOCAL_READ: u64 = 256 << 10;
 /// Reading this many bytes that are not wanted costs less than another request.
 const LONGEST_GAP: u64 = 16 << 10;
 
-/// Clones share the window. The lock guards it only because the library asks for `Sync`.
+/// Clones share the buffer. The lock guards it only because the library asks for `Sync`.
 #[derive(Clone)]
-pub struct Chunk(Arc<Mutex<Window>>);
+pub struct ColumnChunk(Arc<Mutex<ChunkBuffer>>);
 
-struct Window {
+struct ChunkBuffer {
     file: Arc<ParquetFile>,
     /// What has been read and not yet passed. It ends where `unread` starts.
     bytes: Bytes,
@@ -46,7 +46,7 @@ pub fn range(column: &ColumnChunkMetaData) -> io::Result<Range<u64>> {
 }
 
 /// Opens the chunks at `ranges`, to be read side by side within about `memory` bytes.
-pub fn open_all(file: &Arc<ParquetFile>, ranges: &[Range<u64>], memory: u64) -> io::Result<Vec<Chunk>> {
+pub fn open_all(file: &Arc<ParquetFile>, ranges: &[Range<u64>], memory: u64) -> io::Result<Vec<ColumnChunk>> {
     let share = (memory / ranges.len().max(1) as u64).max(LONGEST_GAP);
     let step = if file.is_remote() { share } else { share.min(LOCAL_READ) };
     let mut chunks = Vec::with_capacity(ranges.len());
@@ -63,31 +63,31 @@ pub fn open_all(file: &Arc<ParquetFile>, ranges: &[Range<u64>], memory: u64) -> 
         let bytes = Bytes::from(bytes);
         for range in run {
             let (file, unread, hasher) = (Arc::clone(file), range.clone(), XxHash3_128::new());
-            let mut window = Window { file, bytes: Bytes::new(), unread, step, hasher };
+            let mut buffer = ChunkBuffer { file, bytes: Bytes::new(), unread, step, hasher };
             if run.len() > 1 {
-                window.bytes = bytes.slice((range.start - start) as usize..(range.end - start) as usize);
-                window.hasher.write(&window.bytes);
-                window.unread.start = range.end;
+                buffer.bytes = bytes.slice((range.start - start) as usize..(range.end - start) as usize);
+                buffer.hasher.write(&buffer.bytes);
+                buffer.unread.start = range.end;
             }
-            chunks.push(Chunk(Arc::new(Mutex::new(window))));
+            chunks.push(ColumnChunk(Arc::new(Mutex::new(buffer))));
         }
     }
     Ok(chunks)
 }
 
-impl Chunk {
+impl ColumnChunk {
     /// Reads what is left, and gives the hash of all.
     pub fn finish(&self) -> io::Result<u128> {
-        let mut window = lock(&self.0);
-        while !window.unread.is_empty() {
-            let next = window.unread.start;
-            window.at(next, 1)?;
+        let mut buffer = lock(&self.0);
+        while !buffer.unread.is_empty() {
+            let next = buffer.unread.start;
+            buffer.at(next, 1)?;
         }
-        Ok(window.hasher.finish_128())
+        Ok(buffer.hasher.finish_128())
     }
 }
 
-impl Window {
+impl ChunkBuffer {
     /// At least `length` bytes from `offset`. Those before it are let go.
     fn at(&mut self, offset: u64, length: usize) -> io::Result<&Bytes> {
         let (start, end) =
@@ -111,17 +111,17 @@ impl Window {
     }
 }
 
-impl Length for Chunk {
+impl Length for ColumnChunk {
     fn len(&self) -> u64 {
         lock(&self.0).unread.end
     }
 }
 
-impl ChunkReader for Chunk {
-    type T = Cursor;
+impl ChunkReader for ColumnChunk {
+    type T = PageHeaderReader;
 
-    fn get_read(&self, offset: u64) -> ParquetResult<Cursor> {
-        Ok(Cursor { chunk: self.clone(), offset })
+    fn get_read(&self, offset: u64) -> ParquetResult<PageHeaderReader> {
+        Ok(PageHeaderReader { chunk: self.clone(), offset })
     }
 
     fn get_bytes(&self, offset: u64, length: usize) -> ParquetResult<Bytes> {
@@ -130,12 +130,12 @@ impl ChunkReader for Chunk {
 }
 
 /// What a page's header is read through.
-pub struct Cursor {
-    chunk: Chunk,
+pub struct PageHeaderReader {
+    chunk: ColumnChunk,
     offset: u64,
 }
 
-impl Read for Cursor {
+impl Read for PageHeaderReader {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         let count = lock(&self.chunk.0).at(self.offset, into.len().min(1))?.as_ref().read(into)?;
         self.offset += count as u64;

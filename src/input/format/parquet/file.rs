@@ -23,13 +23,13 @@ const USUAL_FOOTER: u64 = 64 << 10;
 /// The footer is held whole, and takes several times its size once it is parsed.
 const LONGEST_FOOTER: u64 = 256 << 20;
 
-enum Handle {
+enum ParquetBytes {
     Local(File, Stamp),
     Remote(Box<dyn ReadAt>),
 }
 
 pub struct ParquetFile {
-    handle: Handle,
+    handle: ParquetBytes,
     pub size: u64,
     /// The first read that failed. The library rewords errors, and this one is no sign of damage.
     failure: OnceLock<Fault>,
@@ -41,12 +41,12 @@ impl ParquetFile {
         let handle = match (source, stamp) {
             _ if content.is_decompressed => None,
             (Source::File(path), Some(stamp)) => {
-                Some(File::open(path).map(|file| Handle::Local(file, stamp)))
+                Some(File::open(path).map(|file| ParquetBytes::Local(file, stamp)))
             }
             (Source::Remote(url), Some(_)) => {
                 let (storage, name) = remote::connect(url)
                     .map_err(|cause| unreadable("cannot open it", &io::Error::other(cause)))?;
-                Some(storage.open(name).map(Handle::Remote))
+                Some(storage.open(name).map(ParquetBytes::Remote))
             }
             _ => None,
         };
@@ -60,7 +60,7 @@ impl ParquetFile {
     }
 
     pub fn is_remote(&self) -> bool {
-        matches!(self.handle, Handle::Remote(_))
+        matches!(self.handle, ParquetBytes::Remote(_))
     }
 
     /// Appends `length` bytes from `offset` to `bytes`.
@@ -73,8 +73,8 @@ impl ParquetFile {
         let room = bytes.split_at_mut(held).1;
         let read = match &self.handle {
             _ if length == 0 => Ok(()),
-            Handle::Local(file, _) => file.read_exact_at(room, offset),
-            Handle::Remote(file) => file.read_at(offset, room),
+            ParquetBytes::Local(file, _) => file.read_exact_at(room, offset),
+            ParquetBytes::Remote(file) => file.read_at(offset, room),
         };
         read.map_err(|cause| {
             let fault = match cause.kind() {
@@ -87,7 +87,7 @@ impl ParquetFile {
 
     /// Fails if a read has failed, or if the file is no longer the one that was opened.
     pub fn check(&self) -> Result<(), Fault> {
-        if let Handle::Local(file, stamp) = &self.handle
+        if let ParquetBytes::Local(file, stamp) = &self.handle
             && file.metadata().is_ok_and(|now| Stamp::from(&now) != *stamp)
         {
             return Err(Fault::changed());
@@ -127,7 +127,7 @@ pub fn metadata(footer: &[u8]) -> io::Result<ParquetMetaData> {
         .map_err(|_| invalid("invalid footer"))
 }
 
-fn spool(content: &mut Stream) -> io::Result<(Handle, u64)> {
+fn spool(content: &mut Stream) -> io::Result<(ParquetBytes, u64)> {
     let failed = |cause| {
         let detail = format!(
             "Parquet from a pipe or a compressed file needs a temporary copy, which failed: {cause}; point \
@@ -142,7 +142,7 @@ fn spool(content: &mut Stream) -> io::Result<(Handle, u64)> {
         content.consume(count);
     }
     let stamp = Stamp::from(&file.metadata().map_err(failed)?);
-    Ok((Handle::Local(file, stamp), stamp.size))
+    Ok((ParquetBytes::Local(file, stamp), stamp.size))
 }
 
 fn unreadable(what: &str, cause: &io::Error) -> Fault {

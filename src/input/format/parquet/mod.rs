@@ -1,34 +1,34 @@
 //! Parquet tables. Only the footer and the wanted columns are read, so they alone make the digest.
 //!
 //! ```text
-//! file ─▶ chunk ─▶ pages ─▶ scan ─▶ rows ─▶ choice ─▶ Records
+//! file ─▶ chunk ─▶ pages ─▶ scan ─▶ rows ─▶ choice ─▶ Emitter
 //! bytes   a column  plain    values  fields
 //! ```
 
 mod choice;
 mod chunk;
 mod file;
-mod helpers;
 mod pages;
 mod panics;
 mod rows;
 mod scalar;
 mod scan;
 mod schema;
+mod threads;
 
 use std::sync::Arc;
 
-use self::choice::Choice;
+use self::choice::ChosenFields;
 use self::file::{MAGIC, ParquetFile};
-use self::helpers::Work;
-use self::scan::Scan;
+use self::scan::ColumnScan;
 use self::schema::Node;
+use self::threads::RowAssembly;
 use super::decode::ValueDecoder;
 use crate::input::digest::Digest;
+use crate::input::emitter::Emitter;
 use crate::input::fault::{Fault, Parsed, Reason, Stop};
 use crate::input::magic::looks_like;
-use crate::input::records::Records;
-use crate::input::rules::Rules;
+use crate::input::rules::ReadRules;
 use crate::input::source::{Input, Stamp};
 use crate::input::stream::Stream;
 
@@ -37,8 +37,8 @@ pub fn read(
     content: &mut Stream,
     input: &Input,
     stamp: Option<Stamp>,
-    rules: &Rules,
-    records: Option<&mut Records>,
+    rules: &ReadRules,
+    records: Option<&mut Emitter>,
     progress: &dyn Fn(u64),
 ) -> Parsed<Digest> {
     check_start(content)?;
@@ -89,18 +89,18 @@ fn check_start(content: &mut Stream) -> Result<(), Fault> {
 fn read_file(
     file: &Arc<ParquetFile>,
     partition: &[&str],
-    rules: &Rules,
-    records: Option<&mut Records>,
+    rules: &ReadRules,
+    records: Option<&mut Emitter>,
     group: &mut usize,
     progress: &mut dyn FnMut(f64),
 ) -> Parsed<u128> {
     let footer = file.footer()?;
     let metadata = panics::as_damage(|| file::metadata(&footer))?;
     let row = Node::row(metadata.file_metadata().schema(), partition)?;
-    let choice = Choice::of(&row, rules)?;
+    let choice = ChosenFields::of(&row, rules)?;
     let wanted = choice.columns();
     let kinds = choice.kinds(metadata.file_metadata());
-    let mut scan = Scan::new(file, &metadata, &wanted, kinds, (rules.memory / 8).min(32 << 20) as u64);
+    let mut scan = ColumnScan::new(file, &metadata, &wanted, kinds, (rules.memory / 8).min(32 << 20) as u64);
     scan.hasher.write(partition.join("/").as_bytes());
     scan.hasher.write(&footer);
     drop(footer);
@@ -108,7 +108,7 @@ fn read_file(
     let scanned = match records {
         Some(records) => {
             let mut decoder = ValueDecoder::new(rules.options.decode);
-            let work = Work { fields: &choice.fields, wanted: &wanted, threads: rules.threads };
+            let work = RowAssembly { fields: &choice.fields, wanted: &wanted, threads: rules.threads };
             work.run(&mut scan, &mut |batch| {
                 progress(batch.progress / metadata.num_row_groups() as f64);
                 choice.take(batch, rules, &mut decoder, records)

@@ -12,7 +12,7 @@ use parquet::errors::Result as ParquetResult;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
 
-use super::chunk::{self, Chunk};
+use super::chunk::{self, ColumnChunk};
 use crate::input::fault::{Fault, invalid};
 
 /// The size of a page is an `i32`.
@@ -21,15 +21,15 @@ const LARGEST_PAGE: usize = i32::MAX as usize;
 /// Neither Snappy nor LZ4 can expand a byte to more.
 const MOST_EXPANSION: usize = 255;
 
-pub struct Pages {
-    stored: SerializedPageReader<Chunk>,
+pub struct PageDecompressor {
+    stored: SerializedPageReader<ColumnChunk>,
     codec: Codec,
     /// Bytes decompressed for each byte stored, over the whole chunk and rounded up.
     ratio: usize,
 }
 
-impl Pages {
-    pub fn new(chunk: Chunk, column: &ColumnChunkMetaData, rows: usize) -> io::Result<Self> {
+impl PageDecompressor {
+    pub fn new(chunk: ColumnChunk, column: &ColumnChunkMetaData, rows: usize) -> io::Result<Self> {
         let codec = column.compression_codec();
         if codec == Codec::LZO {
             let detail =
@@ -126,7 +126,7 @@ fn hadoop_lz4(mut stored: &[u8], out: &mut Vec<u8>) -> Option<()> {
     Some(())
 }
 
-impl PageReader for Pages {
+impl PageReader for PageDecompressor {
     fn get_next_page(&mut self) -> ParquetResult<Option<Page>> {
         let mut page = self.stored.get_next_page()?;
         match &mut page {
@@ -165,7 +165,7 @@ impl PageReader for Pages {
     }
 }
 
-impl Iterator for Pages {
+impl Iterator for PageDecompressor {
     type Item = ParquetResult<Page>;
 
     fn next(&mut self) -> Option<Self::Item> {

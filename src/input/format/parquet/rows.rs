@@ -3,8 +3,8 @@
 use std::io;
 
 use super::scalar::{self, push_string};
-use super::scan::{Column, Decoded};
-use super::schema::{Node, Shape};
+use super::scan::{DecodedColumn, DecodedRows};
+use super::schema::{Node, NodeKind};
 use crate::input::fault::invalid;
 use crate::record::Kind;
 
@@ -13,23 +13,23 @@ const BATCH_BYTES: usize = 1 << 20;
 
 /// The wanted fields of some rows, one row after another.
 #[derive(Default)]
-pub struct Batch {
+pub struct RowBatch {
     pub bytes: Vec<u8>,
     /// Where each field ends in `bytes`, and its kind unless it is null.
     pub cells: Vec<(usize, Option<Kind>)>,
-    /// As in `Decoded`.
+    /// As in `DecodedRows`.
     pub progress: f64,
 }
 
 /// Gives `take` the `fields` of all rows, in one batch or several. `wanted` are the columns decoded.
 pub fn assemble<E: From<io::Error>>(
-    decoded: &Decoded,
+    decoded: &DecodedRows,
     fields: &[&Node],
     wanted: &[usize],
-    batch: &mut Batch,
-    mut take: impl FnMut(&mut Batch) -> Result<(), E>,
+    batch: &mut RowBatch,
+    mut take: impl FnMut(&mut RowBatch) -> Result<(), E>,
 ) -> Result<(), E> {
-    let mut cursors: Vec<_> = fields.iter().map(|field| Cursors::new(field, decoded, wanted)).collect();
+    let mut cursors: Vec<_> = fields.iter().map(|field| FieldCursor::new(field, decoded, wanted)).collect();
     let damaged = || invalid("its columns do not agree");
     for row in 0..decoded.rows {
         for (field, cursors) in fields.iter().zip(&mut cursors) {
@@ -40,7 +40,7 @@ pub fn assemble<E: From<io::Error>>(
             *kind = Kind::Text;
         }
         let is_last = row + 1 == decoded.rows;
-        if is_last && !cursors.iter().all(Cursors::are_at_end) {
+        if is_last && !cursors.iter().all(FieldCursor::are_at_end) {
             return Err(damaged().into());
         }
         if is_last || batch.bytes.len() >= BATCH_BYTES {
@@ -53,23 +53,23 @@ pub fn assemble<E: From<io::Error>>(
     Ok(())
 }
 
-struct Cursor<'d> {
-    column: &'d Column,
+struct ColumnCursor<'d> {
+    column: &'d DecodedColumn,
     level: usize,
     value: usize,
 }
 
 /// A place in each column under one field. Its methods give `None` where the columns do not fit the schema.
-struct Cursors<'d> {
+struct FieldCursor<'d> {
     first_column: usize,
-    each: Vec<Cursor<'d>>,
+    each: Vec<ColumnCursor<'d>>,
 }
 
-impl<'d> Cursors<'d> {
-    fn new(field: &Node, decoded: &'d Decoded, wanted: &[usize]) -> Self {
+impl<'d> FieldCursor<'d> {
+    fn new(field: &Node, decoded: &'d DecodedRows, wanted: &[usize]) -> Self {
         let before = wanted.partition_point(|&column| column < field.columns.start);
         let columns = decoded.columns.iter().skip(before).take(field.columns.len());
-        let each = columns.map(|column| Cursor { column, level: 0, value: 0 }).collect();
+        let each = columns.map(|column| ColumnCursor { column, level: 0, value: 0 }).collect();
         Self { first_column: field.columns.start, each }
     }
 
@@ -78,7 +78,7 @@ impl<'d> Cursors<'d> {
     }
 
     #[inline(always)]
-    fn first(&mut self, node: &Node) -> Option<&mut Cursor<'d>> {
+    fn first(&mut self, node: &Node) -> Option<&mut ColumnCursor<'d>> {
         self.each.get_mut(node.columns.start - self.first_column)
     }
 
@@ -106,10 +106,10 @@ impl<'d> Cursors<'d> {
         if self.passes_below(node, node.defined)? {
             return Some(None);
         }
-        match &node.shape {
-            Shape::Constant(None) => return Some(None),
-            Shape::Constant(Some(text)) => out.extend_from_slice(text),
-            &Shape::Leaf { meaning, is_binary } => {
+        match &node.kind {
+            NodeKind::Constant(None) => return Some(None),
+            NodeKind::Constant(Some(text)) => out.extend_from_slice(text),
+            &NodeKind::Leaf { meaning, is_binary } => {
                 self.push_leaf(node, meaning, false, out)?;
                 return Some(Some(if is_binary { Kind::Blob } else { Kind::Text }));
             }
@@ -122,7 +122,7 @@ impl<'d> Cursors<'d> {
     fn push_leaf(
         &mut self,
         node: &Node,
-        meaning: scalar::Meaning,
+        meaning: scalar::LogicalKind,
         as_json: bool,
         out: &mut Vec<u8>,
     ) -> Option<()> {
@@ -133,11 +133,11 @@ impl<'d> Cursors<'d> {
 
     #[inline(always)]
     fn push_json(&mut self, node: &Node, out: &mut Vec<u8>) -> Option<()> {
-        match &node.shape {
+        match &node.kind {
             _ if self.passes_below(node, node.defined)? => out.extend_from_slice(b"null"),
-            &Shape::Leaf { meaning, .. } => self.push_leaf(node, meaning, true, out)?,
-            Shape::Constant(None) => out.extend_from_slice(b"null"),
-            Shape::Constant(Some(text)) => push_string(text, out),
+            &NodeKind::Leaf { meaning, .. } => self.push_leaf(node, meaning, true, out)?,
+            NodeKind::Constant(None) => out.extend_from_slice(b"null"),
+            NodeKind::Constant(Some(text)) => push_string(text, out),
             _ => self.push_nested(node, out)?,
         }
         Some(())
@@ -145,7 +145,7 @@ impl<'d> Cursors<'d> {
 
     /// Adds a struct, a list or a map that is not null.
     fn push_nested(&mut self, node: &Node, out: &mut Vec<u8>) -> Option<()> {
-        let Shape::List { element, repeats, is_map } = &node.shape else {
+        let NodeKind::List { element, repeats, is_map } = &node.kind else {
             out.push(b'{');
             for (number, field) in node.fields().iter().enumerate() {
                 if number > 0 {

@@ -14,7 +14,7 @@ const MOST_DECIMAL_BYTES: usize = 128;
 const JULIAN_DAY: i64 = 2_440_588;
 
 /// Some of a column's values, without its nulls.
-pub enum Values {
+pub enum ColumnValues {
     Bool(Vec<bool>),
     Int32(Vec<i32>),
     Int64(Vec<i64>),
@@ -27,7 +27,7 @@ pub enum Values {
 
 /// What a column's values stand for.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Meaning {
+pub enum LogicalKind {
     /// A number, a truth value or binary data.
     Plain,
     Text,
@@ -49,7 +49,7 @@ pub enum Meaning {
     Interval,
 }
 
-impl Meaning {
+impl LogicalKind {
     pub fn of(leaf: &Type) -> Self {
         let digits = |unit: &TimeUnit| match unit {
             TimeUnit::MILLIS => 3,
@@ -82,18 +82,28 @@ impl Meaning {
 /// Adds value `at` as JSON, or else bare: a string or binary value as its bytes, and a date with no quotes.
 /// `None` if there is no such value.
 #[inline(always)]
-pub fn push(values: &Values, at: usize, meaning: Meaning, as_json: bool, out: &mut Vec<u8>) -> Option<()> {
+pub fn push(
+    values: &ColumnValues,
+    at: usize,
+    meaning: LogicalKind,
+    as_json: bool,
+    out: &mut Vec<u8>,
+) -> Option<()> {
     let quote: &[u8] = if as_json { b"\"" } else { b"" };
     match values {
-        Values::Bytes(values) => push_bytes(values.get(at)?.data(), meaning, quote, out)?,
-        Values::Fixed(values) => push_bytes(values.get(at)?.data(), meaning, quote, out)?,
-        Values::Int64(values) => push_integer(*values.get(at)?, meaning, quote, out),
-        Values::Int32(values) if meaning == Meaning::Unsigned => push_number(*values.get(at)? as u32, out),
-        Values::Int32(values) => push_integer((*values.get(at)?).into(), meaning, quote, out),
-        Values::Bool(values) => out.extend_from_slice(if *values.get(at)? { b"true" } else { b"false" }),
-        Values::Float(values) => push_float(*values.get(at)?, quote, out),
-        Values::Double(values) => push_float(*values.get(at)?, quote, out),
-        Values::Int96(values) => {
+        ColumnValues::Bytes(values) => push_bytes(values.get(at)?.data(), meaning, quote, out)?,
+        ColumnValues::Fixed(values) => push_bytes(values.get(at)?.data(), meaning, quote, out)?,
+        ColumnValues::Int64(values) => push_integer(*values.get(at)?, meaning, quote, out),
+        ColumnValues::Int32(values) if meaning == LogicalKind::Unsigned => {
+            push_number(*values.get(at)? as u32, out)
+        }
+        ColumnValues::Int32(values) => push_integer((*values.get(at)?).into(), meaning, quote, out),
+        ColumnValues::Bool(values) => {
+            out.extend_from_slice(if *values.get(at)? { b"true" } else { b"false" })
+        }
+        ColumnValues::Float(values) => push_float(*values.get(at)?, quote, out),
+        ColumnValues::Double(values) => push_float(*values.get(at)?, quote, out),
+        ColumnValues::Int96(values) => {
             let &[low, high, day] = values.get(at)?.data() else { return None };
             let nanoseconds = (u64::from(high) << 32 | u64::from(low)) as i64;
             // Spark, which writes these, means UTC.
@@ -113,18 +123,20 @@ fn quoted(quote: &[u8], out: &mut Vec<u8>, inside: impl FnOnce(&mut Vec<u8>)) {
 }
 
 #[inline]
-fn push_bytes(bytes: &[u8], meaning: Meaning, quote: &[u8], out: &mut Vec<u8>) -> Option<()> {
+fn push_bytes(bytes: &[u8], meaning: LogicalKind, quote: &[u8], out: &mut Vec<u8>) -> Option<()> {
     match (meaning, bytes) {
-        (Meaning::Text, _) if !quote.is_empty() => push_string(bytes, out),
-        (Meaning::Decimal { .. }, _) if bytes.len() > MOST_DECIMAL_BYTES => return None,
-        (Meaning::Decimal { scale }, _) => push_wide_decimal(bytes, scale, out),
-        (Meaning::Uuid, _) => quoted(quote, out, |out| {
+        (LogicalKind::Text, _) if !quote.is_empty() => push_string(bytes, out),
+        (LogicalKind::Decimal { .. }, _) if bytes.len() > MOST_DECIMAL_BYTES => return None,
+        (LogicalKind::Decimal { scale }, _) => push_wide_decimal(bytes, scale, out),
+        (LogicalKind::Uuid, _) => quoted(quote, out, |out| {
             for (at, byte) in bytes.iter().enumerate() {
                 let _ = write!(out, "{}{byte:02x}", if matches!(at, 4 | 6 | 8 | 10) { "-" } else { "" });
             }
         }),
-        (Meaning::Float16, &[low, high]) => push_float(widen(u16::from_le_bytes([low, high])), quote, out),
-        (Meaning::Interval, _) => {
+        (LogicalKind::Float16, &[low, high]) => {
+            push_float(widen(u16::from_le_bytes([low, high])), quote, out)
+        }
+        (LogicalKind::Interval, _) => {
             let &[months, days, milliseconds] = bytes.as_chunks().0 else { return None };
             let [months, days, milliseconds] = [months, days, milliseconds].map(u32::from_le_bytes);
             let _ = write!(out, r#"{{"months":{months},"days":{days},"milliseconds":{milliseconds}}}"#);
@@ -185,10 +197,10 @@ fn push_number(number: impl itoa::Integer, out: &mut Vec<u8>) {
 }
 
 #[inline]
-fn push_integer(number: i64, meaning: Meaning, quote: &[u8], out: &mut Vec<u8>) {
+fn push_integer(number: i64, meaning: LogicalKind, quote: &[u8], out: &mut Vec<u8>) {
     match meaning {
-        Meaning::Unsigned => push_number(number as u64, out),
-        Meaning::Decimal { scale } => {
+        LogicalKind::Unsigned => push_number(number as u64, out),
+        LogicalKind::Decimal { scale } => {
             push_decimal(
                 number < 0,
                 itoa::Buffer::new().format(number.unsigned_abs()).as_bytes(),
@@ -196,9 +208,11 @@ fn push_integer(number: i64, meaning: Meaning, quote: &[u8], out: &mut Vec<u8>) 
                 out,
             );
         }
-        Meaning::Date => quoted(quote, out, |out| push_date(number, out)),
-        Meaning::Time { digits } => quoted(quote, out, |out| push_time(number.unsigned_abs(), digits, out)),
-        Meaning::Timestamp { digits, is_utc } => {
+        LogicalKind::Date => quoted(quote, out, |out| push_date(number, out)),
+        LogicalKind::Time { digits } => {
+            quoted(quote, out, |out| push_time(number.unsigned_abs(), digits, out))
+        }
+        LogicalKind::Timestamp { digits, is_utc } => {
             quoted(quote, out, |out| push_timestamp(0, number, digits, is_utc, out));
         }
         _ => push_number(number, out),

@@ -8,11 +8,11 @@ use parquet::data_type::DataType;
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use twox_hash::XxHash3_128;
 
-use super::chunk::{self, Chunk};
+use super::chunk::{self, ColumnChunk};
 use super::file::ParquetFile;
-use super::pages::Pages;
+use super::pages::PageDecompressor;
 use super::panics;
-use super::scalar::Values;
+use super::scalar::ColumnValues;
 use crate::input::fault::invalid;
 
 /// The rows that are decoded at a time take about this much in the file, before compression.
@@ -22,39 +22,39 @@ const BATCH_BYTES: u64 = 128 << 10;
 const BATCH_VALUES: u64 = 16 << 10;
 
 /// A column's part of some rows. A list of levels is empty where they are all 0.
-pub struct Column {
+pub struct DecodedColumn {
     pub definitions: Vec<i16>,
     pub repetitions: Vec<i16>,
     pub levels: usize,
-    pub values: Values,
+    pub values: ColumnValues,
 }
 
-pub struct Decoded {
+pub struct DecodedRows {
     pub rows: usize,
-    /// The wanted ones.
-    pub columns: Vec<Column>,
+    /// Only the wanted columns.
+    pub columns: Vec<DecodedColumn>,
     /// In a file that blobpack wrote, whether each row's value is text. Otherwise empty.
     pub are_text: Vec<bool>,
     /// How far into the file the scan has come, in row groups.
     pub progress: f64,
 }
 
-pub struct Scan<'a> {
+pub struct ColumnScan<'a> {
     file: &'a Arc<ParquetFile>,
     metadata: &'a ParquetMetaData,
     wanted: &'a [usize],
     /// For each row group of a file that blobpack wrote: `t`ext, `b`lobs or `m`ixed.
     kinds: &'a [u8],
     memory: u64,
-    group: Option<Group>,
+    group: Option<OpenRowGroup>,
     /// How many row groups have been opened.
     pub opened: usize,
-    /// Takes in all that is read.
+    /// Hashes all bytes that are read.
     pub hasher: XxHash3_128,
 }
 
-struct Group {
-    chunks: Vec<Chunk>,
+struct OpenRowGroup {
+    chunks: Vec<ColumnChunk>,
     readers: Vec<ColumnReader>,
     rows: usize,
     done: usize,
@@ -63,7 +63,7 @@ struct Group {
     text_bits: Vec<u8>,
 }
 
-impl<'a> Scan<'a> {
+impl<'a> ColumnScan<'a> {
     pub fn new(
         file: &'a Arc<ParquetFile>,
         metadata: &'a ParquetMetaData,
@@ -74,7 +74,7 @@ impl<'a> Scan<'a> {
         Self { file, metadata, wanted, kinds, memory, group: None, opened: 0, hasher: XxHash3_128::new() }
     }
 
-    pub fn next(&mut self) -> io::Result<Option<Decoded>> {
+    pub fn next(&mut self) -> io::Result<Option<DecodedRows>> {
         panics::as_damage(|| {
             while self.group.as_ref().is_none_or(|group| group.done == group.rows) {
                 for reader in self.group.iter_mut().flat_map(|group| &mut group.readers) {
@@ -97,7 +97,7 @@ impl<'a> Scan<'a> {
             };
             group.done += rows;
             let progress = (self.opened - 1) as f64 + group.done as f64 / group.rows as f64;
-            Ok(Some(Decoded { rows, columns, are_text, progress }))
+            Ok(Some(DecodedRows { rows, columns, are_text, progress }))
         })
     }
 
@@ -112,7 +112,7 @@ impl<'a> Scan<'a> {
         Ok(true)
     }
 
-    fn open(&mut self, group: &RowGroupMetaData) -> io::Result<Group> {
+    fn open(&mut self, group: &RowGroupMetaData) -> io::Result<OpenRowGroup> {
         let rows = usize::try_from(group.num_rows()).map_err(|_| invalid("a negative count of rows"))?;
         let columns: Option<Vec<_>> = self.wanted.iter().map(|&column| group.columns().get(column)).collect();
         let mut columns = columns.ok_or_else(|| invalid("a column is missing"))?;
@@ -122,7 +122,7 @@ impl<'a> Scan<'a> {
         let chunks = chunk::open_all(self.file, &ranges, self.memory)?;
         let (mut readers, mut bytes, mut values) = (Vec::new(), 0u64, 0u64);
         for (column, chunk) in columns.iter().zip(&chunks) {
-            let pages = Pages::new(chunk.clone(), column, rows)?;
+            let pages = PageDecompressor::new(chunk.clone(), column, rows)?;
             readers.push(get_column_reader(column.column_descr_ptr(), Box::new(pages)));
             bytes = bytes.saturating_add(column.uncompressed_size().unsigned_abs());
             values = values.saturating_add(column.num_values().unsigned_abs());
@@ -136,32 +136,32 @@ impl<'a> Scan<'a> {
             self.file.read(end, rows.div_ceil(8) as u64, &mut text_bits)?;
             self.hasher.write(&text_bits);
         }
-        Ok(Group { chunks, readers, rows, done: 0, step, text_bits })
+        Ok(OpenRowGroup { chunks, readers, rows, done: 0, step, text_bits })
     }
 }
 
 /// Asks for `rows` rows, and fails unless `expected` come.
-fn decode(reader: &mut ColumnReader, rows: usize, expected: usize) -> io::Result<Column> {
+fn decode(reader: &mut ColumnReader, rows: usize, expected: usize) -> io::Result<DecodedColumn> {
     fn typed<T: DataType>(
         reader: &mut ColumnReaderImpl<T>,
         rows: usize,
-        wrap: fn(Vec<T::T>) -> Values,
-    ) -> parquet::errors::Result<(usize, Column)> {
+        wrap: fn(Vec<T::T>) -> ColumnValues,
+    ) -> parquet::errors::Result<(usize, DecodedColumn)> {
         let (mut definitions, mut repetitions, mut values) =
             (Vec::new(), Vec::new(), Vec::with_capacity(rows));
         let (rows, _, levels) =
             reader.read_records(rows, Some(&mut definitions), Some(&mut repetitions), &mut values)?;
-        Ok((rows, Column { definitions, repetitions, levels, values: wrap(values) }))
+        Ok((rows, DecodedColumn { definitions, repetitions, levels, values: wrap(values) }))
     }
     let decoded = match reader {
-        ColumnReader::BoolColumnReader(reader) => typed(reader, rows, Values::Bool),
-        ColumnReader::Int32ColumnReader(reader) => typed(reader, rows, Values::Int32),
-        ColumnReader::Int64ColumnReader(reader) => typed(reader, rows, Values::Int64),
-        ColumnReader::Int96ColumnReader(reader) => typed(reader, rows, Values::Int96),
-        ColumnReader::FloatColumnReader(reader) => typed(reader, rows, Values::Float),
-        ColumnReader::DoubleColumnReader(reader) => typed(reader, rows, Values::Double),
-        ColumnReader::ByteArrayColumnReader(reader) => typed(reader, rows, Values::Bytes),
-        ColumnReader::FixedLenByteArrayColumnReader(reader) => typed(reader, rows, Values::Fixed),
+        ColumnReader::BoolColumnReader(reader) => typed(reader, rows, ColumnValues::Bool),
+        ColumnReader::Int32ColumnReader(reader) => typed(reader, rows, ColumnValues::Int32),
+        ColumnReader::Int64ColumnReader(reader) => typed(reader, rows, ColumnValues::Int64),
+        ColumnReader::Int96ColumnReader(reader) => typed(reader, rows, ColumnValues::Int96),
+        ColumnReader::FloatColumnReader(reader) => typed(reader, rows, ColumnValues::Float),
+        ColumnReader::DoubleColumnReader(reader) => typed(reader, rows, ColumnValues::Double),
+        ColumnReader::ByteArrayColumnReader(reader) => typed(reader, rows, ColumnValues::Bytes),
+        ColumnReader::FixedLenByteArrayColumnReader(reader) => typed(reader, rows, ColumnValues::Fixed),
     };
     match decoded {
         Ok((found, column)) if found == expected => Ok(column),

@@ -6,7 +6,7 @@ use std::ops::Range;
 use parquet::basic::{ConvertedType, Repetition, Type as Physical};
 use parquet::schema::types::Type;
 
-use super::scalar::{Meaning, push_string};
+use super::scalar::{LogicalKind, push_string};
 use crate::input::fault::Fault;
 
 /// As for JSON.
@@ -23,12 +23,12 @@ pub struct Node {
     pub defined: i16,
     /// The file's columns under it.
     pub columns: Range<usize>,
-    pub shape: Shape,
+    pub kind: NodeKind,
 }
 
-pub enum Shape {
+pub enum NodeKind {
     Leaf {
-        meaning: Meaning,
+        meaning: LogicalKind,
         is_binary: bool,
     },
     /// From a partition's folder: the same in every row. `None` is null.
@@ -44,22 +44,22 @@ pub enum Shape {
 }
 
 impl Node {
-    fn new(name: &str, defined: i16, columns: Range<usize>, shape: Shape) -> Self {
+    fn new(name: &str, defined: i16, columns: Range<usize>, kind: NodeKind) -> Self {
         let mut member = Vec::new();
         push_string(name.as_bytes(), &mut member);
         member.push(b':');
-        Self { name: name.into(), member, defined, columns, shape }
+        Self { name: name.into(), member, defined, columns, kind }
     }
 
     /// The whole row: the file's fields, and then those of the `partition` that the file lacks.
     pub fn row(schema: &Type, partition: &[&str]) -> io::Result<Self> {
         let mut row = Builder { next_column: 0, depth: 0 }.content(schema, 0, 0)?;
-        if let Shape::Struct(fields) = &mut row.shape {
+        if let NodeKind::Struct(fields) = &mut row.kind {
             for (name, value) in partition.iter().filter_map(|folder| folder.split_once('=')) {
                 let name = String::from_utf8_lossy(&percent_decoded(name)).into_owned();
                 let value = (value != NULL_FOLDER).then(|| percent_decoded(value));
                 if fields.iter().all(|field| field.name != name) {
-                    fields.push(Self::new(&name, 0, 0..0, Shape::Constant(value)));
+                    fields.push(Self::new(&name, 0, 0..0, NodeKind::Constant(value)));
                 }
             }
         }
@@ -67,7 +67,7 @@ impl Node {
     }
 
     pub fn fields(&self) -> &[Self] {
-        if let Shape::Struct(fields) = &self.shape { fields } else { &[] }
+        if let NodeKind::Struct(fields) = &self.kind { fields } else { &[] }
     }
 
     /// The field at a path such as `image.bytes`. Case is ignored unless that is ambiguous.
@@ -122,11 +122,11 @@ impl Builder {
         let first = self.next_column;
         if field.is_primitive() {
             self.next_column += 1;
-            let meaning = Meaning::of(field);
+            let meaning = LogicalKind::of(field);
             let is_bytes =
                 matches!(field.get_physical_type(), Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY);
-            let shape = Shape::Leaf { meaning, is_binary: is_bytes && meaning == Meaning::Plain };
-            return Ok(Node::new(field.name(), defined, first..first + 1, shape));
+            let kind = NodeKind::Leaf { meaning, is_binary: is_bytes && meaning == LogicalKind::Plain };
+            return Ok(Node::new(field.name(), defined, first..first + 1, kind));
         }
         self.depth += 1;
         if self.depth > DEEPEST {
@@ -153,8 +153,8 @@ impl Builder {
             }
             fields => {
                 let fields = fields.iter().map(|field| self.field(field, defined, repeats));
-                let shape = Shape::Struct(fields.collect::<io::Result<_>>()?);
-                Node::new(field.name(), defined, first..self.next_column, shape)
+                let kind = NodeKind::Struct(fields.collect::<io::Result<_>>()?);
+                Node::new(field.name(), defined, first..self.next_column, kind)
             }
         };
         self.depth -= 1;
@@ -168,7 +168,7 @@ fn list(field: &Type, element: Node, defined: i16, repeats: i16, is_map: bool) -
         field.name(),
         defined,
         columns,
-        Shape::List { element: element.into(), repeats: repeats + 1, is_map },
+        NodeKind::List { element: element.into(), repeats: repeats + 1, is_map },
     )
 }
 

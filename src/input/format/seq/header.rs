@@ -7,7 +7,7 @@
 use std::io;
 
 use super::writable::{Class, length, read_int, read_length};
-use crate::input::codec::Compression;
+use crate::input::codec::InputCodec;
 use crate::input::fault::{Fault, ends_early, invalid};
 use crate::input::magic::looks_like;
 use crate::input::stream::{Stream, read_array};
@@ -15,23 +15,23 @@ use crate::text::printable;
 
 const LONGEST_CLASS_NAME: u64 = 1024;
 
-pub struct Header {
+pub struct SeqHeader {
     pub key: Class,
     pub key_class: String,
     pub value: Class,
-    pub layout: Layout,
+    pub layout: SeqLayout,
     pub sync: [u8; 16],
 }
 
 #[derive(Clone, Copy)]
-pub enum Layout {
+pub enum SeqLayout {
     Plain,
     /// Each value is compressed by itself.
-    Records(Compression),
-    Blocks(Compression),
+    Records(InputCodec),
+    Blocks(InputCodec),
 }
 
-impl Header {
+impl SeqHeader {
     pub fn read(from: &mut Stream) -> io::Result<Self> {
         check_version(from.peek(512))?;
         from.advance(4);
@@ -39,9 +39,9 @@ impl Header {
         let (key, key_class) = (Class::named(key_class), printable(key_class));
         let value = Class::named(class_name(from)?);
         let layout = match read_array(from)? {
-            [0, 0] => Layout::Plain,
-            [1, 0] => Layout::Records(compression(class_name(from)?)?),
-            [1, 1] => Layout::Blocks(compression(class_name(from)?)?),
+            [0, 0] => SeqLayout::Plain,
+            [1, 0] => SeqLayout::Records(compression(class_name(from)?)?),
+            [1, 1] => SeqLayout::Blocks(compression(class_name(from)?)?),
             _ => return Err(invalid("invalid header")),
         };
         for _ in 0..2 * length(read_int(from)?.into())? {
@@ -78,14 +78,14 @@ fn class_name<'s>(from: &'s mut Stream) -> io::Result<&'s [u8]> {
     if is_name { Ok(name) } else { Err(invalid("invalid class name")) }
 }
 
-fn compression(class: &[u8]) -> Result<Compression, Fault> {
+fn compression(class: &[u8]) -> Result<InputCodec, Fault> {
     Ok(match class.strip_prefix(b"org.apache.hadoop.io.compress.").unwrap_or_default() {
-        b"DefaultCodec" | b"DeflateCodec" => Compression::Zlib,
-        b"GzipCodec" => Compression::Gzip,
-        b"BZip2Codec" => Compression::Bzip2,
-        b"ZStandardCodec" => Compression::Zstd,
-        b"SnappyCodec" => Compression::HadoopSnappy,
-        b"Lz4Codec" => Compression::HadoopLz4,
+        b"DefaultCodec" | b"DeflateCodec" => InputCodec::Zlib,
+        b"GzipCodec" => InputCodec::Gzip,
+        b"BZip2Codec" => InputCodec::Bzip2,
+        b"ZStandardCodec" => InputCodec::Zstd,
+        b"SnappyCodec" => InputCodec::HadoopSnappy,
+        b"Lz4Codec" => InputCodec::HadoopLz4,
         _ => {
             let class = printable(class);
             let detail = format!(

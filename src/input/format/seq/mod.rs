@@ -12,13 +12,13 @@ mod writable;
 
 use std::io::{self, Read};
 
-use self::header::{Header, Layout};
-use self::rows::Rows;
+use self::header::{SeqHeader, SeqLayout};
+use self::rows::ValueRows;
 use self::writable::{Class, length, read_int, read_length, wrong_length};
-use crate::input::codec::{Compression, Layer};
+use crate::input::codec::{InputCodec, Layer};
+use crate::input::emitter::{Emitter, KEY_TOO_LONG, TOO_LONG, unlabelled};
 use crate::input::fault::{Fault, Parsed, ends_early, invalid};
-use crate::input::records::{KEY_TOO_LONG, Records, TOO_LONG, unlabelled};
-use crate::input::rules::Rules;
+use crate::input::rules::ReadRules;
 use crate::input::stream::{Stream, read_array};
 use crate::record::{CHUNK, MAX_KEY};
 
@@ -30,9 +30,9 @@ const LONGEST_KEY: u64 = MAX_KEY as u64 + 5;
 /// A block's keys and lengths are held whole. This much is allowed however low `--max-record-size` is.
 const LEAST_HELD: usize = 64 << 20;
 
-pub fn read(from: &mut Stream, rules: &Rules, records: &mut Records) -> Parsed {
-    let header = Header::read(from)?;
-    let rows = Rows::new(rules)?;
+pub fn read(from: &mut Stream, rules: &ReadRules, records: &mut Emitter) -> Parsed {
+    let header = SeqHeader::read(from)?;
+    let rows = ValueRows::new(rules)?;
     if matches!(header.key, Class::Other) && rows.is_none() && !rules.is_binary {
         return Err(Fault::wrong_format(format!(
             "its keys are of the class {}, which is not known; take their serialised bytes with --encoding \
@@ -41,7 +41,7 @@ pub fn read(from: &mut Stream, rules: &Rules, records: &mut Records) -> Parsed {
         ))
         .into());
     }
-    let mut pairs = Pairs {
+    let mut pairs = PairParser {
         rows,
         header: &header,
         limit: rules.limit,
@@ -57,18 +57,18 @@ pub fn read(from: &mut Stream, rules: &Rules, records: &mut Records) -> Parsed {
                 if read_array(from)? != header.sync {
                     return Err(invalid("wrong sync marker").into());
                 }
-                if let Layout::Blocks(compression) = layout
+                if let SeqLayout::Blocks(compression) = layout
                     && !from.at_end()?
                 {
                     read_block(from, compression, &mut layer, &mut held, &mut pairs)?;
                 }
             }
-            (_, Layout::Blocks(_)) => return Err(invalid("no sync marker before a block").into()),
-            (size, Layout::Plain) => {
+            (_, SeqLayout::Blocks(_)) => return Err(invalid("no sync marker before a block").into()),
+            (size, SeqLayout::Plain) => {
                 let (key, size) = read_key(from, size, &mut held)?;
                 pairs.take(key, size, from)?;
             }
-            (size, Layout::Records(compression)) => {
+            (size, SeqLayout::Records(compression)) => {
                 let (key, size) = read_key(from, size, &mut held)?;
                 decompressed(from, size, compression, &mut layer, |value| pairs.take_all(key, value))?;
             }
@@ -97,7 +97,7 @@ fn read_key<'k>(
 fn decompressed(
     from: &mut Stream,
     size: u64,
-    compression: Compression,
+    compression: InputCodec,
     layer: &mut Layer,
     read: impl FnOnce(&mut Stream) -> Parsed,
 ) -> Parsed {
@@ -109,10 +109,10 @@ fn decompressed(
 
 fn read_block(
     from: &mut Stream,
-    compression: Compression,
+    compression: InputCodec,
     layer: &mut Layer,
     held: &mut Vec<u8>,
-    pairs: &mut Pairs,
+    pairs: &mut PairParser,
 ) -> Parsed {
     let count = read_length(from)?;
     let most = pairs.limit.max(LEAST_HELD);
@@ -151,17 +151,17 @@ fn read_block(
 }
 
 /// Makes records of serialised keys and values.
-struct Pairs<'p, 'r> {
-    header: &'p Header,
+struct PairParser<'p, 'r> {
+    header: &'p SeqHeader,
     /// Set if the keys are to be found in the values.
-    rows: Option<Rows<'p>>,
+    rows: Option<ValueRows<'p>>,
     limit: usize,
-    records: &'p mut Records<'r>,
+    records: &'p mut Emitter<'r>,
     key_digits: Vec<u8>,
     value_digits: Vec<u8>,
 }
 
-impl Pairs<'_, '_> {
+impl PairParser<'_, '_> {
     /// Takes a value that is the next `size` bytes, and says whether it went to the sink.
     fn take(&mut self, key: Option<&[u8]>, size: u64, from: &mut Stream) -> Parsed<bool> {
         let Self { header, rows, limit, records, key_digits, value_digits } = self;

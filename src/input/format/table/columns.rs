@@ -14,10 +14,10 @@ pub struct Columns {
 
 /// A header row, and how it is written.
 #[derive(Clone, Copy)]
-pub struct Names<'h>(pub &'h [u8], pub Dialect);
+pub struct ColumnNames<'h>(pub &'h [u8], pub Dialect);
 
 impl Columns {
-    pub fn choose(options: &ReadOptions, names: Option<Names>) -> Result<Self, Fault> {
+    pub fn choose(options: &ReadOptions, names: Option<ColumnNames>) -> Result<Self, Fault> {
         let mut keys = Vec::new();
         for field in &options.key {
             keys.extend(find(field, names)?);
@@ -46,18 +46,18 @@ pub fn named(options: &ReadOptions) -> impl Iterator<Item = &String> {
 }
 
 /// Whether `names` has the columns asked for, and at least one of them by its name.
-pub fn are_in(options: &ReadOptions, names: Names) -> bool {
+pub fn are_in(options: &ReadOptions, names: ColumnNames) -> bool {
     let is_there = |field: &String| !matches!(find(field, Some(names)), Ok(None));
     named(options).any(is_there)
         && options.value.iter().all(is_there)
         && (options.key.is_empty() || options.key.iter().any(is_there))
 }
 
-fn find(field: &str, names: Option<Names>) -> Result<Option<usize>, Fault> {
+fn find(field: &str, names: Option<ColumnNames>) -> Result<Option<usize>, Fault> {
     if let Ok(number) = field.parse::<usize>() {
         return Ok(number.checked_sub(1));
     }
-    let Some(Names(header, dialect)) = names else { return Ok(None) };
+    let Some(ColumnNames(header, dialect)) = names else { return Ok(None) };
     let lowered = field.trim().to_lowercase();
     let (mut exact, mut loose, mut buffer) = (Vec::new(), Vec::new(), Vec::new());
     for (column, cell) in dialect.cells(header).enumerate() {
@@ -85,14 +85,14 @@ fn find(field: &str, names: Option<Names>) -> Result<Option<usize>, Fault> {
     }
 }
 
-fn no_column(option: &str, field: &str, names: Option<Names>) -> Fault {
+fn no_column(option: &str, field: &str, names: Option<ColumnNames>) -> Fault {
     let cause = match names {
         _ if field.parse::<usize>().is_ok() => "columns are numbered from 1",
         None => "where there is no header, give a column's number",
-        Some(Names([b'"', ..], Dialect { has_quotes: false, .. })) => {
+        Some(ColumnNames([b'"', ..], Dialect { has_quotes: false, .. })) => {
             "the names are in quotes; to read them so, give --from csv"
         }
-        Some(Names(header, _)) if !field.is_ascii() && str::from_utf8(header).is_err() => {
+        Some(ColumnNames(header, _)) if !field.is_ascii() && str::from_utf8(header).is_err() => {
             "the header is not UTF-8; name its encoding with --encoding, such as windows-1252"
         }
         Some(_) => {
@@ -100,6 +100,6 @@ fn no_column(option: &str, field: &str, names: Option<Names>) -> Fault {
         }
     };
     let fault = Fault::wrong_format(format!("{option} {} names no column: {cause}", printable(field)));
-    let Some(Names(header, dialect)) = names else { return fault };
+    let Some(ColumnNames(header, dialect)) = names else { return fault };
     fault.listing("columns", dialect.cells(header).map(|cell| dialect.text(cell, &mut Vec::new()).to_vec()))
 }

@@ -1,19 +1,19 @@
 //! Tables whose header is a directive, which may recur with other columns: W3C logs (IIS, CloudFront,
 //! Exchange), Zeek's logs and VCF.
 
-use super::columns::{self, Columns, Names};
+use super::columns::{self, ColumnNames, Columns};
 use super::dialect::{Dialect, Quoting};
-use super::taker::{Shape, Taker};
+use super::parser::{RowParser, TableLayout};
+use crate::input::emitter::Emitter;
 use crate::input::fault::{Fault, Parsed};
 use crate::input::format::lines::{Lines, is_blank};
-use crate::input::records::Records;
-use crate::input::rules::Rules;
+use crate::input::rules::ReadRules;
 use crate::input::stream::Stream;
 
 /// The last header, with one tab between its names.
-struct Header {
+struct FieldsLine {
     names: Vec<u8>,
-    /// What parts the names as they were written.
+    /// What separated the names as they were written.
     delimiter: u8,
 }
 
@@ -23,10 +23,10 @@ struct Section<'r> {
     /// How many names the header has; 0 if there is none.
     cells: usize,
     /// A header may lack a column that the others have, which costs only its own rows.
-    taker: Result<Taker<'r>, Fault>,
+    parser: Result<RowParser<'r>, Fault>,
 }
 
-pub fn read(from: &mut Stream, rules: &Rules, records: &mut Records) -> Parsed {
+pub fn read(from: &mut Stream, rules: &ReadRules, records: &mut Emitter) -> Parsed {
     let mut lines = Lines::with_directives(from, rules)?;
     let (mut header, mut section, mut has_rows) = (None, None, false);
     loop {
@@ -34,7 +34,7 @@ pub fn read(from: &mut Stream, rules: &Rules, records: &mut Records) -> Parsed {
             records.set_preamble(lines.stream.position());
         }
         let Some(line) = lines.next(records)? else { return Ok(()) };
-        if let Some(new) = Header::parse(line) {
+        if let Some(new) = FieldsLine::parse(line) {
             if header.is_none() {
                 records.set_header(line, false);
             }
@@ -52,7 +52,7 @@ pub fn read(from: &mut Stream, rules: &Rules, records: &mut Records) -> Parsed {
     }
 }
 
-impl Header {
+impl FieldsLine {
     fn parse(line: &[u8]) -> Option<Self> {
         let (names, delimiter) = match line.split_at_checked("#fields".len())? {
             (b"#Fields", [b':', names @ ..]) => {
@@ -73,27 +73,30 @@ impl Header {
 }
 
 impl<'r> Section<'r> {
-    fn new(header: Option<&Header>, first_row: &[u8], rules: &'r Rules) -> Self {
-        // CloudFront parts its names with spaces and its cells with tabs.
+    fn new(header: Option<&FieldsLine>, first_row: &[u8], rules: &'r ReadRules) -> Self {
+        // CloudFront separates its names with spaces and its cells with tabs.
         let delimiter = match header {
             Some(header) if header.delimiter == b' ' && first_row.contains(&b'\t') => b'\t',
             Some(header) => header.delimiter,
             None => rules.options.delimiter.unwrap_or(b'\t'),
         };
-        let names = header.map(|header| Names(&header.names, Dialect::new(b'\t', false, None)));
-        let cells = names.map_or(0, |Names(names, dialect)| dialect.count(names));
-        let taker = Columns::choose(&rules.options, names).and_then(|columns| {
+        let names = header.map(|header| ColumnNames(&header.names, Dialect::new(b'\t', false, None)));
+        let cells = names.map_or(0, |ColumnNames(names, dialect)| dialect.count(names));
+        let parser = Columns::choose(&rules.options, names).and_then(|columns| {
             let dialect = Dialect::new(delimiter, false, None);
             // A named column may be first under one header only, and all values should be alike.
-            let is_csv = columns::named(&rules.options).next().is_some();
-            Taker::new(Shape { dialect, is_csv, header: Vec::new(), cells: 0, columns }, rules)
+            let is_whole_row = columns::named(&rules.options).next().is_some();
+            RowParser::new(
+                TableLayout { dialect, is_whole_row, header: Vec::new(), cells: 0, columns },
+                rules,
+            )
         });
-        Self { delimiter, cells, taker }
+        Self { delimiter, cells, parser }
     }
 
-    fn take(&mut self, row: &[u8], records: &mut Records) -> Parsed {
-        let taker = match &mut self.taker {
-            Ok(taker) => taker,
+    fn take(&mut self, row: &[u8], records: &mut Emitter) -> Parsed {
+        let parser = match &mut self.parser {
+            Ok(parser) => parser,
             Err(fault) => {
                 records.reject_with(&fault.detail, |_| fault.clone());
                 return Ok(());
@@ -105,7 +108,7 @@ impl<'r> Section<'r> {
         if self.delimiter != b'\t' {
             let is_sound = row.contains(&b'"') && quoted.scan(row, Quoting::Outside) == Quoting::Outside;
             if is_sound && quoted.count(row.trim_ascii_end()) == self.cells {
-                return taker.take_as(quoted, row, row, records);
+                return parser.take_as(quoted, row, row, records);
             }
             if self.cells > 0
                 && memchr::memchr_iter(self.delimiter, row.trim_ascii_end()).count() >= self.cells
@@ -115,6 +118,6 @@ impl<'r> Section<'r> {
                 return Ok(());
             }
         }
-        taker.take(row, records)
+        parser.take(row, records)
     }
 }

@@ -2,18 +2,18 @@
 
 use memchr::{memchr_iter, memrchr};
 
-use super::columns::{self, Columns, Names};
+use super::columns::{self, ColumnNames, Columns};
 use super::dialect::{Dialect, Quoting};
+use super::first_row::{FirstRow, NEAREST, is_title, role};
+use super::parser::TableLayout;
 use super::rows::ends_with_escape;
-use super::signs::{NEAREST, Role, is_title, role};
-use super::taker::Shape;
+use crate::input::emitter::Emitter;
 use crate::input::fault::{Fault, Parsed};
 use crate::input::format::lines::{
-    Extent, Lines, MARK, SAMPLE, carriage_returns, is_blank, without_line_end,
+    LineEnd, Lines, MARK, SAMPLE, carriage_returns, is_blank, without_line_end,
 };
 use crate::input::options::{Format, ReadOptions};
-use crate::input::records::Records;
-use crate::input::rules::Rules;
+use crate::input::rules::ReadRules;
 use crate::text::counted;
 
 const LONGEST_HEADER: usize = 16 << 20;
@@ -24,7 +24,7 @@ const COMPARED: usize = 100;
 /// How many rows of a title may stand above a header that is found by its names.
 const LONGEST_TITLE: usize = 30;
 
-/// Up to this many, they may be as wide as the header.
+/// A title of up to this many rows may be as wide as the header. A longer one must be narrower.
 const SHORT_TITLE: usize = 2;
 
 const DELIMITERS: [(u8, &str, &str); 4] =
@@ -34,21 +34,21 @@ const DELIMITERS: [(u8, &str, &str); 4] =
 pub fn read(
     lines: &mut Lines,
     format: Format,
-    rules: &Rules,
-    records: &mut Records,
-) -> Parsed<Option<Shape>> {
+    rules: &ReadRules,
+    records: &mut Emitter,
+) -> Parsed<Option<TableLayout>> {
     let options = &rules.options;
     let is_csv = format == Format::Csv;
     let is_named = columns::named(options).next().is_some();
     let has_header = !options.no_header && (is_csv || is_named || options.header);
     let mut start =
-        Start { options, format, delimiter: options.delimiter, escape: rules.escape(), comment: None };
+        HeaderSearch { options, format, delimiter: options.delimiter, escape: rules.escape(), comment: None };
     if has_header || is_csv {
         start.pass_preamble(lines, has_header && is_named, records)?;
     }
     let length = sample_length(lines, has_header)?;
     let comments = lines.comments.clone();
-    let sample = Sample { text: lines.stream.peek(length), comments: &comments };
+    let sample = TextSample { text: lines.stream.peek(length), comments: &comments };
     if !has_header {
         return Ok(Some(start.without_header(sample)?));
     }
@@ -60,8 +60,8 @@ pub fn read(
             None => return Ok(None),
         },
     };
-    let Found { mut dialect, above, end, header, is_assumed } = found;
-    let columns = Columns::choose(options, Some(Names(&header, dialect)))?;
+    let FoundHeader { mut dialect, above, end, header, is_assumed } = found;
+    let columns = Columns::choose(options, Some(ColumnNames(&header, dialect)))?;
     let (title, own) = sample.text.split_at(end).0.split_at(above);
     let title_lines =
         title.split(|&byte| byte == b'\n').filter(|line| dialect.width(line) > 0).count() as u64;
@@ -81,7 +81,13 @@ pub fn read(
         && dialect.is_plain()
         && dialect.delimiter == b'\t'
         && options.from != Some(Format::Tsv);
-    Ok(Some(Shape { dialect, is_csv: dialect.has_quotes, cells: dialect.count(&header), header, columns }))
+    Ok(Some(TableLayout {
+        dialect,
+        is_whole_row: dialect.has_quotes,
+        cells: dialect.count(&header),
+        header,
+        columns,
+    }))
 }
 
 /// How many bytes are looked at: whole lines, and with a header at least the first two.
@@ -89,9 +95,9 @@ fn sample_length(lines: &mut Lines, has_header: bool) -> Parsed<usize> {
     let mut length = SAMPLE;
     if has_header {
         let first = match lines.extent_within(0, LONGEST_HEADER)? {
-            Extent::EndsAt(end) => end,
-            Extent::NoLine => 0,
-            Extent::TooLong => {
+            LineEnd::EndsAt(end) => end,
+            LineEnd::NoLine => 0,
+            LineEnd::TooLong => {
                 let detail = "its header is longer than 16 MiB; if it has none, add --no-header";
                 return Err(Fault::wrong_format(detail).showing(lines.stream.buffered()).into());
             }
@@ -104,12 +110,12 @@ fn sample_length(lines: &mut Lines, has_header: bool) -> Parsed<usize> {
 }
 
 #[derive(Clone, Copy)]
-struct Sample<'t> {
+struct TextSample<'t> {
     text: &'t [u8],
     comments: &'t [&'t [u8]],
 }
 
-impl<'t> Sample<'t> {
+impl<'t> TextSample<'t> {
     /// The rows from `start` that are neither blank nor comments, with their offsets.
     fn rows(self, start: usize, dialect: Dialect) -> impl Iterator<Item = (usize, &'t [u8])> {
         let rows = dialect
@@ -131,7 +137,7 @@ impl<'t> Sample<'t> {
     }
 }
 
-struct Found {
+struct FoundHeader {
     dialect: Dialect,
     /// Where it starts and ends in the sample; both 0 if it was a comment before that.
     above: usize,
@@ -140,7 +146,8 @@ struct Found {
     is_assumed: bool,
 }
 
-struct Start<'o> {
+/// What is known while the header is looked for.
+struct HeaderSearch<'o> {
     options: &'o ReadOptions,
     format: Format,
     /// As an option or Excel's `sep=;` line gives it.
@@ -150,13 +157,13 @@ struct Start<'o> {
     comment: Option<Vec<u8>>,
 }
 
-impl Start<'_> {
+impl HeaderSearch<'_> {
     fn usual(&self) -> Dialect {
         let is_csv = self.format == Format::Csv;
         Dialect::new(self.delimiter.unwrap_or(if is_csv { b',' } else { b'\t' }), is_csv, self.escape)
     }
 
-    /// Those that the options allow, the usual one first.
+    /// The dialects that the options allow, the usual one first.
     fn dialects(&self) -> Vec<Dialect> {
         let has_quotes = self.options.from != Some(Format::Tsv) && !self.options.multiline;
         let others = DELIMITERS.iter().map(|(other, ..)| *other).filter(|_| self.delimiter.is_none());
@@ -166,11 +173,11 @@ impl Start<'_> {
     }
 
     /// Consumes comments, blank lines and Excel's `sep=;` line.
-    fn pass_preamble(&mut self, lines: &mut Lines, seeks_names: bool, records: &mut Records) -> Parsed {
+    fn pass_preamble(&mut self, lines: &mut Lines, seeks_names: bool, records: &mut Emitter) -> Parsed {
         loop {
             let is_comment = lines.reach_comment(records)?;
             let line = match lines.extent_within(0, SAMPLE)? {
-                Extent::EndsAt(end) => without_line_end(lines.stream.peek(end)),
+                LineEnd::EndsAt(end) => without_line_end(lines.stream.peek(end)),
                 _ if is_comment => b"",
                 _ => return Ok(()),
             };
@@ -178,7 +185,7 @@ impl Start<'_> {
                 &[b's', b'e', b'p', b'=', declared] => self.delimiter = self.delimiter.or(Some(declared)),
                 _ if is_comment && seeks_names => {
                     let fits = |dialect: Dialect| {
-                        columns::are_in(self.options, Names(line, dialect.spaced_like(line)))
+                        columns::are_in(self.options, ColumnNames(line, dialect.spaced_like(line)))
                     };
                     if self.dialects().into_iter().any(fits) {
                         self.comment = Some(line.to_vec());
@@ -193,7 +200,7 @@ impl Start<'_> {
         }
     }
 
-    fn without_header(&self, sample: Sample) -> Result<Shape, Fault> {
+    fn without_header(&self, sample: TextSample) -> Result<TableLayout, Fault> {
         let (columns, is_csv) = (Columns::choose(self.options, None)?, self.format == Format::Csv);
         let mut dialect = self.usual();
         if is_csv && let Some((_, first)) = sample.rows(0, dialect).next() {
@@ -207,9 +214,9 @@ impl Start<'_> {
             let has_escape = self.escape.is_none() && dialect.cells(row).any(ends_with_escape);
             !was_part && !has_escape && dialect.scan(row, Quoting::Outside) == Quoting::Outside
         });
-        Ok(Shape {
+        Ok(TableLayout {
             dialect,
-            is_csv,
+            is_whole_row: is_csv,
             header: Vec::new(),
             cells: whole.map_or(0, |row| dialect.count(row)),
             columns,
@@ -232,8 +239,8 @@ impl Start<'_> {
     }
 
     /// The first row that has the named columns, in any dialect, with only a title above it.
-    fn find_by_names(&self, sample: Sample) -> Option<Found> {
-        let mut best: Option<Found> = None;
+    fn find_by_names(&self, sample: TextSample) -> Option<FoundHeader> {
+        let mut best: Option<FoundHeader> = None;
         for dialect in self.dialects() {
             let mut widest_above = 0;
             for (number, (above, row)) in sample.rows(0, dialect).take(LONGEST_TITLE + 1).enumerate() {
@@ -242,10 +249,10 @@ impl Start<'_> {
                 }
                 let (dialect, end) = (dialect.spaced_like(row), sample.line_end(above + row.len()));
                 if (number <= SHORT_TITLE || widest_above < dialect.width(row))
-                    && columns::are_in(self.options, Names(row, dialect))
+                    && columns::are_in(self.options, ColumnNames(row, dialect))
                     && let Some(header) = self.as_header(row, &sample.below(end, dialect), dialect)
                 {
-                    best = Some(Found { dialect, above, end, header, is_assumed: false });
+                    best = Some(FoundHeader { dialect, above, end, header, is_assumed: false });
                 }
                 if !row.starts_with(b"#") {
                     widest_above = widest_above.max(dialect.width(row));
@@ -255,12 +262,13 @@ impl Start<'_> {
         let in_comment = || {
             let row = self.comment.as_ref()?;
             let mut dialects = self.dialects().into_iter().map(|dialect| dialect.spaced_like(row));
-            let dialect = dialects.find(|&dialect| columns::are_in(self.options, Names(row, dialect)))?;
+            let dialect =
+                dialects.find(|&dialect| columns::are_in(self.options, ColumnNames(row, dialect)))?;
             let header = self.as_header(row, &sample.below(0, dialect), dialect)?;
-            Some(Found { dialect, above: 0, end: 0, header, is_assumed: false })
+            Some(FoundHeader { dialect, above: 0, end: 0, header, is_assumed: false })
         };
         match best {
-            Some(Found { above: 0, .. }) => best,
+            Some(FoundHeader { above: 0, .. }) => best,
             _ => in_comment().or(best),
         }
     }
@@ -273,7 +281,7 @@ impl Start<'_> {
         let has_one_more = below.first().is_none_or(|first| dialect.count(first) + 1 == dialect.count(row));
         let header = names.get(1..).filter(|_| is_marker && has_one_more).unwrap_or(row);
         // In TSV, whatever follows the first tab is the value, however many more tabs it has.
-        let columns = Columns::choose(self.options, Some(Names(header, dialect)));
+        let columns = Columns::choose(self.options, Some(ColumnNames(header, dialect)));
         let is_free = !dialect.has_quotes
             && dialect.width(header) > 1
             && columns.is_ok_and(|columns| columns.is_default());
@@ -289,7 +297,7 @@ impl Start<'_> {
     }
 
     /// Takes the first row for the header, unless there are signs that it is none.
-    fn first_row(&self, sample: Sample) -> Result<Option<Found>, Fault> {
+    fn first_row(&self, sample: TextSample) -> Result<Option<FoundHeader>, Fault> {
         let first_line = sample.text.split(|&byte| byte == b'\n').find(|line| self.usual().width(line) > 0);
         let Some(first_line) = first_line else { return Ok(None) };
         let dialect = self.dialect_of(without_line_end(first_line))?;
@@ -319,15 +327,15 @@ impl Start<'_> {
                 .take_while(|row| dialect.width(row) == 1)
                 .try_for_each(|row| check_commas(row))?;
         }
-        let fixed = Start { delimiter: Some(dialect.delimiter), comment: None, ..*self };
+        let fixed = HeaderSearch { delimiter: Some(dialect.delimiter), comment: None, ..*self };
         let header = fixed.as_header(row, &below, dialect).ok_or_else(|| title_above_header(row))?;
         let is_by_default = !self.options.header && columns::named(self.options).next().is_none();
-        let role = if is_by_default { role(&header, &below, dialect) } else { Role::Header };
-        if role == Role::Record {
+        let role = if is_by_default { role(&header, &below, dialect) } else { FirstRow::Header };
+        if role == FirstRow::Record {
             let detail = "its first row looks like a record; add --no-header if it is one, or --header if it names the columns";
             return Err(Fault::wrong_format(detail).showing(row));
         }
-        Ok(Some(Found { dialect, above, end, header, is_assumed: role == Role::Unknown }))
+        Ok(Some(FoundHeader { dialect, above, end, header, is_assumed: role == FirstRow::Unknown }))
     }
 }
 

@@ -6,9 +6,9 @@ use std::io;
 use memchr::{memchr, memchr_iter, memmem, memrchr};
 
 use super::dialect::{Dialect, Quoting};
+use crate::input::emitter::{Emitter, TOO_LONG};
 use crate::input::fault::Fault;
-use crate::input::format::lines::{Extent, Lines, is_blank, without_line_end};
-use crate::input::records::{Records, TOO_LONG};
+use crate::input::format::lines::{LineEnd, Lines, is_blank, without_line_end};
 
 const STRAY_QUOTE: &str = "a quoted cell is not closed where it should be";
 const ESCAPED_QUOTE: &str =
@@ -26,28 +26,29 @@ const FEW_SOUND_LINES: usize = 3;
 /// How far a quote in TSV is followed in search of the one that closes it.
 const LONGEST_QUOTED_TSV: usize = 1 << 20;
 
-pub struct Rows<'s, 'a> {
+pub struct RowReader<'s, 'a> {
     pub lines: Lines<'s, 'a>,
     pub dialect: Dialect,
     /// How many cells a row usually has; 0 if that is not known.
     pub cells: usize,
     /// Whether a backslash may be an escape that `--escape` has not named.
     suspects_escapes: bool,
-    /// Up to this position a row has been tried and failed, so none is tried again at that length.
+    /// A quote was followed up to this position and never closed. Rows before it are not followed over
+    /// several lines again, which keeps the work linear.
     single_lines_until: u64,
 }
 
-impl<'s, 'a> Rows<'s, 'a> {
+impl<'s, 'a> RowReader<'s, 'a> {
     pub fn new(lines: Lines<'s, 'a>, dialect: Dialect, cells: usize, suspects_escapes: bool) -> Self {
         Self { lines, dialect, cells, suspects_escapes, single_lines_until: 0 }
     }
 
     /// The next row, without its line end. Broken and over-long rows are rejected on the way.
     #[inline(always)]
-    pub fn next(&mut self, records: &mut Records) -> io::Result<Option<&[u8]>> {
+    pub fn next(&mut self, records: &mut Emitter) -> io::Result<Option<&[u8]>> {
         let (end, count) = loop {
             let found = match self.lines.next_extent(records)? {
-                Extent::EndsAt(end) => {
+                LineEnd::EndsAt(end) => {
                     let line = self.lines.stream.buffered().get(..end).unwrap_or_default();
                     match self.dialect.scan(line, Quoting::Outside) {
                         _ if self.dialect.suspects_quotes(line) => {
@@ -65,8 +66,8 @@ impl<'s, 'a> Rows<'s, 'a> {
                         quoting => self.extend(end, quoting, records)?,
                     }
                 }
-                Extent::TooLong => self.reject_long_row(records).map(|()| None)?,
-                Extent::NoLine => return Ok(None),
+                LineEnd::TooLong => self.reject_long_row(records).map(|()| None)?,
+                LineEnd::NoLine => return Ok(None),
             };
             if let Some(found) = found {
                 break found;
@@ -84,7 +85,7 @@ impl<'s, 'a> Rows<'s, 'a> {
         &mut self,
         first_end: usize,
         mut quoting: Quoting,
-        records: &mut Records,
+        records: &mut Emitter,
     ) -> io::Result<Option<(usize, u64)>> {
         if quoting == Quoting::Escaped
             && self.dialect.has_quotes
@@ -96,9 +97,9 @@ impl<'s, 'a> Rows<'s, 'a> {
         let (mut start, mut end, mut count) = (0, first_end, 1);
         while matches!(quoting, Quoting::Inside | Quoting::Escaped) && position >= self.single_lines_until {
             (start, end) = match self.lines.extent(end)? {
-                Extent::EndsAt(next) => (end, next),
-                Extent::TooLong => return self.reject_long_row(records).map(|()| None),
-                Extent::NoLine => {
+                LineEnd::EndsAt(next) => (end, next),
+                LineEnd::TooLong => return self.reject_long_row(records).map(|()| None),
+                LineEnd::NoLine => {
                     records.leave_open();
                     break;
                 }
@@ -120,7 +121,7 @@ impl<'s, 'a> Rows<'s, 'a> {
             if has_escapes { |_| None } else { |_| Some("check the delimiter, -d") },
         );
         for _ in 0..inner_lines {
-            let Extent::EndsAt(end) = self.lines.extent(0)? else { break };
+            let LineEnd::EndsAt(end) = self.lines.extent(0)? else { break };
             records.line = records.lines + 1;
             if !is_blank(self.lines.take(end, 1, records), dialect.delimiter) {
                 records.reject(IN_BROKEN_CELL);
@@ -135,7 +136,7 @@ impl<'s, 'a> Rows<'s, 'a> {
     fn join_quoted_lines(
         &mut self,
         first_end: usize,
-        records: &mut Records,
+        records: &mut Emitter,
     ) -> io::Result<Option<(usize, u64)>> {
         let (plain, quoted, cells) = (self.dialect, self.dialect.with_quotes(), self.cells);
         let (mut start, mut end, mut count, mut quoting) = (0, first_end, 1, Quoting::Outside);
@@ -148,9 +149,9 @@ impl<'s, 'a> Rows<'s, 'a> {
                 break;
             }
             match self.lines.extent_within(end, LONGEST_QUOTED_TSV.min(self.lines.limit))? {
-                Extent::EndsAt(next) => (start, end, count) = (end, next, count + 1),
-                Extent::TooLong => break,
-                Extent::NoLine => {
+                LineEnd::EndsAt(next) => (start, end, count) = (end, next, count + 1),
+                LineEnd::TooLong => break,
+                LineEnd::NoLine => {
                     records.leave_open();
                     break;
                 }
@@ -163,7 +164,7 @@ impl<'s, 'a> Rows<'s, 'a> {
     /// Whether a line that ends with the escape, and the line after it, are rows as they stand.
     fn is_whole_without_escapes(&mut self, end: usize) -> io::Result<bool> {
         let (literal, cells) = (self.dialect.with_escapes_only_in_quotes(), self.cells);
-        let next = if let Extent::EndsAt(next) = self.lines.extent(end)? { next } else { end };
+        let next = if let LineEnd::EndsAt(next) = self.lines.extent(end)? { next } else { end };
         let (line, next) = self.text(0, next).split_at(end);
         let count = |line| literal.count(without_line_end(line));
         Ok((cells == 0 || count(line) == cells)
@@ -182,7 +183,7 @@ impl<'s, 'a> Rows<'s, 'a> {
         });
         let (mut end, mut inner, mut sound) = (first_end, 0, 0);
         for number in 1.. {
-            let Extent::EndsAt(next) = self.lines.extent(end)? else { break };
+            let LineEnd::EndsAt(next) = self.lines.extent(end)? else { break };
             let line = without_line_end(self.text(std::mem::replace(&mut end, next), next));
             let (quoting, fits) =
                 (dialect.scan(line, Quoting::Outside), cells == 0 || dialect.count(line) == cells);
@@ -223,14 +224,14 @@ impl<'s, 'a> Rows<'s, 'a> {
     fn check_backslash(
         &mut self,
         first_end: usize,
-        records: &mut Records,
+        records: &mut Emitter,
     ) -> io::Result<Option<(usize, u64)>> {
         let (dialect, usual) = (self.dialect, self.cells);
         let (mut start, mut end, mut count, mut second) = (0, first_end, 1, None);
         let mut joined = dialect.count(self.text(0, first_end));
         while self.suspects_escapes
             && ends_with_escape(self.text(start, end))
-            && let Extent::EndsAt(next) = self.lines.extent(end)?
+            && let LineEnd::EndsAt(next) = self.lines.extent(end)?
         {
             (start, end, count) = (end, next, count + 1);
             let line = self.text(start, end);
@@ -255,7 +256,7 @@ impl<'s, 'a> Rows<'s, 'a> {
 
     /// Passes over a row without holding it. Its quotes are only counted.
     #[cold]
-    fn reject_long_row(&mut self, records: &mut Records) -> io::Result<()> {
+    fn reject_long_row(&mut self, records: &mut Emitter) -> io::Result<()> {
         let Dialect { has_quotes, escape, .. } = self.dialect;
         let (mut is_inside, mut is_escaped, mut is_ended, mut count) = (false, false, false, 0);
         while !is_ended && !self.lines.stream.at_end()? {

@@ -8,9 +8,9 @@ use std::io::{self, Read};
 use tar::{Archive, Entry, EntryType};
 
 use self::sparse::SparseFields;
+use crate::input::emitter::{Emitter, unlabelled};
 use crate::input::fault::{Fault, Parsed, ends_early, invalid};
 use crate::input::magic::{is_tar, looks_like};
-use crate::input::records::{Records, unlabelled};
 use crate::input::stream::Stream;
 use crate::record::{Head, Kind};
 use crate::text::counted;
@@ -52,7 +52,7 @@ fn file_name(path: &[u8]) -> &[u8] {
     path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
 }
 
-pub fn read(from: &mut Stream, naming: Naming, records: &mut Records) -> Parsed {
+pub fn read(from: &mut Stream, naming: Naming, records: &mut Emitter) -> Parsed {
     let head = from.peek(BLOCK);
     if !is_tar(head) && !is_zeros(head) {
         if head.len() < BLOCK && head.contains(&0) {
@@ -64,7 +64,7 @@ pub fn read(from: &mut Stream, naming: Naming, records: &mut Records) -> Parsed 
         );
         return Err(Fault::wrong_format(detail).showing(head).into());
     }
-    let mut passed = Passed::default();
+    let mut passed = PassedOver::default();
     while !from.at_end()? {
         let (start, head) = (from.position(), from.peek(BLOCK));
         if start > 0 && !is_tar(head) {
@@ -105,7 +105,7 @@ pub fn read(from: &mut Stream, naming: Naming, records: &mut Records) -> Parsed 
 
 /// How many members give no record, and are not bad.
 #[derive(Default)]
-struct Passed {
+struct PassedOver {
     without_data: u64,
     from_macos: u64,
 }
@@ -115,9 +115,9 @@ fn is_zeros(bytes: &[u8]) -> bool {
 }
 
 /// Reads up to an end marker.
-fn read_archive(from: &mut Stream, naming: Naming, passed: &mut Passed, records: &mut Records) -> Parsed {
+fn read_archive(from: &mut Stream, naming: Naming, passed: &mut PassedOver, records: &mut Emitter) -> Parsed {
     let (allowance, hit_end) = (Cell::new(LONGEST_HEADERS), Cell::new(false));
-    let mut archive = Archive::new(Rationed { from, allowance: &allowance, hit_end: &hit_end });
+    let mut archive = Archive::new(LimitedHeaders { from, allowance: &allowance, hit_end: &hit_end });
     let mut path = Vec::new();
     for entry in archive.entries()? {
         // The library's own words quote the header, which must stay out of the ledger.
@@ -155,7 +155,7 @@ fn read_archive(from: &mut Stream, naming: Naming, passed: &mut Passed, records:
     Ok(())
 }
 
-fn take(entry: &mut Entry<impl Read>, path: &[u8], naming: Naming, records: &mut Records) -> Parsed {
+fn take(entry: &mut Entry<impl Read>, path: &[u8], naming: Naming, records: &mut Emitter) -> Parsed {
     let (mut sparse, mut has_path, mut has_unreadable) = (None, false, false);
     for extension in entry.pax_extensions()?.into_iter().flatten() {
         let Ok(extension) = extension else {
@@ -189,13 +189,13 @@ fn take(entry: &mut Entry<impl Read>, path: &[u8], naming: Naming, records: &mut
 }
 
 /// Stops a false length in a header from drawing all of the input into memory.
-struct Rationed<'r, 's> {
+struct LimitedHeaders<'r, 's> {
     from: &'r mut Stream<'s>,
     allowance: &'r Cell<u64>,
     hit_end: &'r Cell<bool>,
 }
 
-impl Read for Rationed<'_, '_> {
+impl Read for LimitedHeaders<'_, '_> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         let count = self.from.read(into)?;
         self.hit_end.set(self.hit_end.get() || (count == 0 && !into.is_empty()));

@@ -9,14 +9,14 @@ use super::fault::{Fault, Reason};
 use super::remote;
 use super::source::{Source, Stamp, identity};
 
-enum Handle {
+enum RawHandle {
     File(File),
     Other(Box<dyn Read>),
 }
 
 /// An open input. Its errors are faults: `unreadable` or `changed`, never `corrupt`.
-pub struct Origin<'a> {
-    handle: Handle,
+pub struct RawInput<'a> {
+    handle: RawHandle,
     stamp: Option<Stamp>,
     pub file: Option<u64>,
     /// Gets all that is read, for as long as it holds a file.
@@ -28,7 +28,7 @@ pub struct Origin<'a> {
     progress: &'a dyn Fn(u64),
 }
 
-impl<'a> Origin<'a> {
+impl<'a> RawInput<'a> {
     /// `listed` is the stamp it was found with. `grew` is set if it turns out to have been appended to.
     pub fn open(
         source: &Source,
@@ -43,15 +43,17 @@ impl<'a> Origin<'a> {
                     let file = File::open(path)?;
                     let metadata = file.metadata()?;
                     id = identity(&metadata);
-                    (Handle::File(file), Some(Stamp::from(&metadata)))
+                    (RawHandle::File(file), Some(Stamp::from(&metadata)))
                 }
                 Source::Remote(url) => {
                     let stamp = listed.map_or_else(|| remote::stamp(url), Ok)?;
-                    (Handle::Other(remote::stream(url)?), Some(stamp))
+                    (RawHandle::Other(remote::stream(url)?), Some(stamp))
                 }
-                Source::Pipe(path) => (Handle::Other(Box::new(File::open(path)?)), None),
-                Source::Stdin => (Handle::Other(Box::new(io::stdin())), None),
-                Source::Command(command) => (Handle::Other(Box::new(CommandOutput::start(command)?)), None),
+                Source::Pipe(path) => (RawHandle::Other(Box::new(File::open(path)?)), None),
+                Source::Stdin => (RawHandle::Other(Box::new(io::stdin())), None),
+                Source::Command(command) => {
+                    (RawHandle::Other(Box::new(CommandOutput::start(command)?)), None)
+                }
             })
         };
         let (handle, stamp) = open().map_err(|cause| unreadable("cannot open it".into(), &cause))?;
@@ -61,7 +63,7 @@ impl<'a> Origin<'a> {
     /// A pipe once more, from the copy that was made of it.
     pub fn of_copy(mut copy: File, grew: &'a Cell<bool>, progress: &'a dyn Fn(u64)) -> Result<Self, Fault> {
         copy.rewind().map_err(|cause| unreadable("cannot read its copy".into(), &cause))?;
-        let handle = Handle::Other(Box::new(copy));
+        let handle = RawHandle::Other(Box::new(copy));
         Ok(Self { handle, stamp: None, file: None, copy: None, taken: 0, ending: None, grew, progress })
     }
 
@@ -72,8 +74,8 @@ impl<'a> Origin<'a> {
     fn read_some(&mut self, into: &mut [u8]) -> Result<usize, Fault> {
         loop {
             let result = match &mut self.handle {
-                Handle::File(file) => file.read(into),
-                Handle::Other(other) => other.read(into),
+                RawHandle::File(file) => file.read(into),
+                RawHandle::Other(other) => other.read(into),
             };
             match result {
                 Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
@@ -87,10 +89,10 @@ impl<'a> Origin<'a> {
 
     fn check_unchanged(&self, opened: Stamp, size_fits: bool) -> Result<(), Fault> {
         let now = match &self.handle {
-            Handle::File(file) => {
+            RawHandle::File(file) => {
                 Stamp::from(&file.metadata().map_err(|cause| unreadable("cannot examine it".into(), &cause))?)
             }
-            Handle::Other(_) => opened,
+            RawHandle::Other(_) => opened,
         };
         if size_fits && now == opened {
             return Ok(());
@@ -100,7 +102,7 @@ impl<'a> Origin<'a> {
     }
 }
 
-impl Read for Origin<'_> {
+impl Read for RawInput<'_> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         if let Some(ending) = &self.ending {
             return Ok(ending.clone().map(|()| 0)?);
@@ -117,7 +119,7 @@ impl Read for Origin<'_> {
             copy.write_all(into.get(..count as usize).unwrap_or_default()).map_err(cannot_copy)?;
         }
 
-        let is_local = matches!(self.handle, Handle::File(_));
+        let is_local = matches!(self.handle, RawHandle::File(_));
         // A local file that fills less than the buffer has ended, which saves a call for each tiny one.
         let ends_here = is_local && got == left && got < into.len() as u64;
         if ends_here || got == 0 || got > left {

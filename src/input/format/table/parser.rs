@@ -7,11 +7,11 @@ use memchr::{memchr_iter, memmem};
 use super::columns::Columns;
 use super::dialect::Dialect;
 use super::rows::ends_with_escape;
+use crate::input::emitter::{Emitter, KEY_NOT_UTF8, unlabelled};
 use crate::input::fault::{Fault, Parsed};
 use crate::input::format::decode::ValueDecoder;
 use crate::input::format::multiline;
-use crate::input::records::{Records, unlabelled};
-use crate::input::rules::Rules;
+use crate::input::rules::ReadRules;
 use crate::record::Head;
 
 const NO_TAB: &str = "there is no tab after the key";
@@ -22,10 +22,10 @@ const TOO_MANY: &str = "it has more cells than the header";
 const ESCAPED_CELL: &str = r"it has more cells than other rows; if \ escapes a quote or a delimiter in it, add --escape '\', and if not, --escape none";
 
 /// What a table's first lines have shown.
-pub struct Shape {
+pub struct TableLayout {
     pub dialect: Dialect,
     /// Whether the value is the whole row, and not what follows the first cell.
-    pub is_csv: bool,
+    pub is_whole_row: bool,
     /// As written; empty if there is none.
     pub header: Vec<u8>,
     /// How many cells the header has, or else the first row; 0 if that is not known.
@@ -33,9 +33,9 @@ pub struct Shape {
     pub columns: Columns,
 }
 
-pub struct Taker<'r> {
-    rules: &'r Rules,
-    shape: Shape,
+pub struct RowParser<'r> {
+    rules: &'r ReadRules,
+    layout: TableLayout,
     /// How many cells of a row are needed.
     reach: usize,
     /// Whether the key is the first cell, and the value the rest or the whole.
@@ -48,19 +48,21 @@ pub struct Taker<'r> {
     decoder: ValueDecoder,
 }
 
-impl<'r> Taker<'r> {
-    pub fn new(shape: Shape, rules: &'r Rules) -> Result<Self, Fault> {
-        let (is_default, Dialect { has_quotes, escape, .. }) = (shape.columns.is_default(), shape.dialect);
-        if rules.options.decode.is_some() && shape.columns.values.is_empty() && (shape.is_csv || !is_default)
+impl<'r> RowParser<'r> {
+    pub fn new(layout: TableLayout, rules: &'r ReadRules) -> Result<Self, Fault> {
+        let (is_default, Dialect { has_quotes, escape, .. }) = (layout.columns.is_default(), layout.dialect);
+        if rules.options.decode.is_some()
+            && layout.columns.values.is_empty()
+            && (layout.is_whole_row || !is_default)
         {
             return Err(Fault::wrong_format("--decode needs --value to name the encoded column"));
         }
         Ok(Self {
             rules,
-            reach: shape.columns.reach(),
+            reach: layout.columns.reach(),
             is_default,
-            is_simple: is_default && !shape.is_csv && !has_quotes && escape.is_none(),
-            shape,
+            is_simple: is_default && !layout.is_whole_row && !has_quotes && escape.is_none(),
+            layout,
             cells: Vec::new(),
             key_buffer: Vec::new(),
             value_buffer: Vec::new(),
@@ -69,42 +71,43 @@ impl<'r> Taker<'r> {
     }
 
     #[inline(always)]
-    pub fn take(&mut self, row: &[u8], records: &mut Records) -> Parsed {
+    pub fn take(&mut self, row: &[u8], records: &mut Emitter) -> Parsed {
         // Most rows of most inputs are a key, a tab and a value.
         if self.is_simple
-            && let Some(length) = memchr::memchr(self.shape.dialect.delimiter, row)
+            && let Some(length) = memchr::memchr(self.layout.dialect.delimiter, row)
             && let (key, [_, text @ ..]) = row.split_at(length)
             && !matches!(key, [b'"', ..] | [.., b'\\'])
-            && row != self.shape.header
+            && row != self.layout.header
             && records.check_text_key(key).is_ok()
             && let Ok((kind, value)) = self.decoder.value(text)
         {
             return records.put(unlabelled(key, kind), value);
         }
-        self.take_as(self.shape.dialect, row, row, records)
+        self.take_as(self.layout.dialect, row, row, records)
     }
 
     /// The key and the chosen values are cells of `row`. `text` is that row, with any lines joined to it.
-    pub fn take_as(&mut self, dialect: Dialect, row: &[u8], text: &[u8], records: &mut Records) -> Parsed {
-        let dialect = dialect.for_row(row, self.shape.cells);
+    pub fn take_as(&mut self, dialect: Dialect, row: &[u8], text: &[u8], records: &mut Emitter) -> Parsed {
+        let dialect = dialect.for_row(row, self.layout.cells);
         let key = self.split(dialect, row);
-        let Self { rules, shape, cells, key_buffer, value_buffer, decoder, is_default, .. } = self;
+        let Self { rules, layout, cells, key_buffer, value_buffer, decoder, is_default, .. } = self;
         let key = key.map(|cell| dialect.text(cell, key_buffer));
         let key = match key.and_then(|key| records.check_text_key(key).map(|()| key)) {
             Ok(key) => key,
             Err(reason) => {
-                reject(reason, row, dialect, shape.is_csv, records);
+                reject(reason, row, dialect, layout.is_whole_row, records);
                 return Ok(());
             }
         };
-        if shape.columns.values.is_empty() {
-            let start = cells.first().filter(|_| *is_default && !shape.is_csv).map_or(0, |key| key.end + 1);
+        if layout.columns.values.is_empty() {
+            let start =
+                cells.first().filter(|_| *is_default && !layout.is_whole_row).map_or(0, |key| key.end + 1);
             match decoder.value(text.get(start..).unwrap_or_default()) {
                 Ok((kind, value)) => records.put(unlabelled(key, kind), value)?,
                 Err(reason) => records.reject_text(reason, row, |_| None),
             }
         }
-        for (number, &column) in shape.columns.values.iter().enumerate() {
+        for (number, &column) in layout.columns.values.iter().enumerate() {
             let cell = cells.get(column).and_then(|cell| row.get(cell.clone()));
             let cell = cell.ok_or("it has too few columns for --value");
             match cell.and_then(|cell| decoder.value(dialect.text(cell, value_buffer))) {
@@ -118,7 +121,7 @@ impl<'r> Taker<'r> {
     /// Finds the cells that are needed, and gives the key's, as written.
     #[inline(always)]
     fn split<'t>(&mut self, dialect: Dialect, row: &'t [u8]) -> Result<&'t [u8], &'static str> {
-        let Shape { is_csv, header, cells: usual, columns, .. } = &self.shape;
+        let TableLayout { is_whole_row, header, cells: usual, columns, .. } = &self.layout;
         let (mut start, mut has_backslash) = (0, false);
         self.cells.clear();
         while self.cells.len() < self.reach
@@ -131,14 +134,14 @@ impl<'r> Taker<'r> {
         }
         let has_header = !header.is_empty();
         let is_one_cell = self.cells.first().is_some_and(|first| first.end == row.len());
-        if is_one_cell && if *is_csv { has_header && *usual > 1 } else { self.is_default } {
+        if is_one_cell && if *is_whole_row { has_header && *usual > 1 } else { self.is_default } {
             return Err(if dialect.delimiter == b'\t' { NO_TAB } else { NO_DELIMITER });
         }
         if has_header && row == header {
             return Err("it repeats the header");
         }
         // A delimiter that should have been quoted moves every column after it.
-        let is_checked = *is_csv && has_header && !self.is_default;
+        let is_checked = *is_whole_row && has_header && !self.is_default;
         let is_suspect = has_backslash && self.rules.options.escape.is_none() && *usual > 0;
         if (is_checked || is_suspect)
             && memchr_iter(dialect.delimiter, row).count() >= *usual
@@ -165,25 +168,26 @@ impl<'r> Taker<'r> {
     }
 }
 
-impl multiline::Taker for Taker<'_> {
+impl multiline::LineParser for RowParser<'_> {
     fn has_key(&mut self, line: &[u8]) -> bool {
-        !matches!(self.split(self.shape.dialect, line), Err(NO_TAB | NO_DELIMITER | EMPTY_KEY | TOO_FEW))
+        !matches!(self.split(self.layout.dialect, line), Err(NO_TAB | NO_DELIMITER | EMPTY_KEY | TOO_FEW))
     }
 
-    fn take_joined(&mut self, first: &[u8], text: &[u8], records: &mut Records) -> Parsed {
-        self.take_as(self.shape.dialect, first, text, records)
+    fn take_joined(&mut self, first: &[u8], text: &[u8], records: &mut Emitter) -> Parsed {
+        self.take_as(self.layout.dialect, first, text, records)
     }
 }
 
 #[cold]
-fn reject(reason: &str, row: &[u8], dialect: Dialect, is_csv: bool, records: &mut Records) {
+fn reject(reason: &str, row: &[u8], dialect: Dialect, is_whole_row: bool, records: &mut Emitter) {
     let is_keyless =
         matches!(reason, NO_TAB | NO_DELIMITER | TOO_FEW) || (reason == EMPTY_KEY && row.starts_with(b"\t"));
     match row {
         _ if dialect.width(row) == 0 => {}
         [b'#', ..] if is_keyless => records.reject_keyless(reason, row, |_| None),
-        _ if reason.contains("--e") => records.reject_text(reason, row, |_| None),
-        _ if is_csv => records.reject_text(reason, row, |_| Some("check --key and the delimiter, -d")),
+        // These name their own remedy.
+        _ if matches!(reason, ESCAPED_CELL | KEY_NOT_UTF8) => records.reject_text(reason, row, |_| None),
+        _ if is_whole_row => records.reject_text(reason, row, |_| Some("check --key and the delimiter, -d")),
         _ if is_keyless => records.reject_keyless(reason, row, advise),
         _ => records.reject_text(reason, row, |_| None),
     }

@@ -12,9 +12,15 @@ pub fn is_title(first: &[u8], below: &[&[u8]], dialect: Dialect) -> bool {
     // A header's last column may have no name.
     let own = if filled > 1 { dialect.count(first).min(filled + 1) } else { filled };
     let wider = |rows: &[&[u8]], than| rows.iter().filter(|row| dialect.width(row) > than).count();
-    wider(nearest, own) > if own == 1 { 0 } else { nearest.len() / 2 }
-        || wider(below, own) > below.len() / 2
-        || matches!(nearest, [next, rest @ ..] if dialect.width(next) > filled && role(next, rest, dialect) == Role::Header && role(first, nearest, dialect) != Role::Header && is_all_words(next, dialect))
+    // A title that is one cell short could pass for such a header, unless the next row is plainly one.
+    let header_follows = || match nearest {
+        [next, rest @ ..] if dialect.width(next) > filled && is_all_words(next, dialect) => {
+            role(next, rest, dialect) == FirstRow::Header && role(first, nearest, dialect) != FirstRow::Header
+        }
+        _ => false,
+    };
+    let tolerated = if own == 1 { 0 } else { nearest.len() / 2 };
+    wider(nearest, own) > tolerated || wider(below, own) > below.len() / 2 || header_follows()
 }
 
 fn is_all_words(row: &[u8], dialect: Dialect) -> bool {
@@ -22,14 +28,14 @@ fn is_all_words(row: &[u8], dialect: Dialect) -> bool {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Role {
+pub enum FirstRow {
     Header,
     Record,
     Unknown,
 }
 
 /// Compares each cell of `first` with those under it.
-pub fn role(first: &[u8], below: &[&[u8]], dialect: Dialect) -> Role {
+pub fn role(first: &[u8], below: &[&[u8]], dialect: Dialect) -> FirstRow {
     /// More columns would only say the same again.
     const COLUMNS: usize = 1000;
     let texts = |row| -> Vec<Vec<u8>> {
@@ -46,16 +52,16 @@ pub fn role(first: &[u8], below: &[&[u8]], dialect: Dialect) -> Role {
         if cells.is_empty() {
             is_like_rows |= below.is_empty() && is_number(name);
         } else if !is_number(name) && cells.iter().all(|cell| is_number(cell)) {
-            return Role::Header;
+            return FirstRow::Header;
         } else {
             lacks_digits |= !has_digit(name) && cells.iter().all(|cell| has_digit(cell));
             is_like_rows |= cells.iter().any(|cell| are_alike(name, cell));
         }
     }
     match (is_like_rows, lacks_digits) {
-        (true, _) => Role::Record,
-        (false, true) => Role::Header,
-        (false, false) => Role::Unknown,
+        (true, _) => FirstRow::Record,
+        (false, true) => FirstRow::Header,
+        (false, false) => FirstRow::Unknown,
     }
 }
 

@@ -1,42 +1,42 @@
 //! Makes records of JSON values.
 
+use crate::input::emitter::{Emitter, unlabelled};
 use crate::input::fault::{Fault, Parsed};
 use crate::input::format::decode::ValueDecoder;
 use crate::input::format::multiline;
-use crate::input::json_fields::{Flaw, Spans, paths_in, text_of};
-use crate::input::records::{Records, unlabelled};
-use crate::input::rules::Rules;
+use crate::input::json_fields::{BadJson, FieldRanges, paths_in, text_of};
+use crate::input::rules::ReadRules;
 use crate::record::{Head, Kind};
 
 const NO_DEFAULT_KEY: &str = "it has no field key or id";
 const NO_KEY: &str = "it has no field that --key names";
 const NO_VALUE: &str = "it has no field that --value names";
 
-pub struct Taker<'r> {
-    rules: &'r Rules,
-    spans: Spans,
+pub struct JsonParser<'r> {
+    rules: &'r ReadRules,
+    ranges: FieldRanges,
     key_buffer: Vec<u8>,
     value_buffer: Vec<u8>,
     decoder: ValueDecoder,
 }
 
-impl<'r> Taker<'r> {
-    pub fn new(rules: &'r Rules) -> Self {
+impl<'r> JsonParser<'r> {
+    pub fn new(rules: &'r ReadRules) -> Self {
         let decoder = ValueDecoder::new(rules.options.decode);
-        Self { rules, spans: Spans::new(), key_buffer: Vec::new(), value_buffer: Vec::new(), decoder }
+        Self { rules, ranges: FieldRanges::new(), key_buffer: Vec::new(), value_buffer: Vec::new(), decoder }
     }
 
     pub fn is_valid(&mut self, json: &[u8]) -> bool {
-        self.rules.json_fields.find(json, &mut self.spans).is_ok()
+        self.rules.json_fields.find(json, &mut self.ranges).is_ok()
     }
 
     /// With no `--value`, `whole` is stored. False if `json` is not valid.
     #[inline]
-    pub fn take(&mut self, json: &[u8], whole: &[u8], records: &mut Records) -> Parsed<bool> {
-        let Self { rules, spans, key_buffer, value_buffer, decoder } = self;
+    pub fn take(&mut self, json: &[u8], whole: &[u8], records: &mut Emitter) -> Parsed<bool> {
+        let Self { rules, ranges, key_buffer, value_buffer, decoder } = self;
         let fields = &rules.json_fields;
-        let key = fields.find(json, spans).and_then(|()| {
-            let key = match fields.key(json, spans) {
+        let key = fields.find(json, ranges).and_then(|()| {
+            let key = match fields.key(json, ranges) {
                 None if rules.options.key.is_empty() => Err(NO_DEFAULT_KEY),
                 None => Err(NO_KEY),
                 Some([b'n' | b'[' | b'{', ..]) => Err("the key is null, an array or an object"),
@@ -48,13 +48,13 @@ impl<'r> Taker<'r> {
         });
         let key = match key {
             Ok(key) => key,
-            Err(flaw) => return Ok(reject(flaw, json, records)),
+            Err(problem) => return Ok(reject(problem, json, records)),
         };
         if rules.options.value.is_empty() {
             return records.put(unlabelled(key, Kind::Text), whole).map(|()| true);
         }
         for number in 0..rules.options.value.len() {
-            let text = match fields.value(number, json, spans) {
+            let text = match fields.value(number, json, ranges) {
                 None => Err(NO_VALUE),
                 // `null` and `true` are valid base64.
                 Some(field) if rules.options.decode.is_some() && !field.starts_with(b"\"") => {
@@ -71,25 +71,27 @@ impl<'r> Taker<'r> {
     }
 }
 
-impl multiline::Taker for Taker<'_> {
+impl multiline::LineParser for JsonParser<'_> {
     fn has_key(&mut self, line: &[u8]) -> bool {
         line.trim_ascii_start().starts_with(b"{")
     }
 
-    fn take_joined(&mut self, first: &[u8], text: &[u8], records: &mut Records) -> Parsed {
+    fn take_joined(&mut self, first: &[u8], text: &[u8], records: &mut Emitter) -> Parsed {
         self.take(first, text, records).map(drop)
     }
 }
 
 /// Says whether the JSON itself is valid.
 #[cold]
-fn reject(flaw: Flaw, json: &[u8], records: &mut Records) -> bool {
-    match (&flaw, json.trim_ascii()) {
-        (Flaw::Syntax(_), [b'{' | b'[', ..]) => {
-            records.reject_text(&flaw, json, |_| Some("if values are not one to a line, add --records ."));
+fn reject(problem: BadJson, json: &[u8], records: &mut Emitter) -> bool {
+    match (&problem, json.trim_ascii()) {
+        (BadJson::Syntax(_), [b'{' | b'[', ..]) => {
+            records.reject_text(&problem, json, |_| Some("if values are not one to a line, add --records ."));
         }
-        (Flaw::Syntax(_), _) => records.reject_keyless(&flaw, json, |_| Some("name its format with --from")),
-        (Flaw::Field(NO_DEFAULT_KEY | NO_KEY), text) => records.reject_with(&flaw, |fault| {
+        (BadJson::Syntax(_), _) => {
+            records.reject_keyless(&problem, json, |_| Some("name its format with --from"))
+        }
+        (BadJson::Field(NO_DEFAULT_KEY | NO_KEY), text) => records.reject_with(&problem, |fault| {
             let advice = match text {
                 [b'[', ..] => "if the array's elements are the records, add --records .",
                 _ if text.starts_with(b"{\"Records\"") => {
@@ -99,13 +101,13 @@ fn reject(flaw: Flaw, json: &[u8], records: &mut Records) -> bool {
             };
             Fault::wrong_format(format!("{fault}; {advice}")).listing("fields", paths_in(json))
         }),
-        (Flaw::Field(_), _) => records.reject_text(&flaw, json, |_| None),
+        (BadJson::Field(_), _) => records.reject_text(&problem, json, |_| None),
     }
-    matches!(flaw, Flaw::Field(_))
+    matches!(problem, BadJson::Field(_))
 }
 
 #[cold]
-fn reject_value(reason: String, json: &[u8], records: &mut Records) {
+fn reject_value(reason: String, json: &[u8], records: &mut Emitter) {
     if reason.ends_with(NO_VALUE) {
         records.reject_with(reason, |fault| fault.listing("fields", paths_in(json)));
     } else if reason.contains("surrogate") {

@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use super::fault::{Fault, Parsed, ends_early};
 use super::options::Format;
 use super::reading::{BadRecord, Reading};
-use super::rules::Rules;
+use super::rules::ReadRules;
 use super::stream::Stream;
 use crate::error::Result;
 use crate::record::{CHUNK, Head, Kind, MAX_KEY, MAX_LABEL};
@@ -17,9 +17,9 @@ const LISTED: usize = 100;
 
 pub(super) const TOO_LONG: &str = "it is longer than --max-record-size";
 
-/// Lines of a text that the sink treats alike. It ends where a record does.
+/// A range of lines that the sink wants all or none of. It ends where a record does.
 #[derive(Clone, Copy, Debug)]
-pub struct Span {
+pub struct LineSpan {
     pub last_line: u64,
     /// If not, its records and bad records are dropped, and not counted.
     pub is_wanted: bool,
@@ -50,8 +50,8 @@ pub trait Sink {
 
     /// The span that holds `line`, which is the first line of a record past the last span. A format
     /// without lines asks once, for line 1.
-    fn span(&mut self, _line: u64) -> Span {
-        Span { last_line: u64::MAX, is_wanted: true }
+    fn span(&mut self, _line: u64) -> LineSpan {
+        LineSpan { last_line: u64::MAX, is_wanted: true }
     }
 
     /// Says that more text could still change the records from here on. That is the last record, or all
@@ -59,10 +59,10 @@ pub trait Sink {
     fn open_record(&mut self) {}
 }
 
-/// The records of one input.
-pub(super) struct Records<'a> {
+/// Takes the records of one input from its parser. Parsers call it `records`.
+pub(super) struct Emitter<'a> {
     sink: &'a mut dyn Sink,
-    rules: &'a Rules,
+    rules: &'a ReadRules,
     reading: &'a mut Reading,
     /// The first line, or the number, of the record at hand.
     pub line: u64,
@@ -70,21 +70,22 @@ pub(super) struct Records<'a> {
     pub lines: u64,
     /// How many NULs have been passed over between lines.
     pub nuls: u64,
-    span: Span,
-    /// The sink need be told nothing before this line.
+    span: LineSpan,
+    /// Records before this line are wanted, so the sink need not be asked about them.
     quiet_until: u64,
-    /// The first line that more text could change, and whether the sink knows.
+    /// The first line that could still change if the file grew, and whether the sink has been told.
     open: (u64, bool),
+    /// Whether the sink has declined any lines, as it does those that were packed before.
     has_skipped: bool,
     taken: u64,
-    /// How many `--label` has left out.
+    /// How many values `--label` has left out.
     unlabelled: u64,
     /// What to report if no record turns out to be sound.
     if_none: Option<Fault>,
 }
 
-impl<'a> Records<'a> {
-    pub fn new(sink: &'a mut dyn Sink, rules: &'a Rules, reading: &'a mut Reading) -> Self {
+impl<'a> Emitter<'a> {
+    pub fn new(sink: &'a mut dyn Sink, rules: &'a ReadRules, reading: &'a mut Reading) -> Self {
         Self {
             sink,
             rules,
@@ -92,7 +93,7 @@ impl<'a> Records<'a> {
             line: 0,
             lines: 0,
             nuls: 0,
-            span: Span { last_line: 0, is_wanted: true },
+            span: LineSpan { last_line: 0, is_wanted: true },
             quiet_until: 0,
             open: (u64::MAX, false),
             has_skipped: false,
@@ -179,7 +180,7 @@ impl<'a> Records<'a> {
     where
         'a: 'h,
     {
-        let rules: &'a Rules = self.rules;
+        let rules: &'a ReadRules = self.rules;
         rules.options.set_label.as_ref().map_or(head, |label| Head { label: label.as_bytes(), ..head })
     }
 

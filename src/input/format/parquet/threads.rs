@@ -1,6 +1,6 @@
 //! Spreads the rows of one file over the cores that no other Parquet file is using, and keeps their order.
 //!
-//! Helpers take turns to decode a few rows, and then put them together side by side. So it makes no
+//! Threads take turns to decode a few rows, and then put them together side by side. So it makes no
 //! difference how large the row groups are.
 
 use std::io;
@@ -9,8 +9,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread;
 
-use super::rows::{Batch, assemble};
-use super::scan::Scan;
+use super::rows::{RowBatch, assemble};
+use super::scan::ColumnScan;
 use super::schema::Node;
 use crate::input::fault::Parsed;
 use crate::parallel::lock;
@@ -21,13 +21,13 @@ static BUSY: AtomicUsize = AtomicUsize::new(0);
 /// More would only wait for their turn to decode.
 const MOST_HELPERS: usize = 8;
 
-/// Helpers are claimed anew after this many turns, as other files start and end.
+/// Spare threads are claimed anew after this many turns, as other files start and end.
 const TURNS: usize = 512;
 
-/// A share of `BUSY`.
-struct Claim(usize);
+/// Some threads counted in `BUSY`, until it is dropped.
+struct ThreadClaim(usize);
 
-impl Claim {
+impl ThreadClaim {
     fn spare(threads: usize) -> Self {
         let mut claimed = 0;
         let _ = BUSY.fetch_update(Relaxed, Relaxed, |busy| {
@@ -38,39 +38,40 @@ impl Claim {
     }
 }
 
-impl Drop for Claim {
+impl Drop for ThreadClaim {
     fn drop(&mut self) {
         BUSY.fetch_sub(self.0, Relaxed);
     }
 }
 
-pub struct Work<'a> {
+pub struct RowAssembly<'a> {
     pub fields: &'a [&'a Node],
     pub wanted: &'a [usize],
     pub threads: usize,
 }
 
 /// What one turn gives.
-type Batches = Receiver<io::Result<Batch>>;
+type Batches = Receiver<io::Result<RowBatch>>;
 
-/// Its lock is the turn to decode. Receivers are sent under it, and so come in the order of their rows.
+/// Its lock guards the scan, so one thread decodes at a time. Receivers are sent under it,
+/// and so come in the order of their rows.
 struct Turns<'s, 'a> {
-    scan: &'s mut Scan<'a>,
+    scan: &'s mut ColumnScan<'a>,
     left: usize,
     has_ended: bool,
 }
 
-impl Work<'_> {
+impl RowAssembly<'_> {
     /// Gives `take` all rows, in order, on this thread.
-    pub fn run(&self, scan: &mut Scan, take: &mut dyn FnMut(&Batch) -> Parsed) -> Parsed {
+    pub fn run(&self, scan: &mut ColumnScan, take: &mut dyn FnMut(&RowBatch) -> Parsed) -> Parsed {
         BUSY.fetch_add(1, Relaxed);
-        let (_own, mut batch) = (Claim(1), Batch::default());
+        let (_own, mut batch) = (ThreadClaim(1), RowBatch::default());
         for turn in 0.. {
             let Some(decoded) = scan.next()? else { break };
             assemble(&decoded, self.fields, self.wanted, &mut batch, |batch| take(batch))?;
             // A file of a few turns is not worth a thread.
             if turn >= 4
-                && let helpers @ Claim(1..) = Claim::spare(self.threads)
+                && let helpers @ ThreadClaim(1..) = ThreadClaim::spare(self.threads)
             {
                 self.run_with(helpers.0, scan, take)?;
             }
@@ -78,7 +79,12 @@ impl Work<'_> {
         Ok(())
     }
 
-    fn run_with(&self, helpers: usize, scan: &mut Scan, take: &mut dyn FnMut(&Batch) -> Parsed) -> Parsed {
+    fn run_with(
+        &self,
+        helpers: usize,
+        scan: &mut ColumnScan,
+        take: &mut dyn FnMut(&RowBatch) -> Parsed,
+    ) -> Parsed {
         let turns = &Mutex::new(Turns { scan, left: TURNS, has_ended: false });
         let spare = &Mutex::new(Vec::new());
         thread::scope(|scope| {
@@ -97,8 +103,8 @@ impl Work<'_> {
     }
 
     /// Returns when no turn is left, or nobody listens any more. `spare` holds batches that have been taken.
-    fn help(&self, turns: &Mutex<Turns>, order: &SyncSender<Batches>, spare: &Mutex<Vec<Batch>>) {
-        let mut batch = Batch::default();
+    fn help(&self, turns: &Mutex<Turns>, order: &SyncSender<Batches>, spare: &Mutex<Vec<RowBatch>>) {
+        let mut batch = RowBatch::default();
         loop {
             let (sender, receiver) = sync_channel(1);
             let mut turns = lock(turns);
