@@ -96,6 +96,10 @@ fn for_refusal(refusal: &Refusal) -> Option<String> {
         }
         NothingToPack { .. } => "check the paths and the reading options".into(),
         TooManyBad { .. } => "mend the inputs or raise the limit".into(),
+        MostlyWrongFormat { .. } => "check the paths and the reading options, choose files with --include, or \
+                                     pack the rest with --max-bad-inputs 100%"
+            .into(),
+        HeadersDiffer { .. } => "add the option that fits".into(),
         NoKey { .. } => "give that option again, or another".into(),
         CommandFailed { .. } => return None,
         NoNumbers => "give the job up with `blobpack job abort`, and plan it again".into(),

@@ -90,6 +90,14 @@ pub enum Refusal {
     NothingToPack { found: u64 },
     #[error("{}: more than --max-bad-{noun}s allows, so nothing was committed", counted(*count, &format!("bad {noun}")))]
     TooManyBad { noun: &'static str, count: u64 },
+    #[error("most of the {} are of the wrong format, which only --max-bad-inputs allows, so nothing was committed", counted(*found, "input"))]
+    MostlyWrongFormat { found: u64 },
+    #[error(
+        "{} and {} start with different rows, which may be records (--no-header) or headers (--header), so nothing was committed",
+        printable(first),
+        printable(second)
+    )]
+    HeadersDiffer { first: String, second: String },
     #[error(
         "this store's last {format} inputs were packed with {}, and this command names no key",
         printable(option)

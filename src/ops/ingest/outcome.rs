@@ -47,6 +47,8 @@ pub struct Outcome {
     /// The one of them that it is a correction of, unless that turns out to have moved.
     pub replaces: Option<u64>,
     pub format: Option<Format>,
+    /// The hash of its first row, if that was taken for a header though it could as well be a record.
+    pub assumed_header: Option<u64>,
     pub totals: Totals,
     pub bad_records: u64,
     pub banned_records: u64,

@@ -1,11 +1,13 @@
 //! What the user is told of single inputs.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use serde::{Deserialize, Serialize};
 
 use crate::context::Progress;
 use crate::input::{Fault, Reason};
+use crate::parallel::lock;
 use crate::text::{printable, word};
 
 /// So many remarks of each lesser kind are shown in one run.
@@ -64,6 +66,8 @@ impl Remark {
 pub struct Announcer<'a> {
     progress: &'a dyn Progress,
     seen: [AtomicUsize; 4],
+    /// The last cause of a wrong format that was shown. It is locked until its line is out.
+    last_cause: Mutex<String>,
 }
 
 impl<'a> Announcer<'a> {
@@ -71,7 +75,7 @@ impl<'a> Announcer<'a> {
     pub const ENOUGH: usize = MOST_SHOWN + 1;
 
     pub fn new(progress: &'a dyn Progress) -> Self {
-        Self { progress, seen: Default::default() }
+        Self { progress, seen: Default::default(), last_cause: Mutex::default() }
     }
 
     /// Those of `remarks` that are needed to announce them all.
@@ -93,7 +97,10 @@ impl<'a> Announcer<'a> {
             let text = match remark {
                 _ if before > MOST_SHOWN || (before == MOST_SHOWN && rest.is_empty()) => continue,
                 _ if before == MOST_SHOWN => rest,
-                Remark::WrongFormat(text, Some(cause)) => &format!("{text}: {cause}"),
+                Remark::WrongFormat(text, Some(cause)) => {
+                    self.warn_once(text, cause);
+                    continue;
+                }
                 Remark::LeftOut(text)
                 | Remark::WrongFormat(text, None)
                 | Remark::OtherOptions(text)
@@ -106,5 +113,12 @@ impl<'a> Announcer<'a> {
                 self.progress.warn(text)
             }
         }
+    }
+
+    /// A folder of images would otherwise give the same advice again and again.
+    fn warn_once(&self, what: &str, cause: &str) {
+        let (mut last, detail) = (lock(&self.last_cause), cause.lines().next().unwrap_or_default());
+        let is_same = std::mem::replace(&mut *last, detail.into()) == detail;
+        self.progress.warn(&if is_same { format!("{what}, likewise") } else { format!("{what}: {cause}") });
     }
 }

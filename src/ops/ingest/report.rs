@@ -10,6 +10,9 @@ use crate::error::{Refusal, Result};
 use crate::format::commit::Totals;
 use crate::input::{Format, Reason};
 
+/// If at least so many inputs are of the wrong format, and most are, the wrong folder has been named.
+const MANY_INPUTS: u64 = 10;
+
 /// How many inputs came to each end.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Counts {
@@ -40,6 +43,10 @@ pub struct Report {
     pub found: u64,
     /// Those that `--max-bad-inputs` counts.
     bad_inputs: u64,
+    wrong_format_inputs: u64,
+    /// The hash of the first header that could as well be a record, and its input.
+    #[serde(skip)]
+    assumed_header: Option<(u64, String)>,
     /// Those that can be put right without touching the file, so that no limit excuses them.
     unexcused_inputs: u64,
     /// Those of the inputs that were packed.
@@ -63,8 +70,24 @@ impl Report {
     /// Counts an input, and fails as soon as a limit is sure to be passed.
     pub(crate) fn add(&mut self, outcome: &Outcome, rules: &Rules) -> Result<()> {
         self.count(outcome, 1);
+        let (wrong, found) = (self.wrong_format_inputs, self.found);
+        if rules.max_bad_inputs.is_none() && wrong >= MANY_INPUTS && wrong > found / 2 {
+            return Err(Refusal::MostlyWrongFormat { found }.into());
+        }
+        self.check_header(outcome)?;
         check(rules.max_bad_inputs, "input", self.bad_inputs, self.found)?;
         check(rules.max_bad_records, "record", self.bad_records, u64::MAX)
+    }
+
+    /// The parts of one table have one header. If their first rows differ, each may be losing a record.
+    fn check_header(&mut self, outcome: &Outcome) -> Result<()> {
+        let Some(header) = outcome.assumed_header else { return Ok(()) };
+        match self.assumed_header.get_or_insert_with(|| (header, outcome.shown.clone())) {
+            (known, first) if *known != header => {
+                Err(Refusal::HeadersDiffer { first: first.clone(), second: outcome.shown.clone() }.into())
+            }
+            _ => Ok(()),
+        }
     }
 
     /// For an input that has been counted, and has since been found to overlap another.
@@ -75,6 +98,7 @@ impl Report {
 
     fn count(&mut self, outcome: &Outcome, sign: i64) {
         let add = |count: &mut u64, more: u64| *count = count.saturating_add_signed(sign * more as i64);
+        add(&mut self.wrong_format_inputs, (outcome.effect == Effect::Skipped(Reason::WrongFormat)).into());
         let (inputs, bad, unexcused) = (&mut self.inputs, &mut self.bad_inputs, &mut self.unexcused_inputs);
         add(unexcused, outcome.is_outdated.into());
         let (count, fault) = match outcome.effect {

@@ -4,8 +4,8 @@ use super::intake::Taken;
 use super::outcome::{Effect, Outcome};
 use super::parts::{Mode, Part};
 use super::remarks::Remark;
-use crate::input::Reading;
-use crate::store::ledger::{Entry, Status, Stretch, Thinning};
+use crate::input::{BadRecord, Reading};
+use crate::store::ledger::{Entry, Hash128, Status, Stretch, Thinning};
 use crate::text::printable;
 
 /// So many of each input's bad records are shown, and so many are kept in the ledger.
@@ -121,13 +121,19 @@ fn stretches(
 fn note_reading(outcome: &mut Outcome, reading: Reading) {
     let shown = || printable(&outcome.shown);
     let bad = reading.rejected.iter().take(BAD_RECORDS_SHOWN);
-    let bad =
-        bad.map(|bad| Remark::BadRecord(format!("{}:{}: bad record: {}", shown(), bad.line, bad.reason)));
+    let bad = bad.map(|BadRecord { line, reason }| {
+        // The rest of the input goes into the store, so new options alone would change nothing.
+        let names_option = reason.split_once("; ").is_some_and(|(_, remedy)| remedy.contains("--"));
+        let again = if names_option && outcome.name.is_some() { " (with --on-change replace)" } else { "" };
+        Remark::BadRecord(format!("{}:{line}: bad record: {reason}{again}", shown()))
+    });
     let notes = reading.notes.iter().map(|note| Remark::Note(format!("{}: {note}", shown())));
     let salvaged =
         reading.fault.iter().map(|fault| Remark::of_fault("salvaged part of", &outcome.shown, fault));
     let remarks = Vec::from_iter(salvaged.chain(bad).chain(notes));
     outcome.remarks.extend(remarks);
+    let assumed = reading.header.as_ref().filter(|_| reading.header_is_assumed);
+    outcome.assumed_header = assumed.map(|header| Hash128::of(header.to_lowercase().as_bytes()).short());
     (outcome.format, outcome.bad_records, outcome.is_salvaged) =
         (reading.format, reading.bad_records, reading.fault.is_some());
     if reading.bad_records > 0 || reading.header.is_some() || reading.fault.is_some() {

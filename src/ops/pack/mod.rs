@@ -63,10 +63,17 @@ pub fn pack(files: &Files, context: &Context, options: &PackOptions) -> Result<R
 
 /// Whether carrying on from the checkpoint would only meet this error again.
 fn would_recur(error: &Error) -> bool {
-    use Refusal::{NoKey, NothingToPack, TooManyBad};
+    use Refusal::{HeadersDiffer, MostlyWrongFormat, NoKey, NothingToPack, TooManyBad};
     matches!(
         error,
-        Error::Damaged { .. } | Error::Declined(NoKey { .. } | NothingToPack { .. } | TooManyBad { .. })
+        Error::Damaged { .. }
+            | Error::Declined(
+                NoKey { .. }
+                    | NothingToPack { .. }
+                    | TooManyBad { .. }
+                    | MostlyWrongFormat { .. }
+                    | HeadersDiffer { .. }
+            )
     )
 }
 

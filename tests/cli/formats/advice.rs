@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::user::{AGAIN, fixture, given, made};
+use super::user::{AGAIN, User, fixture, given, made};
 use crate::common::gzip;
 
 #[test]
@@ -84,26 +84,60 @@ fn on_rows_that_are_no_header() {
     let numbers = || given("part-0.csv", "a,1\nb,2\n").hears("", &["--no-header", "--header"]);
     numbers().gets("--no-header", &[("a", "a,1"), ("b", "b,2")]);
     numbers().gets("--header", &[("b", "b,2")]);
+
+    // Nothing in one of these tells its first row from a header.
+    let parts = || given("part-0.csv", "ann,Oslo\nbo,Rome\n").and("part-1.csv", "cy,Bern\n");
+    let words = || parts().hears("", &["different rows", "--no-header", "--header"]);
+    words().gets("--no-header", &[("ann", "ann,Oslo"), ("bo", "bo,Rome"), ("cy", "cy,Bern")]);
+    words().gets("--header", &[("bo", "bo,Rome")]);
+    let job = "id=$(blobpack job plan in --tasks 1 --buckets 1 --json | jq -r .job)
+               blobpack job map $id 0; blobpack job reduce $id 0; blobpack job commit $id";
+    parts().0.shell(job).exits(2).says("--no-header");
+    given("a.csv", "name,city\nann,Oslo\n")
+        .and("b.csv", "Name,City\r\nbo,Rome\r\n")
+        .gets("", &[("ann", "ann,Oslo"), ("bo", "bo,Rome")]);
+}
+
+#[test]
+fn on_the_wrong_folder() {
+    let with = |user: User, count, name: &str, bytes: &[u8]| {
+        (0..count).fold(user, |user, n| user.and(&format!("{n}{name}"), [bytes, &[n]].concat()))
+    };
+    let photos = || with(given("notes.txt", "junk\t1\n"), 20, ".jpg", b"\xff\xd8\xff\xe0\0");
+    let user = photos();
+    let said =
+        user.0.run("pack in").exits(2).says("most of the 21 inputs").says("--max-bad-inputs 100%").stderr;
+    assert_eq!(said.matches("JPEG").count(), 1, "{said}");
+    user.0.run("get junk").exits(2);
+    user.gets("--include '*.txt'", &[("junk", "1")]);
+
+    // Those that are on record do not count again, and corrupt ones never do.
+    let user = photos();
+    user.0.run("pack in --max-bad-inputs 100%").exits(0);
+    let user = with(user.and("more.txt", "more\t2\n"), 40, ".gz", b"\x1f\x8b\x08");
+    user.0.run("pack in").exits(3);
+    user.holds(&[("junk", "1"), ("more", "2")]);
 }
 
 #[test]
 fn on_escapes_comments_and_stack_traces() {
     let escape = r"--escape '\'";
     given("a.csv", "k,v\na,\"5\\\" disk\"\nb,x\n")
-        .hears("--value v", &[escape])
+        .hears("--value v", &[escape, AGAIN])
         .gets(&format!("--value v {escape} {AGAIN}"), &[("a", "5\" disk"), ("b", "x")]);
     given("a.csv", "\"k \\\"1\\\"\",v\na,1\n").hears("", &[escape]).gets(escape, &[("a", "a,1")]);
-    let mysql =
-        || given("a", "a\t1\nb\tone\\\ntwo\nc\tx\\\ty\n").hears("--value 2", &[escape, "--escape none"]);
+    let mysql = || {
+        given("a", "a\t1\nb\tone\\\ntwo\nc\tx\\\ty\n").hears("--value 2", &[escape, "--escape none", AGAIN])
+    };
     mysql().gets(&format!("--value 2 {escape} {AGAIN}"), &[("a", "1"), ("b", "one\ntwo"), ("c", "x\ty")]);
     given("a", "a\t1\nc\tx\\\ty\n")
         .hears("--value 2", &["--escape none"])
         .gets(&format!("--value 2 --escape none {AGAIN}"), &[("a", "1"), ("c", "x\\")]);
     given("a", "# note\na\t1\n")
-        .hears("", &["--comment '#'"])
+        .hears("", &["--comment '#'", AGAIN])
         .gets(&format!("--comment '#' {AGAIN}"), &[("a", "1")]);
     let pattern = r"--key-regex '^(\S+)'";
-    given("a.log", "ann failed\n  at main\nbo in\n").hears(pattern, &["--multiline"]).gets(
+    given("a.log", "ann failed\n  at main\nbo in\n").hears(pattern, &["--multiline", AGAIN]).gets(
         &format!("{pattern} --multiline {AGAIN}"),
         &[("ann", "ann failed\n  at main"), ("bo", "bo in")],
     );
