@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::ops::select::{Selection, Shard};
 use crate::record::Record;
 use crate::store::{
-    Depth, Files, Gathering, Keys, Location, Pick, Snapshot, Values, lookup_each, lookup_one,
+    Depth, Files, KeyValues, Keys, Location, Pick, Prefetch, Snapshot, lookup_each, lookup_one,
 };
 
 /// Names one commit of one store.
@@ -61,7 +61,7 @@ impl Store {
     }
 
     fn of(snapshot: Snapshot, context: Context, location: Arc<OsStr>, may_map: bool) -> Self {
-        let snapshot = Arc::new(snapshot.keeping(context.memory / 8, may_map));
+        let snapshot = Arc::new(snapshot.with_cache(context.memory / 8, may_map));
         Self { snapshot, context, location, may_map, key_count: Arc::default() }
     }
 
@@ -118,7 +118,7 @@ impl Store {
         pick: &Pick,
         mut visit: impl FnMut(&Record<'_>) -> io::Result<()>,
     ) -> Result<u64> {
-        self.lookup(Gathering::of(pick), key, |values| {
+        self.lookup(Prefetch::of(pick), key, |values| {
             values.read(pick, |record| visit(record).map_err(Error::Output))
         })
     }
@@ -147,7 +147,7 @@ impl Store {
 
     /// How many values [`Self::read`] would give, without reading large or many ones.
     pub fn count(&self, key: &[u8], pick: &Pick) -> Result<u64> {
-        self.lookup(Gathering::LoneBlocks, key, |values| values.count(pick))
+        self.lookup(Prefetch::OutsideSpans, key, |values| values.count(pick))
     }
 
     /// Whether the key has a value.
@@ -168,17 +168,17 @@ impl Store {
         key: &[u8],
         mut visit: impl FnMut(u64, &Record<'_>, Location<'_>) -> Result<()>,
     ) -> Result<()> {
-        self.lookup(Gathering::LoneBlocks, key, |values| values.locate(&mut visit))
+        self.lookup(Prefetch::OutsideSpans, key, |values| values.locate(&mut visit))
     }
 
     #[inline]
     fn lookup<T>(
         &self,
-        gathering: Gathering,
+        prefetch: Prefetch,
         key: &[u8],
-        answer: impl FnMut(&mut Values<'_>) -> Result<T>,
+        answer: impl FnMut(&mut KeyValues<'_>) -> Result<T>,
     ) -> Result<T> {
-        lookup_one(gathering, &self.snapshot, key, &self.context, answer)
+        lookup_one(prefetch, &self.snapshot, key, &self.context, answer)
             .map_err(|error| self.snapshot.explain(error))
     }
 
@@ -204,7 +204,7 @@ impl Store {
         pick: &Pick,
         mut visit: impl FnMut(usize, &Record<'_>) -> io::Result<()>,
     ) -> Result<()> {
-        let read = lookup_each(Gathering::of(pick), &self.snapshot, keys, &self.context, |number, values| {
+        let read = lookup_each(Prefetch::of(pick), &self.snapshot, keys, &self.context, |number, values| {
             values.read(pick, |record| visit(number, record).map_err(Error::Output)).map(drop)
         });
         read.map_err(|error| self.snapshot.explain(error))

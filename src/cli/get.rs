@@ -10,7 +10,7 @@ use super::pick::PickArguments;
 use super::{Exit, Session};
 use crate::context::Progress;
 use crate::ops::get::get;
-use crate::ops::printer::{Printer, Surprises};
+use crate::ops::printer::{Printer, Warnings};
 use crate::output::{Count, KeyStyle, Output, OutputFormat, OutputOptions};
 use crate::text::{counted, shortened};
 use crate::{Error, Which};
@@ -115,7 +115,7 @@ pub fn finish(
     output: &OutputOptions,
     out: &mut (impl Write + Send),
 ) -> crate::Result<()> {
-    let Surprises { bare_blobs, split_samples, split_sample } = printer.finish(out)?;
+    let Warnings { bare_blobs, split_samples, split_sample } = printer.finish(out)?;
     if let Some(key) = split_sample.filter(|_| output.to == Some(OutputFormat::Tar)) {
         session.console.warn(&format!(
             "the values of {} (such as {}) are numbered, since a label repeats or is missing, and WebDataset \

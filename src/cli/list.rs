@@ -10,7 +10,7 @@ use crate::ops::inputs::InputChoice;
 use crate::ops::printer::Printer;
 use crate::ops::select::Selection;
 use crate::output::{Field, KeyList, KeyStyle, Output, OutputFormat, OutputOptions};
-use crate::store::Gathering;
+use crate::store::Prefetch;
 use crate::store::ledger::{Ledger, Paths};
 use crate::{Location, Record, Store, ops};
 
@@ -63,7 +63,7 @@ pub fn ls(session: &Session, arguments: &LsArguments) -> Result<Exit> {
     let paths = Ledger::read(&store.snapshot)?.paths()?;
     session.print(|out| {
         ops::dump::by_lookup(
-            Gathering::LoneBlocks,
+            Prefetch::OutsideSpans,
             &store.snapshot,
             &store.context,
             &arguments.selection,

@@ -82,12 +82,12 @@ pub fn push_summary(table: &mut Vec<BlockRef>, offset: u64, mut summary: Vec<u8>
 /// Picks the entries of a sparse index from all those of one run. It keeps the first of each block,
 /// and the last if the next block starts with the same fingerprint.
 #[derive(Default)]
-pub struct Thinner<B> {
+pub struct SparseFilter<B> {
     /// The entry before, and whether it was kept.
     last: Option<(u32, B, bool)>,
 }
 
-impl<B: Copy + PartialEq> Thinner<B> {
+impl<B: Copy + PartialEq> SparseFilter<B> {
     #[inline]
     pub fn offer(&mut self, fingerprint: u32, block: B, mut keep: impl FnMut(u32, B)) {
         let is_first = self.last.is_none_or(|(_, last, _)| last != block);

@@ -130,10 +130,10 @@ pub struct Span {
     key: Vec<u8>,
     lengths: Vec<usize>,
     codec: Codec,
-    held: Held,
+    content: OpenContent,
 }
 
-enum Held {
+enum OpenContent {
     Tally(Vec<OpenRow>),
     Value { body: Vec<u8>, input: u64, chunk: Option<Chunk>, offset_in_block: usize, length: u64 },
 }
@@ -152,7 +152,7 @@ impl Span {
         let mut records = Records::new(block);
         let first = records.next().ok()??.record;
         let (key, is_alone) = (first.head.key, records.next().ok()?.is_none());
-        let held =
+        let content =
             if is_alone && (first.chunk.is_some() || first.bytes.len() >= LARGE_VALUE.max(8 * key.len())) {
                 let mut body = vec![0; OVERHEAD + first.head.label.len()];
                 let head = Head { key: &[], ..first.head };
@@ -160,13 +160,13 @@ impl Span {
                 body.truncate(length);
                 body.remove(0);
                 let (offset_in_block, length) = (block.len() - first.bytes.len(), first.bytes.len() as u64);
-                Held::Value { body, input: first.input, chunk: first.chunk, offset_in_block, length }
+                OpenContent::Value { body, input: first.input, chunk: first.chunk, offset_in_block, length }
             } else if block.len() >= LEAST_TALLIED.max(8 * key.len()) {
-                Held::Tally(tally(key, block)?)
+                OpenContent::Tally(tally(key, block)?)
             } else {
                 return None;
             };
-        Some(Self { key: key.to_vec(), lengths: Vec::new(), codec: Codec::None, held })
+        Some(Self { key: key.to_vec(), lengths: Vec::new(), codec: Codec::None, content })
     }
 
     pub fn stored(self, length: usize, codec: Codec) -> Self {
@@ -176,9 +176,9 @@ impl Span {
     /// Grows by the block that follows, and says whether one summary can describe them both.
     pub fn take_in(&mut self, next: &Self) -> bool {
         let stored: usize = self.lengths.iter().chain(&next.lengths).sum();
-        match (&mut self.held, &next.held) {
+        match (&mut self.content, &next.content) {
             _ if self.key != next.key => return false,
-            (Held::Tally(rows), Held::Tally(more))
+            (OpenContent::Tally(rows), OpenContent::Tally(more))
                 if stored <= MOST_TALLIED && rows.len() + more.len() <= MOST_ROWS =>
             {
                 for new in more {
@@ -186,8 +186,8 @@ impl Span {
                 }
             }
             (
-                Held::Value { input, chunk: Some(chunk), length, .. },
-                Held::Value { input: next_input, chunk: Some(next_chunk), length: more, .. },
+                OpenContent::Value { input, chunk: Some(chunk), length, .. },
+                OpenContent::Value { input: next_input, chunk: Some(next_chunk), length: more, .. },
             ) if input == next_input
                 && *length == (self.lengths.len() * CHUNK) as u64
                 && *next_chunk == (Chunk { offset: chunk.offset.saturating_add(*length), ..*chunk }) =>
@@ -205,8 +205,8 @@ impl Span {
         push_counted(&mut out, &self.key);
         varint::push(&mut out, self.lengths.len() as u64);
         self.lengths.iter().for_each(|&length| varint::push(&mut out, length as u64));
-        match &self.held {
-            Held::Tally(rows) => {
+        match &self.content {
+            OpenContent::Tally(rows) => {
                 out.push(0);
                 for row in rows {
                     for number in [row.first, row.last - row.first, row.values] {
@@ -215,7 +215,7 @@ impl Span {
                     push_counted(&mut out, &row.label);
                 }
             }
-            Held::Value { body, offset_in_block, length, .. } => {
+            OpenContent::Value { body, offset_in_block, length, .. } => {
                 out.push(1 + self.codec as u8);
                 varint::push(&mut out, *offset_in_block as u64);
                 varint::push(&mut out, *length);

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use super::gaps::gaps;
-use super::indexer::{Indexed, Indexer};
+use super::index_check::{IndexCheck, SegmentCheck};
 use super::problems::Problems;
 use super::select::for_scans;
 use crate::context::Context;
@@ -14,7 +14,7 @@ use crate::format::commit::{Segment, Totals};
 use crate::format::index::Extent;
 use crate::parallel::{self, Threads, lock};
 use crate::storage::ALIGNMENT;
-use crate::store::{Census, Means, Run, SealedFile, Snapshot, merge, survey};
+use crate::store::{Census, MergeLimits, Run, SealedFile, Snapshot, find_sound_blocks, merge};
 
 /// What one bucket holds, as far as it is sound.
 #[derive(Default)]
@@ -54,12 +54,12 @@ fn check_bucket(
     quick: bool,
 ) -> Result<Checked> {
     let mut checked = Checked::default();
-    let means = Means::new(&snapshot.files, context, 2);
-    let threads = Threads { at_first: means.requests, at_most: context.requests() / context.threads };
+    let limits = MergeLimits::new(&snapshot.files, context, 2);
+    let threads = Threads { at_first: limits.requests, at_most: context.requests() / context.threads };
     let memory = context.memory_per_thread() / 2 / segments.len().max(1);
     let (mut tables, mut indexed) = (Vec::new(), Vec::new());
     let check = |segment: &Segment| check_segment(snapshot, bucket, segment, threads, memory);
-    for (problems, extents, index) in parallel::map(means.requests, segments, check)? {
+    for (problems, extents, index) in parallel::map(limits.requests, segments, check)? {
         checked.problems.0.extend(problems.0);
         tables.push(extents);
         indexed.extend(index);
@@ -73,12 +73,12 @@ fn check_bucket(
                 Run::all_of(&Arc::new(snapshot.data(bucket, segment)), extents)
             };
             let runs = segments.iter().zip(tables.iter().flatten()).flat_map(of_segment).collect();
-            let indexer = Indexer::new(snapshot.layout(), indexed, &*context.progress);
-            check_records(snapshot, bucket, segments, runs, &means, indexer, &mut checked)
+            let index_check = IndexCheck::new(snapshot.layout(), indexed, &*context.progress);
+            check_records(snapshot, bucket, segments, runs, &limits, index_check, &mut checked)
         }
         false => Ok(()),
     };
-    // The first pass stops at the first damage; a survey finds all of it.
+    // The first pass stops at the first damage; this one finds all of it.
     if found.is_err() || !checked.problems.0.is_empty() {
         let mut first = Problems::default();
         first.note(found)?;
@@ -99,7 +99,7 @@ fn check_segment(
     segment: &Segment,
     threads: Threads,
     memory: usize,
-) -> Result<(Problems, Option<Vec<Extent>>, Option<Indexed>)> {
+) -> Result<(Problems, Option<Vec<Extent>>, Option<SegmentCheck>)> {
     let (data, mut index) = (snapshot.data(bucket, segment), snapshot.index(bucket, segment));
     let mut problems = Problems::default();
     problems.note(check_size(&data, |size| size >= segment.end).and_then(|()| data.check_header()))?;
@@ -109,7 +109,7 @@ fn check_segment(
         opened = index.in_memory().map(|copy| index = copy);
     }
     let indexed = match problems.note(opened.and_then(|()| index.file().check_header()))? {
-        Some(()) => problems.note(Indexed::read(&index, data.seal))?,
+        Some(()) => problems.note(SegmentCheck::read(&index, data.seal))?,
         None => None,
     };
     let extents = problems.note(index.extents())?;
@@ -160,13 +160,13 @@ fn check_records(
     bucket: u32,
     segments: &[Segment],
     runs: Vec<Run>,
-    means: &Means,
-    mut indexer: Indexer<'_>,
+    limits: &MergeLimits,
+    mut index_check: IndexCheck<'_>,
     checked: &mut Checked,
 ) -> Result<()> {
     let (mut totals, mut in_order) = (Totals::default(), true);
     let (mut last_fingerprint, mut last_key, mut key_is_counted) = (0, Vec::new(), false);
-    merge(runs, snapshot.layout(), means, &mut indexer, |place, stored| {
+    merge(runs, snapshot.layout(), limits, &mut index_check, |place, stored| {
         let (record, key) = (&stored.record, stored.record.head.key);
         let order = (place.fingerprint, key).cmp(&(last_fingerprint, &last_key));
         if order.is_ne() {
@@ -186,7 +186,7 @@ fn check_records(
         (snapshot.data(bucket, &segments[0]), snapshot.index(bucket, &segments[0]).entries.file);
     if !in_order {
         Err(Error::damaged(&data.name, "the bucket's records are out of order"))
-    } else if !indexer.agrees() || totals != segments.iter().map(|segment| segment.totals).sum() {
+    } else if !index_check.agrees() || totals != segments.iter().map(|segment| segment.totals).sum() {
         Err(Error::damaged(&index.name, "the bucket's index and data do not agree"))
     } else {
         Ok(())
@@ -200,7 +200,7 @@ fn list_lost_blocks(
     problems: &mut Problems,
 ) -> Result<()> {
     let data = Arc::new(data);
-    let sound = survey(&data, segment.start..segment.end, |_| ())?;
+    let sound = find_sound_blocks(&data, segment.start..segment.end, |_| ())?;
     // Without the index, only a gap that is too long for padding is known to be a loss.
     let least = if table.is_some() { 1 } else { 2 * ALIGNMENT as u64 };
     let padding = table.map(|table| padding(segment, &table)).unwrap_or_default();

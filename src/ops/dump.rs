@@ -6,7 +6,7 @@ use super::select::{Selection, for_scans};
 use crate::context::Context;
 use crate::error::Result;
 use crate::format::commit::{Segment, Totals};
-use crate::store::{Depth, Gathering, Slice, Snapshot, Which, Window, lookup_for};
+use crate::store::{Depth, Prefetch, Slice, Snapshot, Which, Window, lookup_batch};
 
 pub fn dump(
     snapshot: &Snapshot,
@@ -19,20 +19,20 @@ pub fn dump(
     // A scan passes each record only once, so it cannot count a key's values before it writes them.
     if printer.needs_outline || pick.which != Which::All || pick.range.is_some() {
         return by_lookup(
-            printer.gathering(pick),
+            printer.prefetch(pick),
             snapshot,
             context,
             selection,
             out,
             |context, window, spool| {
-                let (mut reader, obstacles) =
-                    (window.reader(), printer.obstacles(snapshot, context, window, pick)?);
+                let (mut reader, clashes) =
+                    (window.reader(), printer.clashes(snapshot, context, window, pick)?);
                 printer.with_output(|output| {
                     for number in window.keys.clone() {
                         let mut values = reader.values(number);
                         // Each selected key has a value, but not each has an nth.
                         if !matches!(pick.which, Which::Nth(_)) || values.count(pick)? > 0 {
-                            printer.print(&mut values, pick, &obstacles, output, spool)?;
+                            printer.print(&mut values, pick, &clashes, output, spool)?;
                         }
                     }
                     Ok(())
@@ -54,7 +54,7 @@ pub fn dump(
 
 /// Looks up every selected key, a slice to a thread, and writes what `print` makes of them.
 pub fn by_lookup(
-    gathering: Gathering,
+    prefetch: Prefetch,
     snapshot: &Snapshot,
     context: &Context,
     selection: &Selection,
@@ -64,7 +64,7 @@ pub fn by_lookup(
     each_slice(snapshot, context, selection, out, |context, slice, spool| {
         let alone = context.for_one_thread(2);
         selection.keys(snapshot, &alone, slice, |keys| {
-            lookup_for(gathering, snapshot, keys, &alone, |window| print(&alone, window, spool))
+            lookup_batch(prefetch, snapshot, keys, &alone, |window| print(&alone, window, spool))
         })
     })
 }

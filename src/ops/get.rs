@@ -3,12 +3,12 @@
 use std::sync::Mutex;
 
 use super::in_order::{Out, write_in_order};
-use super::naming::Obstacles;
+use super::naming::NameClashes;
 use super::printer::Printer;
 use crate::context::Context;
 use crate::error::Result;
 use crate::parallel::{self, lock};
-use crate::store::{Gathering, Keys, Pick, Snapshot, is_few, lookup_for, lookup_one};
+use crate::store::{Keys, Pick, Prefetch, Snapshot, is_few, lookup_batch, lookup_one};
 
 /// A key that takes more reading than this is worth the threads of a batch.
 const LONG_KEY: usize = 256 << 10;
@@ -23,15 +23,15 @@ pub fn get(
     out: Out<'_>,
     absent: &mut dyn FnMut(&[u8]),
 ) -> Result<()> {
-    let mut job = Job { snapshot, context, pick, printer, out, absent };
+    let mut getter = Getter { snapshot, context, pick, printer, out, absent };
     let done = match is_few(snapshot, keys) && !printer.names_values {
-        true => keys.iter().try_for_each(|key| job.one(key)),
-        false => job.batch(keys),
+        true => keys.iter().try_for_each(|key| getter.one(key)),
+        false => getter.batch(keys),
     };
     done.map_err(|error| snapshot.explain(error))
 }
 
-struct Job<'a> {
+struct Getter<'a> {
     snapshot: &'a Snapshot,
     context: &'a Context,
     pick: &'a Pick,
@@ -40,22 +40,22 @@ struct Job<'a> {
     absent: &'a mut dyn FnMut(&[u8]),
 }
 
-impl Job<'_> {
+impl Getter<'_> {
     fn one(&mut self, key: &[u8]) -> Result<()> {
         let Self { snapshot, context, pick, printer, .. } = *self;
-        let (gathering, printed) = (printer.gathering(pick), Mutex::new(None));
+        let (prefetch, printed) = (printer.prefetch(pick), Mutex::new(None));
         write_in_order(
             self.out,
             context,
             &[key],
             || (),
             |(), key, spool| {
-                lookup_one(gathering, snapshot, key, context, |values| {
-                    if gathering != Gathering::All || values.unmapped_bytes() <= LONG_KEY {
-                        let obstacles = Obstacles::default();
+                lookup_one(prefetch, snapshot, key, context, |values| {
+                    if prefetch != Prefetch::AllBlocks || values.unmapped_bytes() <= LONG_KEY {
+                        let clashes = NameClashes::default();
                         *lock(&printed) =
                             Some(printer.with_output(|output| {
-                                printer.print(values, pick, &obstacles, output, spool)
+                                printer.print(values, pick, &clashes, output, spool)
                             })?);
                     }
                     Ok(())
@@ -72,9 +72,9 @@ impl Job<'_> {
 
     fn batch(&mut self, keys: &Keys) -> Result<()> {
         let Self { snapshot, context, pick, printer, .. } = *self;
-        lookup_for(printer.gathering(pick), snapshot, keys, context, |window| {
-            let (obstacles, absences) =
-                (printer.obstacles(snapshot, context, window, pick)?, Mutex::new(Vec::new()));
+        lookup_batch(printer.prefetch(pick), snapshot, keys, context, |window| {
+            let (clashes, absences) =
+                (printer.clashes(snapshot, context, window, pick)?, Mutex::new(Vec::new()));
             let written = write_in_order(
                 self.out,
                 context,
@@ -83,8 +83,7 @@ impl Job<'_> {
                 |reader, part, spool| {
                     printer.with_output(|output| {
                         for number in part.clone() {
-                            if printer.print(&mut reader.values(number), pick, &obstacles, output, spool)?
-                                == 0
+                            if printer.print(&mut reader.values(number), pick, &clashes, output, spool)? == 0
                             {
                                 lock(&absences).push(number);
                             }

@@ -9,7 +9,7 @@ mod gaps;
 pub mod get;
 mod identity;
 pub mod in_order;
-mod indexer;
+mod index_check;
 pub mod ingest;
 pub mod inputs;
 pub mod job;

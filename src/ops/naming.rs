@@ -6,10 +6,10 @@ use foldhash::HashSet;
 use crate::context::Context;
 use crate::error::Result;
 use crate::output::{MAX_PATH, NUMBER_WIDTH};
-use crate::store::{Gathering, Keys, Pick, Snapshot, Values, Which, lookup_each};
+use crate::store::{KeyValues, Keys, Pick, Prefetch, Snapshot, Which, lookup_each};
 
 /// The number of the first picked value, unless labels alone tell the key's values apart.
-pub fn first_number(values: &mut Values<'_>, pick: &Pick) -> Result<Option<u64>> {
+pub fn first_number(values: &mut KeyValues<'_>, pick: &Pick) -> Result<Option<u64>> {
     let first = match &pick.which {
         Which::All => 1,
         Which::Nth(numbers) => *numbers.start(),
@@ -26,13 +26,13 @@ pub fn first_number(values: &mut Values<'_>, pick: &Pick) -> Result<Option<u64>>
 
 /// What other keys put where some keys would need their folders, as `a` does for `a/b`.
 #[derive(Default)]
-pub struct Obstacles {
+pub struct NameClashes {
     files: HashSet<Vec<u8>>,
     /// Folders of numbered values.
     numbered: HashSet<Vec<u8>>,
 }
 
-impl Obstacles {
+impl NameClashes {
     pub fn find<'k>(
         snapshot: &Snapshot,
         context: &Context,
@@ -56,7 +56,7 @@ impl Obstacles {
     }
 
     fn add(&mut self, snapshot: &Snapshot, context: &Context, keys: &Keys, pick: &Pick) -> Result<()> {
-        lookup_each(Gathering::LoneBlocks, snapshot, keys, context, |_, values| {
+        lookup_each(Prefetch::OutsideSpans, snapshot, keys, context, |_, values| {
             let key = values.key();
             if first_number(values, pick)?.is_some() {
                 self.numbered.insert(key.to_vec());

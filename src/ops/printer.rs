@@ -3,17 +3,17 @@
 use std::sync::Mutex;
 
 use super::in_order::{Out, Spool};
-use super::naming::{Obstacles, first_number};
+use super::naming::{NameClashes, first_number};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::output::{Outline, Output};
 use crate::parallel::{self, lock};
 use crate::record::{Head, Record};
-use crate::store::{Gathering, Pick, Snapshot, Values, Which, Window};
+use crate::store::{KeyValues, Pick, Prefetch, Snapshot, Which, Window};
 
-/// What may surprise the reader of an output.
+/// What the user should be told about an output.
 #[derive(Default)]
-pub struct Surprises {
+pub struct Warnings {
     /// Blobs that went out with nothing to tell where they end.
     pub bare_blobs: u64,
     /// Keys whose labelled values had to be numbered, and the least of them.
@@ -29,7 +29,8 @@ pub struct Printer<'a> {
     needs_bytes: bool,
     /// The text that stands in for the value of a key that has none.
     default: Option<&'a [u8]>,
-    surprises: Mutex<Surprises>,
+    /// Guards only the counts, which each thread adds to.
+    warnings: Mutex<Warnings>,
 }
 
 impl<'a> Printer<'a> {
@@ -41,7 +42,7 @@ impl<'a> Printer<'a> {
             names_values: output.names_values(),
             needs_bytes: output.needs_bytes(),
             default: None,
-            surprises: Mutex::default(),
+            warnings: Mutex::default(),
         })
     }
 
@@ -53,29 +54,29 @@ impl<'a> Printer<'a> {
         self.needs_bytes
     }
 
-    pub(super) fn gathering(&self, pick: &Pick) -> Gathering {
-        if self.needs_bytes { Gathering::of(pick) } else { Gathering::LoneBlocks }
+    pub(super) fn prefetch(&self, pick: &Pick) -> Prefetch {
+        if self.needs_bytes { Prefetch::of(pick) } else { Prefetch::OutsideSpans }
     }
 
-    pub(super) fn obstacles(
+    pub(super) fn clashes(
         &self,
         snapshot: &Snapshot,
         context: &Context,
         window: &Window<'_>,
         pick: &Pick,
-    ) -> Result<Obstacles> {
+    ) -> Result<NameClashes> {
         let keys = window.keys.clone().map(|number| window.key(number));
         if self.names_values {
-            Obstacles::find(snapshot, context, keys, pick)
+            NameClashes::find(snapshot, context, keys, pick)
         } else {
-            Ok(Obstacles::default())
+            Ok(NameClashes::default())
         }
     }
 
     pub(super) fn with_output<T>(&self, work: impl FnOnce(&mut dyn Output) -> Result<T>) -> Result<T> {
         let mut output = (self.open)()?;
         let result = work(&mut *output);
-        lock(&self.surprises).bare_blobs += output.bare_blobs();
+        lock(&self.warnings).bare_blobs += output.bare_blobs();
         result
     }
 
@@ -83,9 +84,9 @@ impl<'a> Printer<'a> {
     #[inline]
     pub(super) fn print(
         &self,
-        values: &mut Values<'_>,
+        values: &mut KeyValues<'_>,
         pick: &Pick,
-        obstacles: &Obstacles,
+        clashes: &NameClashes,
         output: &mut dyn Output,
         spool: &mut Spool<'_, '_>,
     ) -> Result<u64> {
@@ -94,7 +95,7 @@ impl<'a> Printer<'a> {
             outline.values = values.count(pick)?.max(self.default.is_some().into());
             if self.names_values {
                 (outline.first_number, outline.folders) =
-                    (first_number(values, pick)?, obstacles.folders_of(key));
+                    (first_number(values, pick)?, clashes.folders_of(key));
             }
             output.begin_key(key, outline, &mut spool.bytes)?;
             if !self.needs_bytes {
@@ -108,9 +109,9 @@ impl<'a> Printer<'a> {
             spool.drain()
         })?;
         if is_labelled && outline.first_number.is_some() && pick.which == Which::All {
-            let mut surprises = lock(&self.surprises);
-            surprises.split_samples += 1;
-            surprises.split_sample = surprises.split_sample.take().into_iter().chain([key.to_vec()]).min();
+            let mut warnings = lock(&self.warnings);
+            warnings.split_samples += 1;
+            warnings.split_sample = warnings.split_sample.take().into_iter().chain([key.to_vec()]).min();
         }
         match self.default.filter(|_| count == 0) {
             Some(bytes) => output
@@ -121,10 +122,10 @@ impl<'a> Printer<'a> {
     }
 
     /// Ends the output.
-    pub fn finish(self, out: Out<'_>) -> Result<Surprises> {
+    pub fn finish(self, out: Out<'_>) -> Result<Warnings> {
         let mut bytes = Vec::new();
         self.with_output(|output| output.finish(&mut bytes))?;
         out.write_all(&bytes).map_err(Error::Output)?;
-        Ok(parallel::unlock(self.surprises))
+        Ok(parallel::unlock(self.warnings))
     }
 }

@@ -7,7 +7,7 @@ use crate::format::commit::Segment;
 use crate::format::dead::Dead;
 use crate::format::hash::Hash128;
 use crate::parallel;
-use crate::store::{Means, Meter, Transaction, merge};
+use crate::store::{MergeLimits, Meter, Transaction, merge};
 
 /// Each step ends with a commit, which frees the old files of its buckets.
 const STEPS: u64 = 8;
@@ -105,7 +105,7 @@ fn holds_dead(transaction: &Transaction, bucket: u32, segments: &[Segment], dead
     let scanned = merge(
         base.runs(bucket, segments)?,
         base.layout(),
-        &Means::new(&base.files, context, 4),
+        &MergeLimits::new(&base.files, context, 4),
         &mut meter,
         |_, stored| {
             is_found = dead.holds(&stored.record);

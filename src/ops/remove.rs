@@ -16,7 +16,7 @@ use crate::format::dead::Dead;
 use crate::format::names::Role;
 use crate::input::{ReadOptions, Reader, Stamp};
 use crate::store::ledger::{Entry, Erasure, Hash128, Ledger, Name, Status, Stretch};
-use crate::store::{Census, Files, Keys, Purpose, Snapshot, Transaction, lookup};
+use crate::store::{Census, Files, Keys, Prefetch, Purpose, Snapshot, Transaction, lookup_batch};
 use crate::text::printable;
 
 pub enum Target<'a> {
@@ -177,7 +177,7 @@ impl Marker<'_> {
         let (base, report) = (self.base, &mut self.report);
         let (mut census, mut present, mut buckets, mut seen) =
             (Census::default(), BTreeSet::new(), BTreeSet::new(), HashSet::default());
-        lookup(base, keys, self.context, |window| {
+        lookup_batch(Prefetch::AllBlocks, base, keys, self.context, |window| {
             let mut reader = window.reader();
             for number in window.keys.clone().filter(|&number| seen.insert(keys.get(number))) {
                 let (key, mut records) = (keys.get(number), 0);

@@ -16,7 +16,9 @@ use crate::format::seal::{FileKind, HEADER};
 use crate::parallel;
 use crate::record::Record;
 use crate::store::ledger::Status;
-use crate::store::{Census, Files, Purpose, Run, SealedFile, Snapshot, Transaction, damage, survey};
+use crate::store::{
+    Census, Files, Purpose, Run, SealedFile, Snapshot, Transaction, damage, find_sound_blocks,
+};
 
 #[derive(Default)]
 pub struct Repaired {
@@ -165,7 +167,8 @@ fn sound_runs(base: &Snapshot, bucket: u32, segments: &[Segment], misplaced: &By
         };
         let mut best: Vec<Run> = Vec::new();
         for file in [own].into_iter().chain(elsewhere).map(Arc::<SealedFile>::new) {
-            let mut found = Run::all_of(&file, &survey(&file, segment.start..segment.end, |_| ())?);
+            let mut found =
+                Run::all_of(&file, &find_sound_blocks(&file, segment.start..segment.end, |_| ())?);
             found.retain(is_own);
             best = std::cmp::max_by_key(found, best, |runs| runs.iter().map(Run::bytes).sum::<u64>());
         }

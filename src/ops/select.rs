@@ -8,7 +8,7 @@ use crate::error::{Refusal, Result};
 use crate::format::commit::Segment;
 use crate::parallel;
 use crate::record::Record;
-use crate::store::{Depth, Keys, Means, Merge, Meter, Pick, Slice, Snapshot, Watch};
+use crate::store::{BlockObserver, Depth, Keys, Merge, MergeLimits, Meter, Pick, Slice, Snapshot};
 
 /// One of several shares of a store, which together hold each key once. They are shares of its
 /// buckets, so with more shards than buckets some are empty.
@@ -149,11 +149,11 @@ impl Selection {
         context: &Context,
         slice: &Slice,
         depth: Depth,
-        watch: &mut dyn Watch,
+        observer: &mut dyn BlockObserver,
     ) -> Result<Merge> {
-        let means = Means::new(&snapshot.files, context, 4);
-        let runs = snapshot.runs_for(slice, depth, snapshot.segments(slice.bucket)?, means.requests)?;
-        Merge::new(runs, snapshot.layout(), &means, watch)
+        let limits = MergeLimits::new(&snapshot.files, context, 4);
+        let runs = snapshot.runs_for(slice, depth, snapshot.segments(slice.bucket)?, limits.requests)?;
+        Merge::new(runs, snapshot.layout(), &limits, observer)
     }
 
     fn each_key(

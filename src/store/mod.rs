@@ -5,9 +5,14 @@
 mod census;
 mod files;
 mod head;
+mod index;
 pub mod ledger;
+mod lookup;
+mod mapping;
 mod memory;
-mod read;
+mod open_segment;
+mod run_writer;
+mod scan;
 mod sealed;
 mod snapshot;
 mod transaction;
@@ -16,21 +21,14 @@ mod write;
 pub use census::Census;
 pub use files::{Files, damage};
 pub use head::read_commit;
-pub use read::Location;
-pub use read::gather::Gathering;
-pub use read::index_reader::Index;
-pub use read::keys::Keys;
-pub use read::lookup::{lookup, lookup_for};
-pub use read::merge::{Means, Merge, merge};
-pub use read::pick::{ByteRange, InputSet, Pick, Which};
-pub use read::point::{is_few, lookup_each, lookup_one};
-pub use read::run::Run;
-pub use read::survey::survey;
-pub use read::values::Values;
-pub use read::watch::{Meter, Watch};
-pub use read::window::Window;
+pub use index::Index;
+pub use lookup::{
+    ByteRange, InputSet, KeyValues, Keys, Location, Pick, Prefetch, Which, Window, is_few, lookup_batch,
+    lookup_each, lookup_one,
+};
+pub use scan::{BlockObserver, Depth, Merge, MergeLimits, Meter, Run, Slice, find_sound_blocks, merge};
 pub use sealed::SealedFile;
-pub use snapshot::{Depth, Slice, Snapshot};
+pub use snapshot::Snapshot;
 pub use transaction::{Purpose, Transaction};
 pub use write::destination::{Destination, Saved};
 pub use write::feed::{Feed, Mark};

@@ -3,17 +3,17 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::io::ErrorKind;
-use std::ops::RangeInclusive;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
 
 use once_cell::race::OnceBox;
 
 use super::files::Files;
 use super::head;
-use super::read::index_reader::Index;
-use super::read::open_segment::OpenSegment;
-use super::read::run::Run;
+use super::index::Index;
+use super::mapping::take;
+use super::open_segment::OpenSegment;
+use super::scan::{Depth, Run, Slice};
 use super::sealed::SealedFile;
 use crate::error::{Error, Refusal, Result};
 use crate::format::commit::{Commit, List, Segment};
@@ -22,39 +22,6 @@ use crate::format::seal::FileKind;
 use crate::parallel::{self, Threads};
 use crate::route::Layout;
 use crate::storage::Lock;
-
-/// How much of each record a scan needs.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Depth {
-    Values,
-    /// A large value comes as records with no bytes, whose `chunk` gives its size.
-    Heads,
-}
-
-/// The keys of a bucket whose fingerprints are in a range.
-pub struct Slice {
-    pub bucket: u32,
-    pub fingerprints: RangeInclusive<u32>,
-}
-
-impl Slice {
-    pub fn whole(bucket: u32) -> Self {
-        Self { bucket, fingerprints: 0..=u32::MAX }
-    }
-
-    /// So many equal slices, in the order of a scan.
-    pub fn all_of(bucket: u32, count: u32) -> impl Iterator<Item = Self> {
-        let start = move |number: u64| (number << 32) / u64::from(count);
-        (0..count.into()).map(move |number| Self {
-            bucket,
-            fingerprints: start(number) as u32..=(start(number + 1) - 1) as u32,
-        })
-    }
-
-    fn is_whole(&self) -> bool {
-        self.fingerprints == (0..=u32::MAX)
-    }
-}
 
 /// A reducer's buckets, by their place in it, once they have been looked up.
 type OpenBuckets = Box<[OnceBox<Vec<Arc<OpenSegment>>>]>;
@@ -66,7 +33,7 @@ pub struct Snapshot {
     /// By reducer, read on first use.
     lists: Vec<OnceBox<(List, OpenBuckets)>>,
     /// How much more memory may be kept from one lookup to the next.
-    pub(super) room: AtomicU64,
+    pub(super) cache_budget: AtomicU64,
     may_map: bool,
     /// Keeps clean-up away from this generation's files.
     _pin: Option<Lock>,
@@ -120,8 +87,8 @@ impl Snapshot {
     }
 
     /// Lets lookups keep so much memory, and map files, for the lookups that follow.
-    pub fn keeping(self, memory: usize, may_map: bool) -> Self {
-        Self { room: (memory as u64).into(), may_map: may_map && !self.files.is_remote(), ..self }
+    pub fn with_cache(self, memory: usize, may_map: bool) -> Self {
+        Self { cache_budget: (memory as u64).into(), may_map: may_map && !self.files.is_remote(), ..self }
     }
 
     /// Tells damage from a store that has been moved, or a generation that has been cleared away.
@@ -148,7 +115,7 @@ impl Snapshot {
     /// For a writer, whose lock keeps the generation there.
     pub fn of(files: Files, commit: Commit) -> Self {
         let lists = (0..commit.shape.layout.reducers).map(|_| OnceBox::new()).collect();
-        Self { files, commit, lists, room: 0.into(), may_map: false, _pin: None }
+        Self { files, commit, lists, cache_budget: 0.into(), may_map: false, _pin: None }
     }
 
     pub fn layout(&self) -> Layout {
@@ -231,7 +198,7 @@ impl Snapshot {
                 };
                 let segments: Vec<_> = self.segments(bucket)?.iter().map(open).collect();
                 let size = (segments.len() * OpenSegment::MEMORY) as u64;
-                if self.room.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(size)).is_err() {
+                if !take(&self.cache_budget, size) {
                     return Ok(segments.into());
                 }
                 slot.get_or_init(|| Box::new(segments))
@@ -249,7 +216,6 @@ impl Snapshot {
     }
 
     /// As much of them as a scan of a slice needs, with up to so many of the indexes read at once.
-    /// Their first and last blocks may hold keys from outside the slice.
     pub fn runs_for(
         &self,
         slice: &Slice,
@@ -259,16 +225,8 @@ impl Snapshot {
     ) -> Result<Vec<Run>> {
         let first = self.segments(slice.bucket)?.first();
         let of_segment = |segment: &Segment| -> Result<_> {
-            let index = self.index(slice.bucket, segment);
-            let (mut extents, mut table) = (index.extents()?, Vec::new());
-            if !slice.is_whole() {
-                table = index.table_for(&slice.fingerprints)?;
-                extents = index.clip(&extents, &table)?;
-            } else if depth == Depth::Heads {
-                table = index.table()?;
-            }
-            let heads = if depth == Depth::Heads { index.heads(&extents, &table)? } else { Vec::new() };
-            let mut runs = Run::with_heads(&Arc::new(self.data(slice.bucket, segment)), &extents, heads);
+            let mut runs =
+                slice.runs(self.data(slice.bucket, segment), &self.index(slice.bucket, segment), depth)?;
             runs.iter_mut().for_each(|run| run.is_of_first_segment = first == Some(segment));
             Ok(runs)
         };

@@ -14,7 +14,7 @@ use crate::ops::pack::LayoutOptions;
 use crate::storage::faulty::Kind::{Local, Remote};
 use crate::storage::faulty::{Faulty, Kind};
 use crate::store::ledger::Status;
-use crate::store::{Gathering, Snapshot, lookup_each};
+use crate::store::{Prefetch, Snapshot, lookup_each};
 
 /// A store with a past: a job, a removed input, a banned key, and the dead records of a replaced input.
 pub struct Sample {
@@ -103,7 +103,7 @@ impl Sample {
         let data_files = store.names().into_iter().filter(|name| name.ends_with(".data"));
         let data_files: Vec<Vec<u8>> = data_files.map(|name| store.contents(&name)).collect();
         let (snapshot, mut survivors) = (Snapshot::open(self.store.files()).unwrap(), Vec::new());
-        lookup_each(Gathering::All, &snapshot, &batch(&self.keys()), &context(), |_, values| {
+        lookup_each(Prefetch::AllBlocks, &snapshot, &batch(&self.keys()), &context(), |_, values| {
             values.locate(|nth, record, location| {
                 let (file, start) = (self.store.contents(location.data_file), location.block_offset as usize);
                 let block = start..start + Header::parse(&file[start..]).unwrap().length;

@@ -18,7 +18,7 @@ use crate::format::names::{self, MANIFEST};
 use crate::format::seal::CHECKSUM;
 use crate::ops::stat::stat;
 use crate::storage::faulty::{Faulty, Kind};
-use crate::store::{Gathering, SealedFile, Snapshot, lookup_each};
+use crate::store::{Prefetch, SealedFile, Snapshot, lookup_each};
 
 /// Ends the tests at a request for a gigabyte, which the system would grant as long as it is not touched.
 struct Capped;
@@ -132,7 +132,7 @@ fn survive(forge: fn(&mut Forger)) {
         *(if is_sound { &mut accepted } else { &mut refused }) += 1;
         if let Ok(snapshot) = Snapshot::open(store.files()) {
             let found =
-                lookup_each(Gathering::All, &snapshot, &batch(&sample.keys()), &context, |_, values| {
+                lookup_each(Prefetch::AllBlocks, &snapshot, &batch(&sample.keys()), &context, |_, values| {
                     values.locate(|_, _, _| Ok(()))
                 });
             let read = found.and(stat(&snapshot, &context)).and(observe::print_all(&snapshot, &context));

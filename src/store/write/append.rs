@@ -5,8 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use serde::{Deserialize, Serialize};
 
-use super::index_writer::{Counts, IndexWriter, Source};
-use super::run_writer::RunWriter;
+use super::index_writer::{EntrySource, IndexCounts, IndexWriter};
 use super::spill::Spill;
 use crate::error::{Error, Result};
 use crate::format::commit::{Segment, Shape, Totals};
@@ -16,6 +15,7 @@ use crate::format::seal::{FileKind, HEADER};
 use crate::parallel::{self, lock};
 use crate::storage::{ALIGNMENT, LEAST_DIRECT_WRITE};
 use crate::store::files::Files;
+use crate::store::run_writer::RunWriter;
 use crate::store::sealed::SealedFile;
 use crate::store::transaction::Transaction;
 use crate::store::transaction::fold::first_to_fold;
@@ -202,7 +202,9 @@ impl Appender {
         let mut tail = lock(&self.tails[bucket as usize]);
         let mut notes = self.spill.read(tail.last_spilled)?;
         notes.extend(
-            tail.notes.drain(..).map(|(extent, entries, blocks)| (extent, Source::Held(entries, blocks))),
+            tail.notes
+                .drain(..)
+                .map(|(extent, entries, blocks)| (extent, EntrySource::Held(entries, blocks))),
         );
         notes.sort_by_key(|(extent, _)| (extent.run, extent.offset));
 
@@ -218,7 +220,7 @@ impl Appender {
         for segment in folded {
             let index = transaction.base.index(bucket, segment);
             extents.extend(index.extents()?);
-            sources.push(Source::Written(index.entries, index.blocks));
+            sources.push(EntrySource::Written(index.entries, index.blocks));
         }
         for (extent, source) in notes {
             extent.join(&mut extents);
@@ -227,7 +229,7 @@ impl Appender {
         let mut writer =
             IndexWriter::create(&self.files, self.shape.file(FileKind::Index, bucket, self.txn))?;
         writer.merge(sources, transaction.context.memory_per_thread() / 8)?;
-        let Counts { entries, omitted, blocks } = writer.finish(&extents)?;
+        let IndexCounts { entries, omitted, blocks } = writer.finish(&extents)?;
         let segment = Segment {
             data: tail.data,
             start: folded.first().map_or(tail.start, |segment| segment.start),

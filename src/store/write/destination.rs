@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use super::append::{Appender, Tails};
 use super::reduce::reduce;
-use super::run_writer::{Blocking, RunWriter};
 use super::scratch::Scratch;
 use super::shuffle::{self, SavedShuffle, Shuffle, Shuffler};
 use crate::error::Result;
@@ -15,6 +14,7 @@ use crate::format::codec::Compression;
 use crate::format::dead::Dead;
 use crate::format::names::{self, Txn};
 use crate::route::Layout;
+use crate::store::run_writer::{Blocking, RunWriter};
 use crate::store::transaction::Transaction;
 
 /// With more buckets, an arena's share of each is too small to be worth a write of its own.

@@ -2,9 +2,9 @@
 
 use super::arena::{Arena, Sorter, Word};
 use super::destination::Destination;
-use super::run_writer::RunWriter;
 use crate::error::{Error, Result};
 use crate::format::block::RunId;
+use crate::store::run_writer::RunWriter;
 
 /// How many records ahead of the one being copied are fetched from memory.
 const LOOK_AHEAD: usize = 16;

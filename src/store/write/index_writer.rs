@@ -1,21 +1,21 @@
 //! Writing an index, from one sorted stream of entries or from many.
 
 use crate::error::{Error, Refusal, Result};
-use crate::format::index::{self, BlockRef, Entry, Extent, PAGE, PAGE_WORDS, Thinner};
+use crate::format::index::{self, BlockRef, Entry, Extent, PAGE, PAGE_WORDS, SparseFilter};
 use crate::format::seal::Seal;
 use crate::store::files::{Files, Writing};
-use crate::store::read::pages::Pages;
+use crate::store::index::Pages;
 
 /// How many entries are encoded and written at once.
 const BATCH: usize = 64 * PAGE_WORDS;
 
 /// Sorted entries, and the blocks that they number from 0.
-pub enum Source {
+pub enum EntrySource {
     Held(Vec<Entry>, Vec<BlockRef>),
     Written(Pages, Pages),
 }
 
-impl Source {
+impl EntrySource {
     pub fn entries(&self) -> u64 {
         match self {
             Self::Held(entries, _) => entries.len() as u64,
@@ -32,12 +32,12 @@ pub struct IndexWriter {
     entries: u64,
     blocks: Vec<BlockRef>,
     /// For a sparse index.
-    thinner: Option<Thinner<u32>>,
+    sparse: Option<SparseFilter<u32>>,
     omitted: u64,
 }
 
 /// What a segment says of its index.
-pub struct Counts {
+pub struct IndexCounts {
     pub entries: u64,
     pub omitted: u64,
     pub blocks: u32,
@@ -53,24 +53,24 @@ impl IndexWriter {
             bytes,
             entries: 0,
             blocks: Vec::new(),
-            thinner: None,
+            sparse: None,
             omitted: 0,
         })
     }
 
     /// For one run, whose entries will be pushed in order.
     pub fn sparse(self, is_sparse: bool) -> Self {
-        Self { thinner: is_sparse.then(Thinner::default), ..self }
+        Self { sparse: is_sparse.then(SparseFilter::default), ..self }
     }
 
     /// Adds entries that come after all so far, and the blocks that they number from 0.
     pub fn push(&mut self, entries: &[Entry], blocks: &[BlockRef]) -> Result<()> {
         let first_block = self.block_count()?;
         self.blocks.extend(blocks);
-        let Some(thinner) = &mut self.thinner else { return self.push_entries(entries, first_block) };
+        let Some(sparse) = &mut self.sparse else { return self.push_entries(entries, first_block) };
         let mut kept = Vec::new();
         for entry in entries.iter().map(|entry| entry.counted_from(first_block)) {
-            thinner.offer(entry.fingerprint(), entry.block(), |fingerprint, block| {
+            sparse.offer(entry.fingerprint(), entry.block(), |fingerprint, block| {
                 kept.push(Entry::new(fingerprint, block))
             });
         }
@@ -107,7 +107,7 @@ impl IndexWriter {
     }
 
     /// Adds all of `sources`, which are in input order.
-    pub fn merge(&mut self, sources: Vec<Source>, memory: usize) -> Result<()> {
+    pub fn merge(&mut self, sources: Vec<EntrySource>, memory: usize) -> Result<()> {
         let pages_each = (memory / PAGE / sources.len().max(1)).clamp(1, 256) as u64;
         let mut streams =
             sources.into_iter().map(|source| self.take_blocks(source)).collect::<Result<Vec<_>>>()?;
@@ -128,15 +128,15 @@ impl IndexWriter {
     }
 
     /// Numbers a source's blocks after those so far, which makes entries sort in input order.
-    fn take_blocks(&mut self, source: Source) -> Result<Stream> {
+    fn take_blocks(&mut self, source: EntrySource) -> Result<Stream> {
         let first_block = self.block_count()?;
         let (entries, unread) = match source {
-            Source::Held(mut entries, blocks) => {
+            EntrySource::Held(mut entries, blocks) => {
                 self.blocks.extend(blocks);
                 entries.iter_mut().for_each(|entry| *entry = entry.counted_from(first_block));
                 (entries, None)
             }
-            Source::Written(entries, blocks) => {
+            EntrySource::Written(entries, blocks) => {
                 blocks
                     .read_all(|words| self.blocks.extend(words.iter().map(|&word| BlockRef::from(word))))?;
                 (Vec::new(), Some((entries, 0)))
@@ -145,7 +145,7 @@ impl IndexWriter {
         Ok(Stream { entries, taken: 0, unread, first_block })
     }
 
-    pub fn finish(mut self, extents: &[Extent]) -> Result<Counts> {
+    pub fn finish(mut self, extents: &[Extent]) -> Result<IndexCounts> {
         let blocks = self.block_count()?;
         self.encode_pending();
         index::encode_pages(&self.blocks, &self.seal, self.offset(), &mut self.bytes);
@@ -154,7 +154,7 @@ impl IndexWriter {
         self.seal.wrap(self.offset(), &table, &mut self.bytes);
         self.file.write(&self.bytes)?;
         self.file.finish()?;
-        Ok(Counts { entries: self.entries, omitted: self.omitted, blocks })
+        Ok(IndexCounts { entries: self.entries, omitted: self.omitted, blocks })
     }
 }
 

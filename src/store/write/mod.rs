@@ -9,7 +9,6 @@ pub mod index_writer;
 pub mod load;
 pub mod reduce;
 pub mod rewrite;
-pub mod run_writer;
 pub mod scratch;
 pub mod shuffle;
 pub mod spill;

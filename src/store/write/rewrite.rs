@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use super::index_writer::{Counts, IndexWriter};
-use super::run_writer::{Blocking, RunWriter};
+use super::index_writer::{IndexCounts, IndexWriter};
 use crate::context::{Context, Progress};
 use crate::error::Result;
 use crate::format::block::RunId;
@@ -13,9 +12,8 @@ use crate::format::names::Txn;
 use crate::format::seal::{FileKind, HEADER, Seal};
 use crate::record::Record;
 use crate::store::files::{Files, Writing};
-use crate::store::read::merge::{Means, merge};
-use crate::store::read::run::Run;
-use crate::store::read::watch::Meter;
+use crate::store::run_writer::{Blocking, RunWriter};
+use crate::store::scan::{MergeLimits, Meter, Run, merge};
 
 pub struct Rewriter {
     files: Files,
@@ -25,7 +23,7 @@ pub struct Rewriter {
     txn: Txn,
     is_empty_store: bool,
     /// For each call of `rewrite`.
-    means: Means,
+    limits: MergeLimits,
     progress: Arc<dyn Progress>,
 }
 
@@ -38,7 +36,7 @@ impl Rewriter {
             blocking: Blocking::of(commit),
             txn,
             is_empty_store: commit.lists.is_empty(),
-            means: Means::new(files, context, 2),
+            limits: MergeLimits::new(files, context, 2),
             progress: context.progress.clone(),
         }
     }
@@ -56,7 +54,7 @@ impl Rewriter {
         let is_sparse = self.is_empty_store || runs.iter().any(|run| run.is_of_first_segment);
         let mut open: Option<NewSegment> = None;
         let mut written = Vec::new();
-        merge(runs, self.shape.layout, &self.means, &mut Meter::new(&*self.progress), |place, stored| {
+        merge(runs, self.shape.layout, &self.limits, &mut Meter::new(&*self.progress), |place, stored| {
             if !keep(&stored.record) {
                 return Ok(());
             }
@@ -107,7 +105,7 @@ impl NewSegment {
         self.write(writer)?;
         let end = self.data.length;
         self.data.finish()?;
-        let Counts { entries, omitted, blocks } = self.index.finish(&self.extents)?;
+        let IndexCounts { entries, omitted, blocks } = self.index.finish(&self.extents)?;
         let extents = self.extents.len() as u32;
         Ok((
             self.bucket,

@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
-use super::run_writer::RunWriter;
 use super::scratch::Scratch;
 use crate::error::{Error, Result};
 use crate::format::document;
@@ -15,7 +14,8 @@ use crate::format::seal::Seal;
 use crate::parallel::{self, lock};
 use crate::route::Layout;
 use crate::store::files::{Files, Writing};
-use crate::store::read::run::Run;
+use crate::store::run_writer::RunWriter;
+use crate::store::scan::Run;
 
 /// A store with fewer reducers has each cut further, so that this many threads can reduce it.
 const LEAST_PARTITIONS: u32 = 64;

@@ -9,14 +9,14 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::index_writer::Source;
+use super::index_writer::EntrySource;
 use crate::error::Result;
 use crate::format::BAD_CHECKSUM;
 use crate::format::index::{self, BlockRef, EXTENT, Entry, Extent, pages_length};
 use crate::format::names::{self, Txn};
 use crate::format::seal::{CHECKSUM, Seal};
 use crate::store::files::Files;
-use crate::store::read::pages::Pages;
+use crate::store::index::Pages;
 use crate::store::sealed::SealedFile;
 
 const TRAILER: usize = CHECKSUM + EXTENT + 24;
@@ -60,7 +60,7 @@ impl Spill {
     }
 
     /// The notes of the chain that ends at `last`, newest first.
-    pub fn read(&self, mut last: u64) -> Result<Vec<(Extent, Source)>> {
+    pub fn read(&self, mut last: u64) -> Result<Vec<(Extent, EntrySource)>> {
         let mut notes = Vec::new();
         while last != 0 {
             let mut trailer = [0; TRAILER];
@@ -76,7 +76,7 @@ impl Spill {
             let offset = last - pages_length(entries) - pages_length(blocks);
             let entries = Pages { file: self.file.clone(), offset, words: entries };
             let blocks = entries.followed_by(blocks);
-            notes.push((Extent::decode(extent), Source::Written(entries, blocks)));
+            notes.push((Extent::decode(extent), EntrySource::Written(entries, blocks)));
             last = before;
         }
         Ok(notes)

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::index_reader::{Hit, Matches};
-use super::open_segment::OpenSegment;
+use crate::store::index::{Hit, Matches};
+use crate::store::open_segment::OpenSegment;
 
 /// What gathering a hit takes besides its records.
 pub const OVERHEAD: usize = 32;

@@ -1,18 +1,18 @@
-//! Looking on as a merge reads its blocks.
+//! Seeing each block that a merge reads, for progress and for checks.
 
 use crate::context::Progress;
 use crate::format::block::Header;
 use crate::store::sealed::SealedFile;
 
 /// Sees each block of a merge's runs once, as it is read.
-pub trait Watch {
+pub trait BlockObserver {
     fn block(&mut self, file: &SealedFile, offset: u64, header: &Header, records: &[u8]);
 
     /// Blocks of this length have been passed over.
     fn skipped(&mut self, _length: u64) {}
 }
 
-impl Watch for () {
+impl BlockObserver for () {
     fn block(&mut self, _: &SealedFile, _: u64, _: &Header, _: &[u8]) {}
 }
 
@@ -35,7 +35,7 @@ impl<'a> Meter<'a> {
     }
 }
 
-impl Watch for Meter<'_> {
+impl BlockObserver for Meter<'_> {
     fn block(&mut self, _: &SealedFile, _: u64, header: &Header, _: &[u8]) {
         self.count(header.length as u64);
     }

@@ -7,8 +7,8 @@ use std::ops::{Range, RangeInclusive};
 
 use foldhash::HashMap;
 
+use super::key_reader::{KeyHits, KeyReader, Location};
 use super::pick::{Pick, Which};
-use super::records_of_key::{KeyHits, KeyReader, Location};
 use crate::error::Result;
 use crate::format::span::{Content, LargeValue, Row};
 use crate::record::{CHUNK, Record};
@@ -19,13 +19,13 @@ const BLIND_READ: usize = 128 << 10;
 /// The numbers of a part's hits.
 type Part = Range<usize>;
 
-pub struct Values<'a> {
+pub struct KeyValues<'a> {
     key: KeyHits<'a>,
     reader: &'a mut KeyReader,
 }
 
 /// How far the reading of values by number has come.
-struct Progress {
+struct Numbering {
     wanted: RangeInclusive<u64>,
     /// The values that have begun, and those of them that were visited.
     seen: u64,
@@ -33,7 +33,7 @@ struct Progress {
     is_done: bool,
 }
 
-impl<'a> Values<'a> {
+impl<'a> KeyValues<'a> {
     #[inline]
     pub(super) fn new(key: KeyHits<'a>, reader: &'a mut KeyReader) -> Self {
         reader.begin_key();
@@ -232,7 +232,7 @@ impl<'a> Values<'a> {
         visit: &mut dyn FnMut(&Record<'_>) -> Result<()>,
     ) -> Result<u64> {
         let (first, last) = (*wanted.start(), *wanted.end());
-        let mut progress = Progress { is_done: wanted.is_empty(), wanted, seen: 0, visited: 0 };
+        let mut numbering = Numbering { is_done: wanted.is_empty(), wanted, seen: 0, visited: 0 };
         // The values up to here, those of them since the last planned block, and the planned bytes not counted.
         let (mut seen, mut passed, mut blind) = (0, 0, 0);
         self.reader.plan.clear();
@@ -241,10 +241,10 @@ impl<'a> Values<'a> {
             let is_counted = self.count_summary(&part, pick, |_, more| values += more);
             let must_catch_up = if is_counted { blind > 0 } else { blind >= BLIND_READ || seen >= last };
             if must_catch_up && (first > 1 || last < u64::MAX) {
-                self.read_plan(pick, &mut progress, visit)?;
-                (seen, blind) = (progress.seen + passed, 0);
+                self.read_plan(pick, &mut numbering, visit)?;
+                (seen, blind) = (numbering.seen + passed, 0);
             }
-            if progress.is_done || seen > last || (seen == last && values > 0) {
+            if numbering.is_done || seen > last || (seen == last && values > 0) {
                 break;
             }
             let blocks =
@@ -268,34 +268,34 @@ impl<'a> Values<'a> {
             }
             self.reader.plan.extend(planned.map(|hit| (hit, std::mem::take(&mut passed))));
         }
-        self.read_plan(pick, &mut progress, visit)?;
-        Ok(progress.visited)
+        self.read_plan(pick, &mut numbering, visit)?;
+        Ok(numbering.visited)
     }
 
     /// Reads the planned blocks, each of which comes with the number of values passed over before it.
     fn read_plan(
         &mut self,
         pick: &Pick,
-        progress: &mut Progress,
+        numbering: &mut Numbering,
         visit: &mut dyn FnMut(&Record<'_>) -> Result<()>,
     ) -> Result<()> {
         let (key, mut plan) = (&self.key, std::mem::take(&mut self.reader.plan));
         for (step, &(hit, passed)) in plan.iter().enumerate() {
-            if progress.is_done {
+            if numbering.is_done {
                 break;
             }
-            progress.seen += passed;
+            numbering.seen += passed;
             self.reader.read(key, hit, plan[step + 1..].iter().map(|&(hit, _)| hit), |record, _| {
                 if key.dead.holds(record) || !pick.admits(record) {
                     return Ok(());
                 }
-                progress.seen += u64::from(record.starts_value());
-                let Some(record) = pick.cut(record).filter(|_| progress.wanted.contains(&progress.seen))
+                numbering.seen += u64::from(record.starts_value());
+                let Some(record) = pick.cut(record).filter(|_| numbering.wanted.contains(&numbering.seen))
                 else {
                     return Ok(());
                 };
-                progress.visited += u64::from(record.starts_value());
-                progress.is_done = progress.seen == *progress.wanted.end() && record.ends_value();
+                numbering.visited += u64::from(record.starts_value());
+                numbering.is_done = numbering.seen == *numbering.wanted.end() && record.ends_value();
                 visit(&record)
             })?;
         }

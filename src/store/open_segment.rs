@@ -6,9 +6,8 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use memmap2::Advice;
 use once_cell::race::OnceBox;
 
-use super::index_reader::{Index, Search};
+use super::index::{Index, MappedIndex, Search};
 use super::mapping::{Mapping, take};
-use super::pages::{Bytes, HeldFile};
 use crate::error::Result;
 use crate::format::block::RunId;
 use crate::format::commit::{Segment, Totals};
@@ -31,7 +30,9 @@ pub struct OpenSegment {
     /// Each commit that has appended to it, with the sequence numbers of its runs.
     appends: OnceBox<Vec<(u32, RangeInclusive<u32>)>>,
     lookups: AtomicU32,
-    held_index: OnceBox<HeldFile>,
+    /// Of a small remote index.
+    copied_index: OnceBox<Index>,
+    mapped_index: OnceBox<MappedIndex>,
     mapped_data: OnceBox<Mapping>,
 }
 
@@ -46,7 +47,8 @@ impl OpenSegment {
             index,
             appends: OnceBox::new(),
             lookups: 0.into(),
-            held_index: OnceBox::new(),
+            copied_index: OnceBox::new(),
+            mapped_index: OnceBox::new(),
             mapped_data: OnceBox::new(),
         }
     }
@@ -65,7 +67,7 @@ impl OpenSegment {
     fn map(&self) {
         let segment = &self.index.segment;
         if let Some(map) = Mapping::new(self.index.file(), 0..segment.index_bytes(), Advice::Random) {
-            let _ = self.held_index.set(Box::new(HeldFile::new(Bytes::Mapped(map))));
+            let _ = self.mapped_index.set(Box::new(MappedIndex::new(map)));
         }
         // Reading around a cold page wastes the disk on small blocks, and saves many waits on large ones.
         let has_small_blocks = segment.data_bytes() < u64::from(segment.blocks) * (4 << 10)
@@ -89,35 +91,27 @@ impl OpenSegment {
         self.index.entries.count()
     }
 
-    /// Lends out a search for about so many fingerprints. What it keeps for later is taken from `room`.
+    /// Lends out a search for about so many fingerprints. What it keeps for later is taken from `budget`.
     #[inline]
     pub fn search<T>(
         &self,
         lookups: usize,
-        room: &AtomicU64,
+        budget: &AtomicU64,
         work: impl FnOnce(&mut Search<'_>) -> Result<T>,
     ) -> Result<T> {
-        let (index, size) = (&self.index, || self.index.segment.index_bytes());
-        let (file, own);
-        let mut search = match self.held_index.get() {
-            Some(held) => Search::in_memory(index, held),
-            None if index.file().is_remote() && size() <= SMALL_INDEX => {
-                let mut bytes = vec![0; size() as usize];
-                index.file().open()?.read(0, &mut bytes)?;
-                let held = Box::new(HeldFile::new(Bytes::Read(bytes)));
-                if take(room, size()) {
-                    Search::in_memory(index, self.held_index.get_or_init(|| held))
-                } else {
-                    own = held;
-                    Search::in_memory(index, &own)
-                }
-            }
-            None => {
-                file = index.file().open()?;
-                Search::in_file(index, &file, lookups)
-            }
-        };
-        work(&mut search)
+        if let Some(map) = self.mapped_index.get() {
+            return work(&mut Search::in_map(&self.index, map));
+        }
+        let (mut index, size, own) = (self.nearest_index(), self.index.segment.index_bytes(), OnceBox::new());
+        if index.file().is_remote() && size <= SMALL_INDEX {
+            let copy = Box::new(index.in_memory()?);
+            index = if take(budget, size) { &self.copied_index } else { &own }.get_or_init(|| copy);
+        }
+        work(&mut Search::in_file(index, &index.file().open()?, lookups))
+    }
+
+    fn nearest_index(&self) -> &Index {
+        self.copied_index.get().unwrap_or(&self.index)
     }
 
     /// False for a run that a copy of the store has appended to its own copy of the data file.
@@ -127,8 +121,7 @@ impl OpenSegment {
             return Ok(true);
         }
         let appends = self.appends.get_or_try_init(|| -> Result<_> {
-            let held = self.held_index.get();
-            let extents = held.map_or_else(|| self.index.extents(), |held| self.index.extents_in(held))?;
+            let extents = self.nearest_index().extents()?;
             Ok(Box::new(
                 extents.chunk_by(|one, next| one.run.commit == next.run.commit).map(sequences).collect(),
             ))

@@ -1,4 +1,4 @@
-//! A run: records in sorted order, in some stretches of a file.
+//! A run: records in sorted order, in some parts of a file.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ pub struct Heads {
 }
 
 /// What a reader of a run meets next.
-pub(super) enum Stretch {
+pub(super) enum RunPart {
     Blocks(Range<u64>),
     Heads(Heads),
 }
@@ -24,7 +24,7 @@ pub struct Run {
     pub is_of_first_segment: bool,
     id: RunId,
     largest_block: usize,
-    pub(super) stretches: Vec<Stretch>,
+    pub(super) parts: Vec<RunPart>,
 }
 
 impl Run {
@@ -37,7 +37,7 @@ impl Run {
     pub fn with_heads(file: &Arc<SealedFile>, extents: &[Extent], heads: Vec<Heads>) -> Vec<Self> {
         let mut heads = heads.into_iter().peekable();
         let run = |extents: &[Extent]| {
-            let mut stretches = Vec::with_capacity(extents.len());
+            let mut parts = Vec::with_capacity(extents.len());
             for extent in extents {
                 let (mut start, end) = (extent.offset, extent.end());
                 while let Some(next) =
@@ -46,18 +46,18 @@ impl Run {
                     // Passing over them costs another read, unless nothing else is left.
                     let is_long = next.range.end - next.range.start >= file.read_sizes().0 as u64;
                     if is_long || next.range.start == start || next.range.end == end {
-                        stretches.push(Stretch::Blocks(
+                        parts.push(RunPart::Blocks(
                             std::mem::replace(&mut start, next.range.end)..next.range.start,
                         ));
-                        stretches.push(Stretch::Heads(next));
+                        parts.push(RunPart::Heads(next));
                     }
                 }
-                stretches.push(Stretch::Blocks(start..end));
+                parts.push(RunPart::Blocks(start..end));
             }
-            stretches.retain(|stretch| !matches!(stretch, Stretch::Blocks(range) if range.is_empty()));
+            parts.retain(|part| !matches!(part, RunPart::Blocks(range) if range.is_empty()));
             let largest = extents.iter().map(|extent| extent.largest as usize).max().unwrap_or(0);
             let (id, largest_block) = (extents[0].run, LARGEST_HEADER + largest);
-            Self { file: file.clone(), is_of_first_segment: false, id, largest_block, stretches }
+            Self { file: file.clone(), is_of_first_segment: false, id, largest_block, parts }
         };
         extents.chunk_by(|one, next| one.run == next.run).map(run).collect()
     }
@@ -68,11 +68,11 @@ impl Run {
 
     /// How many have to be read.
     pub fn bytes(&self) -> u64 {
-        let length = |stretch: &Stretch| match stretch {
-            Stretch::Blocks(range) => range.end - range.start,
-            Stretch::Heads(_) => 0,
+        let length = |part: &RunPart| match part {
+            RunPart::Blocks(range) => range.end - range.start,
+            RunPart::Heads(_) => 0,
         };
-        self.stretches.iter().map(length).sum()
+        self.parts.iter().map(length).sum()
     }
 
     pub(super) fn largest_block(&self) -> usize {

@@ -11,12 +11,12 @@ use twox_hash::XxHash3_64;
 use crate::context::Progress;
 use crate::error::{Error, Result};
 use crate::format::block::Header;
-use crate::format::index::{BlockRef, Entry, Thinner, Word};
+use crate::format::index::{BlockRef, Entry, SparseFilter, Word};
 use crate::format::records::Records;
 use crate::format::seal::Seal;
 use crate::format::span::Span;
 use crate::route::Layout;
-use crate::store::{Index, Meter, SealedFile, Watch};
+use crate::store::{BlockObserver, Index, Meter, SealedFile};
 
 fn item_hash(word: BlockRef, summary: Option<&[u8]>) -> u64 {
     let word = u64::from_le_bytes(word.into());
@@ -28,12 +28,12 @@ fn entry_hash(fingerprint: u32, item: u64) -> u64 {
 }
 
 /// One segment's index.
-pub struct Indexed {
+pub struct SegmentCheck {
     data: Seal,
     range: Range<u64>,
     /// That of its entries, less those that the blocks so far call for.
     sum: u64,
-    thinner: Option<Thinner<u64>>,
+    sparse: Option<SparseFilter<u64>>,
     /// The spans, by the offset of their next block.
     spans: HashMap<u64, Pending>,
 }
@@ -43,7 +43,7 @@ struct Pending {
     so_far: Option<Box<Span>>,
 }
 
-impl Indexed {
+impl SegmentCheck {
     pub fn read(index: &Index, data: Seal) -> Result<Self> {
         let (table, segment) = (index.table()?, &index.segment);
         let (mut sum, mut last, mut in_order, mut followed) = (0u64, None, true, Ok(()));
@@ -66,20 +66,20 @@ impl Indexed {
             summary
                 .map(|summary| (summary.offset, Pending { range: summary.offset..summary.end, so_far: None }))
         });
-        let thinner = segment.is_sparse().then(Thinner::default);
+        let sparse = segment.is_sparse().then(SparseFilter::default);
         Ok(Self {
             data,
             range: segment.start..segment.end,
             sum,
-            thinner,
+            sparse,
             spans: spans.collect::<Result<_>>()?,
         })
     }
 
     fn expect(&mut self, fingerprint: u32, item: u64) {
         let mut count = |fingerprint, item| self.sum = self.sum.wrapping_sub(entry_hash(fingerprint, item));
-        match &mut self.thinner {
-            Some(thinner) => thinner.offer(fingerprint, item, count),
+        match &mut self.sparse {
+            Some(sparse) => sparse.offer(fingerprint, item, count),
             None => count(fingerprint, item),
         }
     }
@@ -119,15 +119,15 @@ impl Indexed {
     }
 }
 
-pub struct Indexer<'a> {
+pub struct IndexCheck<'a> {
     layout: Layout,
-    segments: Vec<Indexed>,
+    segments: Vec<SegmentCheck>,
     is_possible: bool,
     meter: Meter<'a>,
 }
 
-impl<'a> Indexer<'a> {
-    pub fn new(layout: Layout, segments: Vec<Indexed>, progress: &'a dyn Progress) -> Self {
+impl<'a> IndexCheck<'a> {
+    pub fn new(layout: Layout, segments: Vec<SegmentCheck>, progress: &'a dyn Progress) -> Self {
         Self { layout, segments, is_possible: true, meter: Meter::new(progress) }
     }
 
@@ -137,7 +137,7 @@ impl<'a> Indexer<'a> {
     }
 }
 
-impl Watch for Indexer<'_> {
+impl BlockObserver for IndexCheck<'_> {
     fn block(&mut self, file: &SealedFile, offset: u64, header: &Header, records: &[u8]) {
         self.meter.block(file, offset, header, records);
         let segment = self

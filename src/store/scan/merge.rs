@@ -5,9 +5,9 @@ use std::collections::BinaryHeap;
 use std::io::Write;
 use std::sync::{Arc, Mutex};
 
-use super::cursor::{Cursor, Shared};
+use super::cursor::{Common, Cursor};
+use super::observer::BlockObserver;
 use super::run::Run;
-use super::watch::Watch;
 use crate::context::{Cancel, Context};
 use crate::error::{Error, Result};
 use crate::format::block::RunId;
@@ -19,17 +19,17 @@ use crate::format::seal::Seal;
 use crate::parallel::{self, lock};
 use crate::route::{Layout, Place};
 use crate::store::files::Files;
-use crate::store::write::run_writer::{Blocking, Piece, RunWriter};
+use crate::store::run_writer::{Blocking, Piece, RunWriter};
 
 /// What one merge may use.
-pub struct Means {
+pub struct MergeLimits {
     memory: usize,
     /// How many reads may be under way.
     pub requests: usize,
     cancel: Cancel,
 }
 
-impl Means {
+impl MergeLimits {
     /// For a merge on each of the context's threads, with one in so many `parts` of its memory.
     pub fn new(files: &Files, context: &Context, parts: usize) -> Self {
         let requests = files.request_threads(context) / context.threads;
@@ -42,22 +42,22 @@ impl Means {
 pub fn merge(
     runs: Vec<Run>,
     layout: Layout,
-    means: &Means,
-    watch: &mut dyn Watch,
+    limits: &MergeLimits,
+    observer: &mut dyn BlockObserver,
     mut visit: impl FnMut(Place, &Stored<'_>) -> Result<()>,
 ) -> Result<()> {
-    let mut merge = Merge::new(runs, layout, means, watch)?;
-    while merge.step(watch, &mut visit)? {}
+    let mut merge = Merge::new(runs, layout, limits, observer)?;
+    while merge.step(observer, &mut visit)? {}
     Ok(())
 }
 
 /// A merge that goes on a step at a time.
 pub struct Merge {
     cursors: Vec<Cursor>,
-    shared: Shared,
+    common: Common,
     requests: usize,
-    /// Whether the watch has seen the blocks already, on their way to a temporary file.
-    is_watched: bool,
+    /// Whether the observer has seen the blocks already, on their way to a temporary file.
+    is_observed: bool,
     /// The cursors whose next key lies beyond `place`.
     heap: BinaryHeap<Reverse<(Place, usize)>>,
     place: Option<Place>,
@@ -69,22 +69,32 @@ pub struct Merge {
 
 impl Merge {
     /// If the runs are too many for its memory, groups of them are first merged into a temporary file.
-    pub fn new(mut runs: Vec<Run>, layout: Layout, means: &Means, watch: &mut dyn Watch) -> Result<Self> {
-        let mut watch = Some(watch);
-        while runs.len() > 2 && runs.iter().map(Run::cost).sum::<usize>() > means.memory {
-            runs = merge_groups(runs, layout, means, watch.take().unwrap_or(&mut ()))?;
+    pub fn new(
+        mut runs: Vec<Run>,
+        layout: Layout,
+        limits: &MergeLimits,
+        observer: &mut dyn BlockObserver,
+    ) -> Result<Self> {
+        let mut observer = Some(observer);
+        while runs.len() > 2 && runs.iter().map(Run::cost).sum::<usize>() > limits.memory {
+            runs = merge_groups(runs, layout, limits, observer.take().unwrap_or(&mut ()))?;
         }
-        let is_watched = watch.is_none();
-        Ok(Self { is_watched, ..Self::at_once(runs, layout, means, watch.unwrap_or(&mut ()))? })
+        let is_observed = observer.is_none();
+        Ok(Self { is_observed, ..Self::at_once(runs, layout, limits, observer.unwrap_or(&mut ()))? })
     }
 
-    fn at_once(runs: Vec<Run>, layout: Layout, means: &Means, watch: &mut dyn Watch) -> Result<Self> {
-        let spare = means.memory.saturating_sub(runs.iter().map(Run::cost).sum()) / runs.len().max(1);
-        let mut shared =
-            Shared { layout, decompressor: Decompressor::default(), cancel: means.cancel.clone() };
+    fn at_once(
+        runs: Vec<Run>,
+        layout: Layout,
+        limits: &MergeLimits,
+        observer: &mut dyn BlockObserver,
+    ) -> Result<Self> {
+        let spare = limits.memory.saturating_sub(runs.iter().map(Run::cost).sum()) / runs.len().max(1);
+        let mut common =
+            Common { layout, decompressor: Decompressor::default(), cancel: limits.cancel.clone() };
         let mut cursors: Vec<Cursor> = runs.into_iter().map(|run| Cursor::new(run, spare)).collect();
-        if means.requests > 1 {
-            top_up(&mut cursors, means.requests)?;
+        if limits.requests > 1 {
+            top_up(&mut cursors, limits.requests)?;
         } else if let [first, others @ ..] = &mut cursors[..] {
             first.scanner.top_up()?;
             if first.scanner.is_cold {
@@ -93,18 +103,18 @@ impl Merge {
         }
         let mut heap = BinaryHeap::new();
         for (number, cursor) in cursors.iter_mut().enumerate() {
-            cursor.read_key(&mut shared, watch)?;
+            cursor.read_key(&mut common, observer)?;
             heap.extend(cursor.place.map(|place| Reverse((place, number))));
         }
-        let (key, tied, requests) = (Vec::new(), Vec::new(), means.requests);
-        Ok(Self { cursors, shared, requests, is_watched: false, heap, place: None, key, tied, passed: 0 })
+        let (key, tied, requests) = (Vec::new(), Vec::new(), limits.requests);
+        Ok(Self { cursors, common, requests, is_observed: false, heap, place: None, key, tied, passed: 0 })
     }
 
     /// Visits the next key's records in one block. False at the end.
     #[inline]
     pub fn step(
         &mut self,
-        watch: &mut dyn Watch,
+        observer: &mut dyn BlockObserver,
         mut visit: impl FnMut(Place, &Stored<'_>) -> Result<()>,
     ) -> Result<bool> {
         let Some((number, place)) = self.next_cursor() else { return Ok(false) };
@@ -112,9 +122,9 @@ impl Merge {
         if self.requests > 1 && self.cursors[number].may_have_to_wait() {
             top_up(&mut self.cursors, self.requests)?;
         }
-        let mut unwatched = ();
-        let watch = if self.is_watched { &mut unwatched } else { watch };
-        self.cursors[number].read_key(&mut self.shared, watch)?;
+        let mut nobody = ();
+        let observer = if self.is_observed { &mut nobody } else { observer };
+        self.cursors[number].read_key(&mut self.common, observer)?;
         Ok(true)
     }
 
@@ -147,7 +157,12 @@ impl Merge {
     }
 }
 
-fn merge_groups(runs: Vec<Run>, layout: Layout, means: &Means, watch: &mut dyn Watch) -> Result<Vec<Run>> {
+fn merge_groups(
+    runs: Vec<Run>,
+    layout: Layout,
+    limits: &MergeLimits,
+    observer: &mut dyn BlockObserver,
+) -> Result<Vec<Run>> {
     let failed = |cause| {
         Error::io("use a temporary file in", std::env::temp_dir().as_os_str().as_encoded_bytes(), cause)
     };
@@ -166,19 +181,19 @@ fn merge_groups(runs: Vec<Run>, layout: Layout, means: &Means, watch: &mut dyn W
         let (mut count, mut cost) = (0, 0);
         let mut fits = |run: &Run| {
             (count, cost) = (count + 1, cost + run.cost());
-            count <= 2 || cost <= means.memory
+            count <= 2 || cost <= limits.memory
         };
         let group: Vec<Run> = std::iter::from_fn(|| runs.next_if(&mut fits)).collect();
         if group.is_empty() {
             break;
         }
         writer.start(RunId { sequence, ..RunId::default() });
-        let mut merge = Merge::at_once(group, layout, means, watch)?;
+        let mut merge = Merge::at_once(group, layout, limits, observer)?;
         let mut push = |place: Place, stored: &Stored<'_>| {
             writer.push(place.fingerprint, stored);
             if writer.is_full() { write(&mut writer) } else { Ok(()) }
         };
-        while merge.step(watch, &mut push)? {}
+        while merge.step(observer, &mut push)? {}
         write(&mut writer)?;
     }
     Ok(Run::all_of(&file, &extents))

@@ -14,7 +14,7 @@ use crate::store::sealed::SealedFile;
 
 /// Returns the extents of the sound blocks within `range`, in input order, and visits their records.
 /// Past damage, it tries each offset until a block's checksum holds.
-pub fn survey(
+pub fn find_sound_blocks(
     file: &Arc<SealedFile>,
     range: Range<u64>,
     mut visit: impl FnMut(&Record<'_>),

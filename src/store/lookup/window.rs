@@ -6,12 +6,12 @@
 
 use std::ops::Range;
 
-use super::block_reader::Reach;
-use super::gather::{self, Gathered, Gatherer, Gathering};
+use super::block_reader::ReadLimits;
+use super::gather::{self, Gathered, Gatherer, Prefetch};
 use super::hits::{Hits, OVERHEAD};
+use super::key_reader::{KeyHits, KeyReader, Location};
 use super::keys::Keys;
-use super::records_of_key::{KeyHits, KeyReader, Location};
-use super::values::Values;
+use super::values::KeyValues;
 use crate::context::{Cancel, Context};
 use crate::error::Result;
 use crate::format::dead::Dead;
@@ -26,12 +26,12 @@ pub struct Window<'a> {
     hits: &'a Hits,
     dead: &'a Dead,
     gathered: Gathered<'a>,
-    reach: Reach,
+    limits: ReadLimits,
     cancel: &'a Cancel,
 }
 
 pub(super) fn read(
-    gathering: Gathering,
+    prefetch: Prefetch,
     snapshot: &Snapshot,
     batch: &Keys,
     hits: &Hits,
@@ -39,8 +39,8 @@ pub(super) fn read(
     answer: &mut impl FnMut(&Window<'_>) -> Result<()>,
 ) -> Result<()> {
     let (is_remote, dead) = (snapshot.files.is_remote(), &snapshot.commit.dead);
-    let gatherer = Gatherer { batch, hits, layout: snapshot.layout(), context, gathering, is_remote };
-    let (reach, cancel) = (Reach::for_streaming(is_remote, context), &context.cancel);
+    let gatherer = Gatherer { batch, hits, layout: snapshot.layout(), context, prefetch, is_remote };
+    let (limits, cancel) = (ReadLimits::for_streaming(is_remote, context), &context.cancel);
     let budget = context.memory.saturating_sub(batch.memory() + hits.memory()).max(gather::SLAB);
     // Each thread starts on a slab of its own, and a small batch would leave huge pages nearly empty.
     let is_small = hits.first_within(hits.keys.clone(), 16 << 20).0 == hits.keys;
@@ -59,7 +59,7 @@ pub(super) fn read(
             continue;
         }
         (start, scale) = (keys.end, (1.03 * needed / guess as f64).clamp(0.25, 4.0 * scale));
-        answer(&Window { keys, batch, hits, dead, gathered, reach, cancel })?;
+        answer(&Window { keys, batch, hits, dead, gathered, limits, cancel })?;
     }
     Ok(())
 }
@@ -95,7 +95,7 @@ impl<'a> Window<'a> {
     }
 }
 
-/// One thread's means of reading a window.
+/// One thread's reader of a window.
 pub struct ValueReader<'a> {
     window: &'a Window<'a>,
     first_hit: usize,
@@ -105,8 +105,8 @@ pub struct ValueReader<'a> {
 impl ValueReader<'_> {
     /// It may be called again for the same key.
     #[inline]
-    pub fn values(&mut self, number: usize) -> Values<'_> {
-        let &Window { hits, dead, ref gathered, reach, cancel, .. } = self.window;
+    pub fn values(&mut self, number: usize) -> KeyValues<'_> {
+        let &Window { hits, dead, ref gathered, limits, cancel, .. } = self.window;
         let range = hits.of(number..number + 1);
         let key = KeyHits {
             key: self.window.key(number),
@@ -115,10 +115,10 @@ impl ValueReader<'_> {
             summaries: &hits.matches.summaries,
             segments: &hits.segments,
             dead,
-            reach,
+            limits,
             cancel,
         };
-        Values::new(key, &mut self.reader)
+        KeyValues::new(key, &mut self.reader)
     }
 
     /// Visits a key's live records, in input order.

@@ -3,11 +3,9 @@
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use super::block_reader::{Block, BlockReader, Reach};
+use super::block_reader::{Block, BlockReader, ReadLimits};
 use super::hits::{Hits, OVERHEAD};
-use super::index_reader::Hit;
 use super::keys::Keys;
-use super::open_segment::OpenSegment;
 use super::pick::Pick;
 use crate::context::Context;
 use crate::error::Result;
@@ -18,33 +16,35 @@ use crate::format::records::{self, LARGEST_RECORD};
 use crate::parallel::{self, Threads, lock};
 use crate::route::Layout;
 use crate::store::files::damage;
-use crate::store::memory::prefetch;
+use crate::store::index::Hit;
+use crate::store::memory;
+use crate::store::open_segment::OpenSegment;
 
 /// Threads take memory for copies in pieces of this size.
 pub const SLAB: usize = 2 * LARGEST_RECORD;
 /// Before each copy: its length, and its position.
 const PREFIX: usize = 8;
-const _: () = assert!(OVERHEAD == PREFIX + size_of::<AtomicU64>() + size_of::<Want>());
+const _: () = assert!(OVERHEAD == PREFIX + size_of::<AtomicU64>() + size_of::<WantedBlock>());
 /// A block this long that only one key needs is cheaper to read when its turn comes.
 const LONG_BLOCK: usize = 16 << 10;
 
 /// Which blocks are read ahead of their turn.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Gathering {
-    All,
+pub enum Prefetch {
+    AllBlocks,
     /// Only those that have no summary, since the others may well be passed over.
-    LoneBlocks,
+    OutsideSpans,
 }
 
-impl Gathering {
+impl Prefetch {
     #[inline]
     pub fn of(pick: &Pick) -> Self {
-        if pick.is_everything() { Self::All } else { Self::LoneBlocks }
+        if pick.is_everything() { Self::AllBlocks } else { Self::OutsideSpans }
     }
 }
 
 /// One key's records in one block, without the key that leads them.
-pub struct Found<'a> {
+pub struct KeyRecords<'a> {
     pub bytes: &'a [u8],
     pub position: Position,
 }
@@ -92,16 +92,16 @@ impl Gathered<'_> {
 
     /// Hits are asked for in order, so this also starts loading one that comes later.
     #[inline]
-    pub fn get(&self, hit: usize) -> Option<Found<'_>> {
-        self.at(hit + 8).inspect(|later| prefetch(later, self.mean_length));
+    pub fn get(&self, hit: usize) -> Option<KeyRecords<'_>> {
+        self.at(hit + 8).inspect(|later| memory::prefetch(later, self.mean_length));
         let (prefix, rest) = self.at(hit)?.split_at(PREFIX);
         let [length, position] = bytemuck::pod_read_unaligned::<[u32; 2]>(prefix);
-        Some(Found { bytes: &rest[..length as usize], position: Position(position) })
+        Some(KeyRecords { bytes: &rest[..length as usize], position: Position(position) })
     }
 }
 
 #[derive(Clone, Copy)]
-struct Want {
+struct WantedBlock {
     block: BlockRef,
     key: u32,
     /// Its place among the hits that are gathered.
@@ -113,7 +113,7 @@ pub struct Gatherer<'a> {
     pub hits: &'a Hits,
     pub layout: Layout,
     pub context: &'a Context,
-    pub gathering: Gathering,
+    pub prefetch: Prefetch,
     pub is_remote: bool,
 }
 
@@ -125,7 +125,8 @@ struct Slab<'a> {
 }
 
 /// What the threads of one gathering share.
-struct Room<'a> {
+struct CopySpace<'a> {
+    /// The memory that no thread has taken yet.
     slabs: Mutex<std::iter::Enumerate<std::slice::ChunksMut<'a, u8>>>,
     offsets: &'a [AtomicU64],
     used: AtomicUsize,
@@ -144,45 +145,45 @@ impl Gatherer<'_> {
         let by_segment = self.sort(hits);
         // A part is one request, or where those are cheap, enough work to be worth taking.
         let least = if self.is_remote { 1 } else { (hits.len() / at_most / 8).clamp(1, 1024) };
-        let (reach, mut parts) = (Reach::for_gathering(self.is_remote), Vec::new());
+        let (limits, mut parts) = (ReadLimits::for_gathering(self.is_remote), Vec::new());
         for (segment, wants) in self.hits.segments.iter().zip(&by_segment) {
             let mut rest = wants.as_slice();
             while !rest.is_empty() {
                 let before = least.min(rest.len()) - 1;
-                let count = before + reach.count(rest[before..].iter().map(|want| want.block));
+                let count = before + limits.count(rest[before..].iter().map(|want| want.block));
                 parts.extend(rest.split_off(..count).map(|wants| (segment, wants)));
             }
         }
         let for_copies = memory.len() - hits.len() * (OVERHEAD - PREFIX);
         let slabs = Mutex::new(memory[..for_copies].chunks_mut(SLAB).enumerate());
-        let room = Room { slabs, offsets: &offsets, used: 0.into(), left_out: too_many.len().into() };
+        let space = CopySpace { slabs, offsets: &offsets, used: 0.into(), left_out: too_many.len().into() };
         parallel::map_with(
             threads,
             &parts,
             <(BlockReader, Slab)>::default,
             |(reader, slab), &(segment, wants)| {
                 self.context.cancel.check()?;
-                damage(self.copy(segment, wants, reader, slab, &room)).map(drop)
+                damage(self.copy(segment, wants, reader, slab, &space)).map(drop)
             },
         )?;
-        let (used, left_out) = (room.used.into_inner(), room.left_out.into_inner());
+        let (used, left_out) = (space.used.into_inner(), space.left_out.into_inner());
         Ok(Gathered { copies: memory, offsets, mean_length: used / hits.len().max(1), used, left_out })
     }
 
     /// The hits that are worth gathering, by segment and then by block.
-    fn sort(&self, hits: &[Hit]) -> Vec<Vec<Want>> {
+    fn sort(&self, hits: &[Hit]) -> Vec<Vec<WantedBlock>> {
         let mut counts = vec![0; self.hits.segments.len()];
         hits.iter().for_each(|hit| counts[hit.segment as usize] += 1);
-        let mut by_segment: Vec<Vec<Want>> = counts.into_iter().map(Vec::with_capacity).collect();
+        let mut by_segment: Vec<Vec<WantedBlock>> = counts.into_iter().map(Vec::with_capacity).collect();
         let mut number = 0;
         while let Some(hit) = hits.get(number) {
             match hit.span_blocks() {
-                None => by_segment[hit.segment as usize].push(Want {
+                None => by_segment[hit.segment as usize].push(WantedBlock {
                     block: hit.block,
                     key: hit.key,
                     hit: number as u32,
                 }),
-                Some(blocks) if self.gathering == Gathering::LoneBlocks => number += blocks,
+                Some(blocks) if self.prefetch == Prefetch::OutsideSpans => number += blocks,
                 Some(_) => {}
             }
             number += 1;
@@ -207,21 +208,21 @@ impl Gatherer<'_> {
     fn copy<'m>(
         &self,
         segment: &Arc<OpenSegment>,
-        mut wants: &[Want],
+        mut wants: &[WantedBlock],
         reader: &mut BlockReader,
         slab: &mut Slab<'m>,
-        room: &Room<'m>,
+        space: &CopySpace<'m>,
     ) -> Result<()> {
         let (mut used, mut sorted) = (0, Vec::new());
         'blocks: while let Some(same_block) = wants.chunk_by(|one, next| one.block == next.block).next() {
             let (place, later) = (same_block[0].block, &wants[same_block.len()..]);
-            if !slab.make_room(1, room) {
+            if !slab.make_room(1, space) {
                 break;
             }
             later.iter().take(same_block.len()).for_each(|want| self.batch.prefetch(want.key as usize));
-            let reach = Reach::for_gathering(self.is_remote);
+            let limits = ReadLimits::for_gathering(self.is_remote);
             let Block { records: block, header } =
-                reader.read(segment, place, later.iter().map(|want| want.block), reach)?;
+                reader.read(segment, place, later.iter().map(|want| want.block), limits)?;
             // In the block's own order, one pass over it finds them all.
             sorted.clear();
             sorted.extend(same_block.iter().map(|want| {
@@ -235,29 +236,29 @@ impl Gatherer<'_> {
                     records::find(block, &mut from, key).map_err(segment.data.damaged_at(place.offset()))?;
                 let size = PREFIX + found.len();
                 let Some(copy) =
-                    slab.make_room(size, room).then(|| slab.rest.split_off_mut(..size)).flatten()
+                    slab.make_room(size, space).then(|| slab.rest.split_off_mut(..size)).flatten()
                 else {
                     break 'blocks;
                 };
                 let prefix = [found.len() as u32, Position::new(found.start, &header).0];
                 copy[..PREFIX].copy_from_slice(bytemuck::bytes_of(&prefix));
                 copy[PREFIX..].copy_from_slice(&block[found]);
-                room.offsets[hit as usize].store((slab.offset + PREFIX) as u64, Relaxed);
+                space.offsets[hit as usize].store((slab.offset + PREFIX) as u64, Relaxed);
                 (slab.offset, used) = (slab.offset + size, used + size);
             }
             wants = later;
         }
-        room.used.fetch_add(used, Relaxed);
-        room.left_out.fetch_add(wants.len(), Relaxed);
+        space.used.fetch_add(used, Relaxed);
+        space.left_out.fetch_add(wants.len(), Relaxed);
         Ok(())
     }
 }
 
 impl<'m> Slab<'m> {
     #[inline]
-    fn make_room(&mut self, size: usize, room: &Room<'m>) -> bool {
+    fn make_room(&mut self, size: usize, space: &CopySpace<'m>) -> bool {
         if self.rest.len() < size {
-            let next = lock(&room.slabs).next();
+            let next = lock(&space.slabs).next();
             *self = next.map(|(number, rest)| Self { offset: number * SLAB, rest }).unwrap_or_default();
         }
         self.rest.len() >= size

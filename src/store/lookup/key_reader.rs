@@ -3,10 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::block_reader::{BlockReader, Reach};
-use super::gather::{Found, Gathered, Position};
-use super::index_reader::{self, Hit};
-use super::open_segment::OpenSegment;
+use super::block_reader::{BlockReader, ReadLimits};
+use super::gather::{Gathered, KeyRecords, Position};
 use crate::context::Cancel;
 use crate::error::Result;
 use crate::format::codec::Codec;
@@ -15,6 +13,8 @@ use crate::format::index::BlockRef;
 use crate::format::records::{self, Records};
 use crate::format::span::{LargeValue, Summary};
 use crate::record::Record;
+use crate::store::index::{self, Hit};
+use crate::store::open_segment::OpenSegment;
 
 /// How many bytes of a key's records are kept after counting, for the reading that follows.
 const MOST_REMEMBERED: usize = 512 << 10;
@@ -45,7 +45,7 @@ pub struct KeyHits<'a> {
     /// With the number that the first of the hits has there.
     pub gathered: Option<(&'a Gathered<'a>, usize)>,
     pub dead: &'a Dead,
-    pub reach: Reach,
+    pub limits: ReadLimits,
     pub cancel: &'a Cancel,
 }
 
@@ -53,7 +53,7 @@ impl<'a> KeyHits<'a> {
     /// The summary that this hit stands for, if it does.
     #[inline]
     pub fn summary(&self, hit: usize) -> Option<Summary<'a>> {
-        index_reader::summary_of(self.hits[hit], self.summaries)
+        index::summary_of(self.hits[hit], self.summaries)
     }
 
     /// For a value that starts in this block.
@@ -78,7 +78,7 @@ impl<'a> KeyHits<'a> {
     }
 
     #[inline]
-    fn gathered(&self, hit: usize) -> Option<Found<'a>> {
+    fn gathered(&self, hit: usize) -> Option<KeyRecords<'a>> {
         self.gathered.and_then(|(gathered, first)| gathered.get(first + hit))
     }
 }
@@ -92,7 +92,7 @@ pub struct KeyReader {
     /// Sorted by hit, each with where its records lie in `copies`.
     remembered: Vec<(usize, Range<usize>, Position)>,
     copies: Vec<u8>,
-    /// Room for the hits that [`Values`](super::values::Values) means to read, and for the ranges of its parts.
+    /// Room for the hits that `KeyValues` means to read, and for the ranges of its parts.
     pub plan: Vec<(usize, u64)>,
     pub parts: Vec<Range<usize>>,
 }
@@ -121,7 +121,7 @@ impl KeyReader {
     ) -> Result<()> {
         let Hit { block, segment, .. } = key.hits[hit];
         let (file, block_offset) = (&key.segments[segment as usize].data, block.offset());
-        let Found { bytes, position } = match key.gathered(hit) {
+        let KeyRecords { bytes, position } = match key.gathered(hit) {
             Some(found) => found,
             None => self.fetch(key, hit, next)?,
         };
@@ -142,21 +142,22 @@ impl KeyReader {
         key: &KeyHits<'a>,
         hit: usize,
         next: impl Iterator<Item = usize>,
-    ) -> Result<Found<'a>> {
+    ) -> Result<KeyRecords<'a>> {
         let place = match self.remembered.binary_search_by_key(&hit, |&(hit, ..)| hit) {
             Ok(at) => {
                 let (_, range, position) = self.remembered[at].clone();
-                return Ok(Found { bytes: &self.copies[range], position });
+                return Ok(KeyRecords { bytes: &self.copies[range], position });
             }
             Err(place) => place,
         };
         key.cancel.check()?;
         let Hit { block, segment: number, .. } = key.hits[hit];
         let segment = &key.segments[number as usize];
-        let read = self.blocks.read(segment, block, key.unread(number, next), key.reach)?;
+        let read = self.blocks.read(segment, block, key.unread(number, next), key.limits)?;
         let range =
             records::find(read.records, &mut 0, key.key).map_err(segment.data.damaged_at(block.offset()))?;
-        let found = Found { position: Position::new(range.start, &read.header), bytes: &read.records[range] };
+        let found =
+            KeyRecords { position: Position::new(range.start, &read.header), bytes: &read.records[range] };
         let copy = self.copies.len()..self.copies.len() + found.bytes.len();
         if self.remembers && copy.end <= MOST_REMEMBERED && self.remembered.len() < 1024 {
             self.copies.extend_from_slice(found.bytes);

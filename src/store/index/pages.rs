@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::mapping::Mapping;
 use crate::error::Result;
 use crate::format::codec::room;
 use crate::format::index::{self, Entry, PAGE, PAGE_WORDS, Word};
 use crate::format::seal::CHECKSUM;
+use crate::store::mapping::Mapping;
 use crate::store::sealed::{OpenFile, SealedFile};
 
 #[derive(Clone)]
@@ -79,14 +79,9 @@ impl Pages {
     }
 }
 
-pub enum Bytes {
-    Mapped(Mapping),
-    Read(Vec<u8>),
-}
-
-/// A whole index in memory. Each page is checked on first use, so damage to its neighbours does no harm.
-pub struct HeldFile {
-    bytes: Bytes,
+/// An index that is mapped into memory. Each page is checked on first use, so damage to its neighbours does no harm.
+pub struct MappedIndex {
+    bytes: Mapping,
     /// By page, those of blocks after those of entries: its packed [`bounds`], or `UNCHECKED`.
     checked: Box<[AtomicU64]>,
 }
@@ -99,26 +94,16 @@ fn bounds(page: &[Word]) -> [u32; 2] {
     [page[0], page[page.len() - 1]].map(|word| Entry::from(word).fingerprint())
 }
 
-impl HeldFile {
-    pub fn new(bytes: Bytes) -> Self {
-        let mut held = Self { bytes, checked: Box::default() };
-        held.checked = (0..held.bytes().len() / PAGE + 2).map(|_| UNCHECKED.into()).collect();
-        held
-    }
-
-    #[inline]
-    pub fn bytes(&self) -> &[u8] {
-        match &self.bytes {
-            Bytes::Mapped(map) => map,
-            Bytes::Read(bytes) => bytes,
-        }
+impl MappedIndex {
+    pub fn new(bytes: Mapping) -> Self {
+        Self { checked: (0..bytes.len() / PAGE + 2).map(|_| UNCHECKED.into()).collect(), bytes }
     }
 }
 
 /// Random access to pages.
 pub enum PageReader<'a> {
     /// With the number of pages in the file that come before these.
-    Held(&'a Pages, &'a HeldFile, u64),
+    Mapped(&'a Pages, &'a MappedIndex, u64),
     Cached(PageCache<'a>),
 }
 
@@ -126,25 +111,25 @@ impl PageReader<'_> {
     /// `page` must be one of the pages.
     #[inline]
     pub fn get(&mut self, page: u64) -> Result<&[Word]> {
-        let (pages, held, before) = match self {
-            Self::Held(pages, held, before) => (pages, held, *before),
+        let (pages, map, before) = match self {
+            Self::Mapped(pages, map, before) => (pages, map, *before),
             Self::Cached(cache) => return cache.get(page),
         };
         let words = (pages.words - page * PAGE_WORDS as u64).min(PAGE_WORDS as u64) as usize;
         let start = pages.offset as usize + page as usize * PAGE;
-        let bytes = &held.bytes()[start..start + CHECKSUM + words * size_of::<Word>()];
-        let checked = &held.checked[(before + page) as usize];
+        let bytes = &map.bytes[start..start + CHECKSUM + words * size_of::<Word>()];
+        let checked = &map.checked[(before + page) as usize];
         if checked.load(Relaxed) == UNCHECKED {
             checked.store(bytemuck::cast(bounds(pages.check(page, bytes)?)), Relaxed);
         }
         Ok(bytes[CHECKSUM..].as_chunks().0)
     }
 
-    /// For a page of entries. One that is held need not be touched again, which saves a trip to memory.
+    /// For a page of entries. One that is mapped need not be touched again, which saves a trip to memory.
     #[inline]
     pub fn bounds(&mut self, page: u64) -> Result<[u32; 2]> {
-        if let Self::Held(_, held, before) = self
-            && let known = held.checked[(*before + page) as usize].load(Relaxed)
+        if let Self::Mapped(_, map, before) = self
+            && let known = map.checked[(*before + page) as usize].load(Relaxed)
             && known != UNCHECKED
         {
             return Ok(bytemuck::cast(known));

@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use super::open_segment::OpenSegment;
 use crate::context::Context;
 use crate::error::Result;
 use crate::format::block::{self, FOREIGN_BLOCK, Header};
@@ -11,13 +10,14 @@ use crate::format::codec::{Decompressor, room};
 use crate::format::index::BlockRef;
 use crate::parallel::{self, lock};
 use crate::storage::ReadAt;
+use crate::store::open_segment::OpenSegment;
 
 /// Once a local read has had to wait, the system is told of so many that will follow.
 const MOST_ANNOUNCED: usize = 32;
 
-/// How far a reader goes beyond the block that it needs now.
+/// How much is read along with the block that is needed now.
 #[derive(Clone, Copy)]
-pub struct Reach {
+pub struct ReadLimits {
     /// Blocks with no more than this between them come in one read, of about this length at most.
     gap: u64,
     length: u64,
@@ -25,7 +25,7 @@ pub struct Reach {
     reads: usize,
 }
 
-impl Reach {
+impl ReadLimits {
     pub const LOCAL: Self = Self { gap: 4 << 10, length: 256 << 10, reads: 1 };
 
     /// For one of many threads that share out the blocks.
@@ -82,18 +82,18 @@ pub struct BlockReader {
 }
 
 impl BlockReader {
-    /// Reads `block`, and along with it those that come `next` and are within reach.
+    /// Reads `block`, and along with it those that come `next` and are within the limits.
     #[inline]
     pub fn read<'a>(
         &'a mut self,
         segment: &'a Arc<OpenSegment>,
         block: BlockRef,
         next: impl Iterator<Item = BlockRef>,
-        reach: Reach,
+        limits: ReadLimits,
     ) -> Result<Block<'a>> {
         let bytes = match segment.mapped(block) {
             Some(bytes) => bytes,
-            None => self.ahead.read(segment, block, next, reach)?,
+            None => self.ahead.read(segment, block, next, limits)?,
         };
         let (file, offset) = (&segment.data, block.offset());
         let header = block::open(bytes, &file.seal, offset, &mut self.decompressor, &mut self.plain)
@@ -127,7 +127,7 @@ impl ReadAhead {
         segment: &Arc<OpenSegment>,
         block: BlockRef,
         next: impl Iterator<Item = BlockRef>,
-        reach: Reach,
+        limits: ReadLimits,
     ) -> Result<&[u8]> {
         let file = match &mut self.file {
             Some((open, file)) if Arc::ptr_eq(open, segment) => file,
@@ -148,8 +148,8 @@ impl ReadAhead {
         // They count only once they have been read.
         let mut ranges = std::mem::take(&mut self.ranges);
         ranges.clear();
-        let mut later = reach.ranges([block].into_iter().chain(next));
-        ranges.extend(later.by_ref().take(reach.reads));
+        let mut later = limits.ranges([block].into_iter().chain(next));
+        ranges.extend(later.by_ref().take(limits.reads));
         let mut unread = room(&mut self.buffer, ranges.iter().map(length).sum());
         let read = |(offset, buffer): (u64, &mut [u8])| segment.data.read_with(&**file, offset, buffer);
         if ranges.len() > 1 {

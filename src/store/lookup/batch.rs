@@ -3,15 +3,15 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::gather::Gathering;
+use super::gather::Prefetch;
 use super::hits::Hits;
-use super::index_reader::{Hit, Matches};
 use super::keys::Keys;
 use super::window::{self, Window};
 use crate::context::Context;
 use crate::error::Result;
 use crate::parallel;
 use crate::route::Place;
+use crate::store::index::{Hit, Matches};
 use crate::store::snapshot::Snapshot;
 
 /// A larger batch shares its reads so well that maps would only swell the process.
@@ -20,18 +20,8 @@ const SMALL_BATCH: usize = 4096;
 const SCATTERED_KEYS: usize = 8;
 
 /// Hands `answer` the keys in order, as many at a time as fit in memory.
-pub fn lookup(
-    snapshot: &Snapshot,
-    keys: &Keys,
-    context: &Context,
-    answer: impl FnMut(&Window<'_>) -> Result<()>,
-) -> Result<()> {
-    lookup_for(Gathering::All, snapshot, keys, context, answer)
-}
-
-/// The same, with a choice of what is read ahead.
-pub fn lookup_for(
-    gathering: Gathering,
+pub fn lookup_batch(
+    prefetch: Prefetch,
     snapshot: &Snapshot,
     keys: &Keys,
     context: &Context,
@@ -45,7 +35,7 @@ pub fn lookup_for(
         match search(snapshot, keys, start..end, most_hits, context)? {
             Some(hits) => {
                 let roomy = hits.matches.memory() / size_of::<Hit>() < most_hits / 4;
-                window::read(gathering, snapshot, keys, &hits, context, &mut answer)?;
+                window::read(prefetch, snapshot, keys, &hits, context, &mut answer)?;
                 (start, count) = (end, if roomy { keys.len().min(count * 2) } else { count });
             }
             None => count = (end - start).div_ceil(2),
@@ -82,7 +72,7 @@ fn search(
 
     let total = AtomicUsize::new(0);
     let found = parallel::map(threads, &searches, |&(segment, share)| {
-        segments[segment as usize].search(share.len(), &snapshot.room, |search| {
+        segments[segment as usize].search(share.len(), &snapshot.cache_budget, |search| {
             let mut matches = Matches::default();
             for places in share.chunks(16).take_while(|_| total.load(Relaxed) <= most_hits) {
                 let before = matches.memory();

@@ -2,15 +2,15 @@
 
 use std::cell::Cell;
 
-use super::block_reader::Reach;
-use super::gather::Gathering;
-use super::index_reader::{Hit, Matches};
+use super::batch::lookup_batch;
+use super::block_reader::ReadLimits;
+use super::gather::Prefetch;
+use super::key_reader::{KeyHits, KeyReader};
 use super::keys::Keys;
-use super::lookup::lookup_for;
-use super::records_of_key::{KeyHits, KeyReader};
-use super::values::Values;
+use super::values::KeyValues;
 use crate::context::Context;
 use crate::error::Result;
+use crate::store::index::{Hit, Matches};
 use crate::store::memory::prefetch_all;
 use crate::store::snapshot::Snapshot;
 
@@ -35,19 +35,19 @@ pub fn is_few(snapshot: &Snapshot, keys: &Keys) -> bool {
 
 /// Hands `answer` each key's number and values, in order and on this thread.
 pub fn lookup_each(
-    gathering: Gathering,
+    prefetch: Prefetch,
     snapshot: &Snapshot,
     keys: &Keys,
     context: &Context,
-    mut answer: impl FnMut(usize, &mut Values<'_>) -> Result<()>,
+    mut answer: impl FnMut(usize, &mut KeyValues<'_>) -> Result<()>,
 ) -> Result<()> {
     if is_few(snapshot, keys) {
         let mut keys = keys.iter().enumerate();
         return keys.try_for_each(|(number, key)| {
-            lookup_one(gathering, snapshot, key, context, |values| answer(number, values))
+            lookup_one(prefetch, snapshot, key, context, |values| answer(number, values))
         });
     }
-    lookup_for(gathering, snapshot, keys, context, |window| {
+    lookup_batch(prefetch, snapshot, keys, context, |window| {
         let mut reader = window.reader();
         window.keys.clone().try_for_each(|number| answer(number, &mut reader.values(number)))
     })
@@ -55,16 +55,16 @@ pub fn lookup_each(
 
 #[inline]
 pub fn lookup_one<T>(
-    gathering: Gathering,
+    prefetch: Prefetch,
     snapshot: &Snapshot,
     key: &[u8],
     context: &Context,
-    mut answer: impl FnMut(&mut Values<'_>) -> Result<T>,
+    mut answer: impl FnMut(&mut KeyValues<'_>) -> Result<T>,
 ) -> Result<T> {
     if snapshot.files.is_remote() {
         // There the time is all waiting, which a batch overlaps.
         let mut answered = None;
-        lookup_for(gathering, snapshot, &Keys::from_iter([key]), context, |window| {
+        lookup_batch(prefetch, snapshot, &Keys::from_iter([key]), context, |window| {
             answer(&mut window.reader().values(0)).map(|result| answered = Some(result))
         })?;
         return Ok(answered.expect("each key is in one window"));
@@ -76,7 +76,9 @@ pub fn lookup_one<T>(
     matches.clear();
     for (number, segment) in (0..).zip(segments.iter()) {
         let hit = Hit { segment: number, ..Hit::default() };
-        segment.search(1, &snapshot.room, |search| search.find(place.fingerprint, || key, hit, matches))?;
+        segment.search(1, &snapshot.cache_budget, |search| {
+            search.find(place.fingerprint, || key, hit, matches)
+        })?;
     }
     // The blocks lie far apart, so it pays to wait for their memory side by side.
     for hit in matches.hits.iter().take(8).filter(|hit| hit.span_blocks().is_none()) {
@@ -91,10 +93,10 @@ pub fn lookup_one<T>(
         segments: &segments,
         gathered: None,
         dead: &snapshot.commit.dead,
-        reach: Reach::LOCAL,
+        limits: ReadLimits::LOCAL,
         cancel: &context.cancel,
     };
-    let result = answer(&mut Values::new(hits, reader));
+    let result = answer(&mut KeyValues::new(hits, reader));
     reader.close();
     if matches.memory() <= MOST_KEPT {
         let _ = BUFFERS.try_with(|kept| kept.set(Some(buffers)));

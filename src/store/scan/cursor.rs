@@ -3,9 +3,9 @@
 use std::iter::Peekable;
 use std::ops::Range;
 
-use super::run::{Run, Stretch};
+use super::observer::BlockObserver;
+use super::run::{Run, RunPart};
 use super::scanner::Scanner;
-use super::watch::Watch;
 use crate::context::Cancel;
 use crate::error::{Error, Result};
 use crate::format::Malformed;
@@ -15,7 +15,7 @@ use crate::format::records::{self, Stored};
 use crate::route::{Layout, Place};
 
 /// What the cursors of one merge have in common.
-pub(super) struct Shared {
+pub(super) struct Common {
     pub layout: Layout,
     pub decompressor: Decompressor,
     pub cancel: Cancel,
@@ -24,7 +24,7 @@ pub(super) struct Shared {
 /// A position in a run, just after a key.
 pub(super) struct Cursor {
     pub scanner: Scanner,
-    stretches: Peekable<std::vec::IntoIter<Stretch>>,
+    parts: Peekable<std::vec::IntoIter<RunPart>>,
     /// The records that stand in for blocks, while those are being passed over.
     heads: Option<Vec<u8>>,
     run: RunId,
@@ -39,15 +39,15 @@ pub(super) struct Cursor {
 impl Cursor {
     pub fn new(run: Run, spare_memory: usize) -> Self {
         let (largest_block, (least_read, most_read)) = (run.largest_block(), run.file.read_sizes());
-        let (run, file, mut stretches) = (run.id(), run.file, run.stretches.into_iter().peekable());
-        let first = match stretches.next_if(|first| matches!(first, Stretch::Blocks(_))) {
-            Some(Stretch::Blocks(range)) => range,
+        let (run, file, mut parts) = (run.id(), run.file, run.parts.into_iter().peekable());
+        let first = match parts.next_if(|first| matches!(first, RunPart::Blocks(_))) {
+            Some(RunPart::Blocks(range)) => range,
             _ => 0..0,
         };
         let scanner = Scanner::new(file, first, most_read.min(least_read + spare_memory));
         Self {
             scanner,
-            stretches,
+            parts,
             heads: None,
             run,
             largest_block,
@@ -83,8 +83,8 @@ impl Cursor {
     }
 
     #[inline]
-    pub fn read_key(&mut self, shared: &mut Shared, watch: &mut dyn Watch) -> Result<()> {
-        if self.at == self.records().len() && !self.next_block(shared, watch)? {
+    pub fn read_key(&mut self, common: &mut Common, observer: &mut dyn BlockObserver) -> Result<()> {
+        if self.at == self.records().len() && !self.next_block(common, observer)? {
             self.place = None;
             return Ok(());
         }
@@ -92,29 +92,29 @@ impl Cursor {
         let mut rest = &block[self.at..];
         let key = records::take_key(&mut rest).map_err(|fault| self.damaged(fault))?;
         let end = block.len() - rest.len();
-        (self.place, self.key, self.at) = (Some(shared.layout.place(key)), end - key.len()..end, end);
+        (self.place, self.key, self.at) = (Some(common.layout.place(key)), end - key.len()..end, end);
         Ok(())
     }
 
-    fn next_block(&mut self, shared: &mut Shared, watch: &mut dyn Watch) -> Result<bool> {
-        shared.cancel.check()?;
+    fn next_block(&mut self, common: &mut Common, observer: &mut dyn BlockObserver) -> Result<bool> {
+        common.cancel.check()?;
         while self.scanner.rest.is_empty() {
-            match self.stretches.next() {
+            match self.parts.next() {
                 None => return Ok(false),
-                Some(Stretch::Blocks(range)) => self.scanner.jump_to(range),
-                Some(Stretch::Heads(heads)) => {
-                    watch.skipped(heads.range.end - heads.range.start);
+                Some(RunPart::Blocks(range)) => self.scanner.jump_to(range),
+                Some(RunPart::Heads(heads)) => {
+                    observer.skipped(heads.range.end - heads.range.start);
                     (self.heads, self.at) = (Some(heads.records), 0);
                     return Ok(true);
                 }
             }
         }
         (self.block_offset, self.heads, self.at) = (self.scanner.rest.start, None, 0);
-        let header = self.scanner.next(&mut shared.decompressor)?.map_err(|fault| self.damaged(fault))?;
+        let header = self.scanner.next(&mut common.decompressor)?.map_err(|fault| self.damaged(fault))?;
         if header.run != self.run {
             return Err(self.damaged(FOREIGN_BLOCK));
         }
-        watch.block(&self.scanner.file, self.block_offset, &header, self.records());
+        observer.block(&self.scanner.file, self.block_offset, &header, self.records());
         Ok(true)
     }
 
