@@ -7,6 +7,8 @@ mod damage;
 mod forgeries;
 mod generations;
 mod inputs;
+mod lives;
+mod logs;
 mod model;
 pub mod mutate;
 mod observe;

@@ -263,7 +263,10 @@ fn examine_start(input: &Seen<'_>, mut entry: Entry, disk: &mut dyn Disk) -> Sta
     let stays = !standing.is_empty() || (entry.names.is_empty() && entry.status.is_live());
     let is_tied = is_own
         || standing.iter().any(|name| is_rotation_of(&name.path, path))
-        || (!stays && entry.names.iter().any(|name| may_have_become(&name.path, path)))
+        || entry
+            .names
+            .iter()
+            .any(|name| !standing.contains(name) && !name.is_partial && may_have_become(&name.path, path))
         || (!stays && !has_tail && input.has_time_of(&entry));
     for name in entry.names.iter_mut().filter(|name| name.path != *path && !name.is_partial) {
         name.is_gone = !standing.contains(name);
@@ -349,16 +352,16 @@ fn edited(input: &Seen<'_>, index: &Index<'_>, policy: Policy, disk: &mut dyn Di
     if !policy.appends || policy.allows_duplicates {
         return None;
     }
-    let share = |entry: &Entry| {
-        let samples = entry.content.as_ref().map_or(&[][..], |old| &old.samples);
-        samples.iter().filter(|sample| input.samples.contains(sample)).count() as f64
-            / samples.len().max(1) as f64
-    };
+    fn samples(entry: &Entry) -> &[u64] {
+        entry.content.as_ref().map_or(&[], |old| &old.samples)
+    }
+    let found = |entry: &Entry| samples(entry).iter().filter(|sample| input.samples.contains(sample)).count();
+    let holds_much_of = |entry: &Entry| 10 * found(entry) > 3 * samples(entry).len();
     let was_cut = |holder: &Entry| {
         holder.more().earlier.contains(&input.content.end)
             || holder.content.as_ref().is_some_and(|old| agree_by_marks(input.content, old))
     };
-    if input.holder().is_some_and(|holder| share(holder) > 0.3 || was_cut(holder)) {
+    if input.holder().is_some_and(|holder| holds_much_of(holder) || was_cut(holder)) {
         return Some(Verdict::LeftOut(Fault::new(
             Reason::Changed,
             "it holds records that were packed under this name, so it seems to have been edited; \
@@ -369,7 +372,13 @@ fn edited(input: &Seen<'_>, index: &Index<'_>, policy: Policy, disk: &mut dyn Di
     let edited = others.find(|entry| {
         let is_tied = entry.names.iter().any(|name| may_have_become(&name.path, &input.name.path));
         let is_long = entry.content.as_ref().is_some_and(Content::is_long);
-        (is_tied || is_long) && share(entry) > 0.3 && standing_names(entry, input, disk).is_empty()
+        let whole_names = entry.present_names().filter(|name| !name.is_partial).count().max(1);
+        // An older copy never had most of the samples.
+        let was_older_copy = found(entry) >= 2 && input.at_path.iter().any(|here| here.id == entry.id);
+        was_older_copy
+            || ((is_tied || is_long)
+                && holds_much_of(entry)
+                && standing_names(entry, input, disk).len() < whole_names)
     })?;
     Some(Verdict::LeftOut(Fault::new(
         Reason::Changed,

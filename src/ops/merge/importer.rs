@@ -162,8 +162,9 @@ impl Importer<'_> {
         let is_corrected = is_same_origin
             && theirs.stretches.len() > theirs.current_stretches().len()
             && before.next_version() <= their_start;
-        for own in
-            ours.stretches[first_current..].iter_mut().filter(|own| own.totals.records > 0 && !is_corrected)
+        for own in ours.stretches[first_current..]
+            .iter_mut()
+            .filter(|own| own.status.is_live() && own.read > 0 && !is_corrected)
         {
             let is_same = |other: &&Stretch| {
                 other.covers(own)
@@ -201,12 +202,26 @@ impl Importer<'_> {
 
     /// Whether our stretch may have keys that have been erased from theirs.
     fn may_hold_more(&self, own: &Stretch, other: &Stretch) -> bool {
-        // The counts tell, unless both stores have erased keys.
-        if !own.has_lost_keys() || own.totals.records > other.totals.records {
+        // The counts tell, unless ours lacks records too.
+        if own.totals.records == own.read || own.totals.records > other.totals.records {
             return own.totals.records > other.totals.records;
         }
         self.mirrors
             && !erased_keys(self.source, other).is_subset(&erased_keys(&self.transaction.ledger, own))
+    }
+
+    /// Whether their stretch, which has the lines of our open one and more, may hold what we have erased.
+    fn would_revive(&self, old: &Stretch, new: &Stretch) -> bool {
+        let lacks_all =
+            |thinning: &Thinning| thinning.scope == Thinning::EVERY_KEY && thinning.records >= old.read;
+        if !new.status.is_live() || old.totals.records == old.read || new.thinnings.iter().any(lacks_all) {
+            return false;
+        }
+        // Of an unended line, which is one record, it is enough to know that they have erased it too.
+        let is_erased_there = old.read == 1 && !new.thinnings.is_empty();
+        let own_keys = || erased_keys(&self.transaction.ledger, old);
+        !is_erased_there
+            && (old.status == Status::Removed || !own_keys().is_subset(&erased_keys(self.source, new)))
     }
 
     /// Takes their stretches from `first_new` on.
@@ -248,10 +263,7 @@ impl Importer<'_> {
         let own_thinnings =
             Vec::from_iter(superseded.iter().filter(|_| is_reread).flat_map(|old| old.thinnings.clone()));
         if let (false, [old], [first, ..]) = (is_corrected, &superseded[..], new)
-            && first.status.is_live()
-            && old.read > 0
-            && (old.status == Status::Removed
-                || !erased_keys(&self.transaction.ledger, old).is_subset(&erased_keys(self.source, first)))
+            && self.would_revive(old, first)
         {
             return Some(ERASED_HERE);
         }
