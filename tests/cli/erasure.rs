@@ -266,3 +266,24 @@ fn files_that_repair_set_aside_are_named() {
     sandbox.run("repair").exits(3);
     sandbox.run("rm secret-key").exits(3).says("damaged/reducer-000");
 }
+
+#[test]
+fn a_row_that_was_taken_for_the_header_is_erased() {
+    for (command, status) in [("rm secret-key", 1), ("rm --input a.csv", 0)] {
+        let sandbox = Sandbox::new();
+        sandbox.write("a.csv", "secret-key,secret-value\nother,row\n");
+        sandbox.run("pack a.csv --header").exits(0);
+        erases(&sandbox, command, status);
+    }
+}
+
+#[test]
+fn the_result_of_a_job_quotes_no_input() {
+    let sandbox = Sandbox::with_store("k\tv\n");
+    sandbox.write("a.log", "secret-key secret-value\n".repeat(3));
+    let steps = "job=$(blobpack job plan a.log --json | jq -r .job); blobpack job map $job 0
+        for n in 0 1; do blobpack job reduce $job $n; done; blobpack job commit $job";
+    sandbox.shell(steps).exits(3).says("wrong-format");
+    sandbox.run(r"pack a.log --key-regex ^(\S+) --compress none").exits(0);
+    erases(&sandbox, "rm secret-key", 0);
+}

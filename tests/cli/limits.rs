@@ -197,3 +197,62 @@ fn ten_million_keys() {
     trial.verify(10_000_000, 10_000_000);
     trial.finish();
 }
+
+#[test]
+#[ignore = "slow"]
+fn a_million_inputs() {
+    let mut trial = Trial::new(32);
+    for number in 0..1_000_000 {
+        trial.sandbox.write(format!("in/{}/part-{number}.tsv", number / 1000), format!("k{number}\tv\n"));
+    }
+    for count in ["packed", "unchanged"] {
+        assert_eq!(trial.step("measured pack in --json").exits(0).json()["inputs"][count], 1_000_000);
+    }
+    trial.step("echo 'new\tv' > in/new.tsv; measured pack in").exits(0);
+    let literals = "$(for n in $(seq 1000 1999); do echo --input in/1/part-$n.tsv; done)";
+    trial.step(&format!("measured rm {literals}")).exits(0).says("1,000 inputs");
+    trial.verify(999_001, 999_001);
+    trial.finish();
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_hundred_thousand_inputs_with_bad_lines() {
+    let mut trial = Trial::new(32);
+    for number in 0..100_000 {
+        let text = format!("k{number}\tv\nk{number}\tw\nbad\n").repeat(100);
+        trial.sandbox.write(format!("in/{}/part-{number}.tsv", number / 1000), text);
+    }
+    assert_eq!(trial.step("measured pack in --json").exits(3).json()["bad_records"], 10_000_000);
+    assert_eq!(trial.step("measured pack in --json").exits(0).json()["inputs"]["unchanged"], 100_000);
+    trial.finish();
+}
+
+#[test]
+#[ignore = "slow"]
+fn three_hundred_packs_of_a_thousand_live_logs() {
+    let mut trial = Trial::new(32);
+    trial.sandbox.shell("mkdir logs").exits(0);
+    let mut ledger_bytes = Vec::new();
+    for night in 1..=300 {
+        for log in 0..1000 {
+            let mut file = File::options()
+                .append(true)
+                .create(true)
+                .open(trial.sandbox.path(format!("logs/{log}.log")))
+                .unwrap();
+            writeln!(file, "user-{}\tnight {night} of log {log}", (night * log) % 5000).unwrap();
+        }
+        let shows = [3, 300].contains(&night);
+        let ran = if shows { trial.step("measured pack logs") } else { trial.sandbox.run("pack logs") };
+        ran.exits(0);
+        let files = trial.sandbox.files(format!("{STORE}/ledger"));
+        ledger_bytes.push(files.iter().map(|file| fs::metadata(file).unwrap().len()).sum::<u64>() / 2);
+    }
+    let per_stretch = (ledger_bytes[299] - ledger_bytes[9]) / 290_000;
+    println!("{per_stretch} bytes of ledger for each growth of a file");
+    assert!(per_stretch <= 32 && trial.sandbox.stat("dead_records") == 0);
+    trial.step("measured rm --before 0s").exits(0).says("300,000 records");
+    assert!(trial.sandbox.stat("store_bytes").as_u64() < Some(2 << 20));
+    trial.finish();
+}

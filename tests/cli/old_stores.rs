@@ -80,3 +80,51 @@ fn the_fixture_has_all_that_it_claims() {
     let dead = &sandbox.shell(&format!("cat {STORE}/manifest.json")).json()["dead"];
     assert!(dead["inputs"][0].is_array() && dead["values"][0].is_array(), "{dead}");
 }
+
+/// Runs a script beside copies of the stores that have packed a log folder. That folder is at `$logs`, which is
+/// where they knew it if `is_in_place`.
+fn with_old_logs(is_in_place: bool, script: &str) {
+    let sandbox = Sandbox::new();
+    let place = if is_in_place { "mkdir mnt; mount --bind mnt /mnt; root=/mnt" } else { "root=." };
+    sandbox.write(
+        "script",
+        format!(
+            r#"cp -R '{FIXTURE}-logs'/* .; {place}; tar -C $root -xzf logs.tar.gz; logs=$root/logs
+            export BLOBPACK_STORE=store LC_ALL=C
+            log() {{ for n in $(seq $2 $3); do printf 'k%d\tnew %d\n' $((n % 5)) $n; done | tee -a $logs/$1 | grep -v ^k2 >> expected.tsv; }}
+            pack() {{ blobpack pack $logs --on-change append; }}
+            check() {{ blobpack -s $1 verify; blobpack -s $1 dump | sort | diff - <(sort expected.tsv) >&2; }}
+            {script}"#
+        ),
+    );
+    if is_in_place && sandbox.shell("unshare -rm mount --bind . /mnt").status != Some(0) {
+        return eprintln!("skipped: a folder cannot be mounted");
+    }
+    let shell = if is_in_place { "unshare -rm bash" } else { "bash" };
+    sandbox.shell(&format!("{shell} -euo pipefail script")).exits(0);
+}
+
+#[test]
+fn the_next_pack_of_format_1_logs_doubles_nothing_and_revives_nothing() {
+    let changes = [
+        "",
+        "log app.log 0 9; log old.log 10 19; log merged.log 20 29; log web.log 30 39",
+        "log app.log 0 9; mv $logs/app.log $logs/2027-01-01; gzip $logs/2027-01-01; log app.log 10 29",
+        "blobpack compact; touch $logs/[amow]*; log web.log 0 9",
+    ];
+    for (change, is_in_place) in changes.into_iter().flat_map(|change| [(change, true), (change, false)]) {
+        let script =
+            format!("check store\n{change}\npack; check store; log app.log 50 59; pack; check store");
+        with_old_logs(is_in_place, &script);
+    }
+}
+
+#[test]
+fn a_format_1_backup_catches_up_with_its_store() {
+    for upgrade in ["", "log app.log 0 9; pack", "log app.log 0 9; pack; log app.log 10 19; pack"] {
+        let script = format!(
+            "{upgrade}\nfor _ in 1 2; do blobpack -s backup merge store --mirror; check backup; done"
+        );
+        with_old_logs(false, &script);
+    }
+}

@@ -1,0 +1,150 @@
+//! Choosing inputs by path, id and age; bans; mirrors; and the health that `stat` shows.
+
+use serde_json::json;
+
+use crate::common::{STORE, Sandbox};
+use crate::stores::{gzip_cut_after, lines, without};
+
+const DAY: u64 = 86_400;
+
+/// `logs/a.tsv`, `logs/b.tsv` and `logs/keep/b.tsv`, of 100 lines each and from the first three days of 1970.
+fn three_days() -> Sandbox {
+    let sandbox = Sandbox::new();
+    for (day, name) in (0..).zip(["logs/a.tsv", "logs/b.tsv", "logs/keep/b.tsv"]) {
+        sandbox.write_at(name, lines(day * 100..day * 100 + 100), day * DAY + 1);
+    }
+    sandbox.run("pack logs --buckets 2").exits(0);
+    sandbox
+}
+
+#[test]
+fn inputs_are_chosen_by_glob_id_and_age() {
+    let sandbox = three_days();
+    sandbox.shell("ln -s logs link; mkdir elsewhere").exits(0);
+    let ids = |choice: &str| {
+        let ran =
+            sandbox.shell(&format!("cd elsewhere; blobpack -s ../{STORE} inputs --json {choice}")).exits(0);
+        Vec::from_iter(ran.json_lines().iter().map(|input| input["id"].as_u64().unwrap()))
+    };
+    for (choice, expected) in [
+        ("--input '../logs/*.tsv'", &[0, 1][..]),
+        ("--input '../link/**/b.tsv'", &[1, 2]),
+        ("--input ../link/keep/", &[2]),
+        ("--input ../logs/a.tsv --input-id 2", &[0, 2]),
+        ("--input b.tsv", &[1, 2]),
+        ("--input ''", &[]),
+        ("--before 1970-01-02", &[0]),
+        ("--before 1970-01-03T01:00:00+01:00 --input 'b.*'", &[1]),
+        ("--before 14d", &[0, 1, 2]),
+    ] {
+        assert_eq!(ids(choice), expected, "{choice}");
+    }
+    let first = &sandbox.run("inputs --json").json_lines()[0];
+    assert_eq!(first["modified"], "1970-01-01T00:00:01Z");
+    assert!(first["packed_at"].as_str() > Some("2027"));
+
+    sandbox.run("get k3 --input logs/b.tsv --to tsv").exits(0).prints(&(lines(100..101) + &lines(197..198)));
+    assert_eq!(sandbox.run("dump --input-id 2").exits(0).text().lines().count(), 100);
+    sandbox.run("dump --input typo").exits(2).says("no such input: typo");
+}
+
+#[test]
+fn rm_takes_what_its_dry_run_lists_and_it_stays_out() {
+    let sandbox = three_days();
+    let before = sandbox.image();
+    let listed = sandbox
+        .run("rm --input logs/*.tsv --dry-run")
+        .exits(0)
+        .says("would remove 2 inputs with 200 records");
+    assert!(
+        listed.text().lines().all(|line| line.starts_with("100\t/")) && listed.text().lines().count() == 2
+    );
+    sandbox.run("rm k3 nobody --dry-run").exits(1).prints("4\tk3\n");
+    assert!(sandbox.image() == before);
+    sandbox.run("rm --input logs/*.tsv").exits(0);
+    sandbox.shell("touch logs/*; blobpack pack logs --on-change append").exits(0);
+    sandbox.holds(&lines(200..300));
+}
+
+#[test]
+fn a_log_that_never_rotates_expires_by_its_stretches() {
+    let sandbox = Sandbox::new();
+    for day in 1..=6 {
+        sandbox.write_at("app.log", lines(0..day * 10), day * DAY + 1);
+        sandbox.run("pack app.log --buckets 2").exits(0);
+        sandbox.run(&format!("rm --before 1970-01-0{day}")).exits(0);
+        sandbox.holds(&lines(day.saturating_sub(2) * 10..day * 10));
+    }
+    assert_eq!(sandbox.stat("dead_records"), 0);
+}
+
+#[test]
+fn an_input_with_two_paths_goes_only_if_both_are_chosen() {
+    let sandbox = three_days();
+    sandbox.shell("cp logs/a.tsv logs/copy; blobpack pack logs").exits(3);
+    sandbox.run("rm --input logs/copy").exits(1).says("logs/a.tsv").says("--input-id 0");
+    sandbox.holds(&lines(0..300));
+    sandbox.run("rm --input-id 0").exits(0);
+    sandbox.holds(&lines(100..300));
+}
+
+#[test]
+fn rewrites_keep_the_block_size_and_make_no_store_larger() {
+    let sandbox = Sandbox::new();
+    sandbox.write_parts(0, 30, 1000);
+    sandbox.run("pack in --buckets 2").exits(0);
+    let mut size = sandbox.stat("store_bytes").as_u64();
+    for command in ["rm --input part-3.tsv.gz", "compact", "rm k1"] {
+        sandbox.run(command).exits(0);
+        assert!(std::mem::replace(&mut size, sandbox.stat("store_bytes").as_u64()) >= size, "{command}");
+    }
+    sandbox.shell("blobpack compact --block-size 1K; blobpack rm k2").exits(0);
+    assert!(sandbox.stat("store_bytes").as_u64() > size);
+}
+
+#[test]
+fn a_ban_is_said_counted_and_lifted() {
+    let sandbox = Sandbox::with_store("k\told\n");
+    sandbox.run("rm k typo --forever --ignore-missing").exits(0).says("banned 2 keys");
+    let pipe = r"printf 'typo\t1\nk\tnew\n' | blobpack pack --json";
+    assert_eq!(sandbox.shell(pipe).exits(0).says("--unban").json()["banned_records"], 2);
+    assert_eq!(sandbox.stat("banned_keys"), 2);
+    sandbox.run("rm --unban typo k").exits(0);
+    sandbox.run("rm --unban typo").exits(1).says("not banned: typo");
+    sandbox.shell(&format!("{pipe}; blobpack pack first.tsv --key 1 --value 2 --on-change replace")).exits(3);
+    sandbox.holds("typo\t1\nk\tnew\n");
+}
+
+#[test]
+fn only_a_mirror_passes_removals_on() {
+    let sandbox = three_days();
+    let back_up = format!("-s backup merge {STORE}");
+    sandbox.run(&back_up).exits(0);
+    sandbox.shell("blobpack rm --input a.tsv; blobpack rm k1; blobpack rm k2 --forever").exits(0);
+    sandbox.shell(r"printf 'k1\tlater\n' | blobpack pack").exits(0);
+    sandbox.run(&back_up).exits(0).says("104 records").says("--mirror");
+    sandbox.store_holds("backup", &(lines(0..300) + "k1\tlater\n"));
+    for removed in [104, 0] {
+        assert_eq!(
+            sandbox.run(&format!("{back_up} --mirror --json")).exits(0).json()["removed_records"],
+            removed
+        );
+        sandbox.store_holds("backup", &(without(&without(&lines(100..300), "k1"), "k2") + "k1\tlater\n"));
+    }
+    assert_eq!(sandbox.run("-s backup stat --json").json()["dead_records"], 0);
+    assert!(!sandbox.run(&back_up).exits(0).stderr.contains("--mirror"));
+}
+
+#[test]
+fn stat_counts_skipped_and_damaged_inputs_until_they_are_mended() {
+    let sandbox = three_days();
+    let health = || ["skipped_inputs", "damaged_inputs"].map(|field| sandbox.stat(field));
+    sandbox.write("logs/bad.gz", gzip_cut_after("k\tv\n"));
+    sandbox.run("pack logs").exits(3);
+    sandbox.damage_block_of("k5");
+    sandbox.run("repair").exits(3);
+    assert!(health()[0] == 1 && health()[1] != 0);
+    assert!(sandbox.run("stat").text().contains("1 skipped") && sandbox.stat("last_pack").is_string());
+    sandbox.shell("rm -r logs/bad.gz */damaged; blobpack pack logs; blobpack rm --input bad.gz").exits(0);
+    assert_eq!(health(), [json!(0), json!(0)]);
+}
