@@ -48,12 +48,6 @@ impl Dead {
         self.keys.iter().any(|dead| covers(&dead.inputs, record.input) && dead.hashes.contains(&hash))
     }
 
-    /// Whether any records are dead for their key, whatever becomes of their inputs.
-    #[inline]
-    pub fn has_keys(&self) -> bool {
-        !self.keys.is_empty()
-    }
-
     /// Whether some records of this key may be dead although their input is not.
     #[inline]
     pub fn may_hold_key(&self, key: &[u8]) -> bool {

@@ -11,6 +11,7 @@ use super::source::{Source, Stamp, identity};
 
 enum RawHandle {
     File(File),
+    Command(CommandOutput),
     Other(Box<dyn Read>),
 }
 
@@ -51,9 +52,7 @@ impl<'a> RawInput<'a> {
                 }
                 Source::Pipe(path) => (RawHandle::Other(Box::new(File::open(path)?)), None),
                 Source::Stdin => (RawHandle::Other(Box::new(io::stdin())), None),
-                Source::Command(command) => {
-                    (RawHandle::Other(Box::new(CommandOutput::start(command)?)), None)
-                }
+                Source::Command(command) => (RawHandle::Command(CommandOutput::start(command)?), None),
             })
         };
         let (handle, stamp) = open().map_err(|cause| unreadable("cannot open it".into(), &cause))?;
@@ -75,10 +74,14 @@ impl<'a> RawInput<'a> {
         loop {
             let result = match &mut self.handle {
                 RawHandle::File(file) => file.read(into),
+                RawHandle::Command(output) => output.read(into),
                 RawHandle::Other(other) => other.read(into),
             };
             match result {
                 Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+                Err(cause) if matches!(self.handle, RawHandle::Command(_)) => {
+                    return Err(Fault::new(Reason::Unreadable, format!("the command has failed ({cause})")));
+                }
                 Err(cause) => {
                     return Err(unreadable(format!("reading failed at byte {}", self.taken), &cause));
                 }
@@ -92,7 +95,7 @@ impl<'a> RawInput<'a> {
             RawHandle::File(file) => {
                 Stamp::from(&file.metadata().map_err(|cause| unreadable("cannot examine it".into(), &cause))?)
             }
-            RawHandle::Other(_) => opened,
+            _ => opened,
         };
         if size_fits && now == opened {
             return Ok(());

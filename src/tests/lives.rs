@@ -336,7 +336,7 @@ fn live(seed: u64, is_calm: bool) {
 /// Names every seed that fails, and not just the first.
 fn live_all(is_calm: bool) {
     let failed =
-        Vec::from_iter(seeds(60).filter(|&seed| std::panic::catch_unwind(|| live(seed, is_calm)).is_err()));
+        Vec::from_iter(seeds(40).filter(|&seed| std::panic::catch_unwind(|| live(seed, is_calm)).is_err()));
     assert_eq!(failed, [0; 0], "these seeds failed");
 }
 

@@ -21,6 +21,7 @@ pub struct Log {
     /// Whether a writer has it open.
     is_live: bool,
     time: u64,
+    made_at: u64,
 }
 
 pub struct Logs {
@@ -88,6 +89,7 @@ impl Logs {
             unwritten: String::new(),
             is_live: true,
             time: 0,
+            made_at: self.clock,
         });
         self.append(self.files.len() - 1);
     }
@@ -112,7 +114,7 @@ impl Logs {
     }
 
     fn copy(&mut self, at: usize, name: String, keeps_time: bool) {
-        self.files.push(Log { name, is_live: false, ..self.files[at].clone() });
+        self.files.push(Log { name, is_live: false, made_at: self.clock, ..self.files[at].clone() });
         self.save(self.files.len() - 1, !keeps_time);
     }
 
@@ -226,6 +228,7 @@ impl Logs {
                 .files
                 .iter()
                 .all(|other| other.text == log.text || !other.text.starts_with(&log.text))
+                && log.made_at < packed_at
                 && log.text.lines().count() >= 8
                 && log.text.lines().all(|line| id_of(line) < packed_at) =>
             {

@@ -91,14 +91,24 @@ fn an_input_with_two_paths_goes_only_if_both_are_chosen() {
 #[test]
 fn rewrites_keep_the_block_size_and_make_no_store_larger() {
     let sandbox = Sandbox::new();
-    sandbox.write_parts(0, 30, 1000);
+    let mut random = fastrand::Rng::with_seed(0);
+    for day in 0..30 {
+        let mut line = |second| {
+            format!("k{}\tday {day} second {second} GET /page/{}\n", random.u32(..1000), random.u32(..50))
+        };
+        sandbox.write(format!("in/{day}.tsv"), String::from_iter((0..1000).map(&mut line)));
+    }
     sandbox.run("pack in --buckets 2").exits(0);
     let mut size = sandbox.stat("store_bytes").as_u64();
-    for command in ["rm --input part-3.tsv.gz", "compact", "rm k1"] {
+    for command in [
+        "rm --input 3.tsv",
+        "compact",
+        "rm k1 k2 k3 k4 k5 k6 k7 k8 k9 k10 k11 k12 k13 k14 k15 k16 k17 k18 k19",
+    ] {
         sandbox.run(command).exits(0);
         assert!(std::mem::replace(&mut size, sandbox.stat("store_bytes").as_u64()) >= size, "{command}");
     }
-    sandbox.shell("blobpack compact --block-size 1K; blobpack rm k2").exits(0);
+    sandbox.shell("blobpack compact --block-size 1K; blobpack rm k20").exits(0);
     assert!(sandbox.stat("store_bytes").as_u64() > size);
 }
 

@@ -38,6 +38,10 @@ def varint(stream: io.BytesIO) -> int:
     return byte if byte < 0x80 else byte & 0x7F | varint(stream) << 7
 
 
+def covers(ranges: list[list[int]], number: int) -> bool:
+    return any(first <= number < end for first, end in ranges)
+
+
 class SealedFile:
     def __init__(self, path: Path, header: bytes) -> None:
         self.path, self.header = path, header
@@ -148,7 +152,10 @@ class Store:
                 label = stream.read(varint(stream)) if flags & 2 else b""
                 serial, _offset, size = [varint(stream) for _ in range(3)] if flags & 4 else (None, 0, 0)
                 value = stream.read(varint(stream))
-                is_dead = any(first <= source < end for first, end in dead["inputs"])
+                is_dead = covers(dead["inputs"], source) or any(
+                    covers(removal["inputs"], source) and xxhash.xxh3_128_hexdigest(key) in removal["hashes"]
+                    for removal in dead.get("keys", [])
+                )
                 if is_dead or [source, serial] in dead["values"] or only not in (None, key):
                     continue
                 value = begun.pop(key, b"") + value

@@ -187,7 +187,10 @@ impl Importer<'_> {
                 self.report.removed_records += own.totals.records;
                 own.retire(Status::Removed);
             } else {
-                self.import.to_erase.insert(own.number, other.thinnings.clone());
+                // One that ends within the stretch is from the read that made it, so ours has had it too.
+                let of_all =
+                    other.thinnings.iter().copied().filter(|thinning| thinning.records >= other.read);
+                self.import.to_erase.insert(own.number, of_all.collect());
                 own.thinnings.extend(other.thinnings.iter().map(|&thinning| self.take_over(thinning)));
             }
         }
@@ -215,6 +218,10 @@ impl Importer<'_> {
         let lacks_all =
             |thinning: &Thinning| thinning.scope == Thinning::EVERY_KEY && thinning.records >= old.read;
         if !new.status.is_live() || old.totals.records == old.read || new.thinnings.iter().any(lacks_all) {
+            return false;
+        }
+        // A mirror's damaged stretch has only taken over the source's erasures.
+        if self.mirrors && old.status.needs_mending() {
             return false;
         }
         // Of an unended line, which is one record, it is enough to know that they have erased it too.

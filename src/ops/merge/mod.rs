@@ -142,9 +142,7 @@ fn erase_keys(
                 return Ok(());
             };
             let key = Hash128::of(record.head.key);
-            // A thinning that ends within the stretch cannot be applied, since its records are sorted here.
-            let last = thinnings.iter().map(|thinning| thinning.records).max().unwrap_or(0);
-            if source.erased().holds(thinnings, last, key) || source.banned().0.contains(&key) {
+            if source.erased().holds(thinnings, 0, key) || source.banned().0.contains(&key) {
                 let (census, keys) = &mut *lock(&found);
                 census.count(record);
                 keys.entry(record.input).or_default().insert(key);
