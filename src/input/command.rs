@@ -27,7 +27,7 @@ impl Read for CommandOutput {
         match self.stdout.as_mut().map_or(Ok(0), |stdout| stdout.read(into))? {
             0 if !into.is_empty() => match self.child.wait()? {
                 status if status.success() => Ok(0),
-                status => Err(io::Error::other(format!("it ended with {status}"))),
+                status => Err(io::Error::other(status.to_string())),
             },
             count => Ok(count),
         }
