@@ -107,6 +107,16 @@ fn for_refusal(refusal: &Refusal) -> Option<String> {
         InvalidGlob { .. } => "put special characters in [ ]".into(),
 
         // Remote stores and jobs.
+        BadLocation { .. } | NoSuchTask { .. } | JobOutdated { .. } | JobEnded { .. } => return None,
+        EmptyStoreName => "check --store and BLOBPACK_STORE".into(),
+        StoreIsFile { .. } => "name another".into(),
+        NotEmpty { .. } => "give --store a new or empty folder".into(),
+        PipeInJob { .. } => "save it to a file first".into(),
+        NoSuchJob { .. } => "`blobpack job plan` starts one, and `blobpack stat` lists those that are open".into(),
+        TaskNotDone { job, .. } | TasksUndone { job, .. } => {
+            format!("`blobpack job status {job}` shows what is left to run")
+        }
+        JobCommitted { .. } => "`blobpack rm --input` takes its inputs out again".into(),
         NotExclusive { .. } => {
             "write the store to a folder or another service, and copy its files here for reading".into()
         }

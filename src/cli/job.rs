@@ -21,7 +21,7 @@ pub enum Step {
         after_help = "Example:\n  blobpack -s s3://logs/store job plan s3://logs/2027/ --key user.id --json"
     )]
     Plan {
-        /// How many map tasks [default: one for each 512 MiB of input]
+        /// How many map tasks [default: one for each 512 MiB of input, counting 1 MiB more for each remote file and 64 KiB for each local one]
         #[arg(long, value_name = "N", value_parser = parse_positive::<NonZeroU32>)]
         tasks: Option<NonZeroU32>,
         #[command(flatten)]

@@ -74,7 +74,8 @@ fn summary(session: &Session, report: &Report, dry_run: bool) -> String {
         count => format!(" ({} unchanged)", HumanCount(count)),
     };
     let measure = || session.open().and_then(|store| stat(&store.snapshot, &store.context)).ok();
-    let size = if dry_run { None } else { measure() };
+    // On a remote store the size would cost three more round trips.
+    let size = if dry_run || session.files.is_remote() { None } else { measure() };
     format!(
         "{} {}{how} from {share}{}{unchanged} into {}{}",
         if dry_run { "would pack" } else { "packed" },

@@ -8,6 +8,7 @@ use super::key_reader::{KeyArguments, KeyReader};
 use super::{Exit, Session};
 use crate::Error;
 use crate::context::Progress;
+use crate::ops::erasure::{self, Remains};
 use crate::ops::inputs::InputChoice;
 use crate::ops::remove::{self, Item, Kept, Removed, Target};
 use crate::store::Keys;
@@ -48,9 +49,16 @@ pub struct Arguments {
     /// Exit with 0 even if some were not in the store
     #[arg(long)]
     ignore_missing: bool,
+
+    /// Delete the files that an earlier rm had to leave, and remove nothing more
+    #[arg(long, group = "wanted", conflicts_with_all = BY_KEY, conflicts_with_all = ["input", "input_id", "before", "dry_run"])]
+    finish: bool,
 }
 
 pub fn run(session: &Session, arguments: &Arguments) -> Result<Exit> {
+    if arguments.finish {
+        return finish(session);
+    }
     let Arguments { inputs: choice, before, forever, dry_run, .. } = arguments;
     let keys;
     let (noun, target) = if choice.is_everything() && before.is_none() {
@@ -62,7 +70,7 @@ pub fn run(session: &Session, arguments: &Arguments) -> Result<Exit> {
     } else {
         ("input", Target::Inputs { choice, before: *before })
     };
-    let Removed { removed, records, banned, items, absent, kept, lingering, failure } = if *dry_run {
+    let Removed { removed, records, banned, items, absent, kept, remains, failure } = if *dry_run {
         remove::dry_run(&session.open()?.snapshot, &session.context, target)?
     } else {
         remove::remove(&session.files, &session.context, target)?
@@ -83,7 +91,7 @@ pub fn run(session: &Session, arguments: &Arguments) -> Result<Exit> {
     }
     let mut json = json!({
         "removed": removed, "records": records, "banned": banned, "absent": absent.len(), "kept": kept.len(),
-        "may_remain_in": lingering,
+        "may_remain_in": remains.paths, "may_remain_until": remains.until,
     });
     if *dry_run {
         json["would_remove"] = json!(items);
@@ -93,10 +101,19 @@ pub fn run(session: &Session, arguments: &Arguments) -> Result<Exit> {
         let ban = if *forever { format!(", and {ban} {}", counted(banned, "key")) } else { String::new() };
         format!("{did} {} with {}{ban}", counted(removed, noun), counted(records, "record"))
     });
-    if !conclude_erasure(session, &lingering, failure) || (removed > 0 && !kept.is_empty()) {
+    if !conclude_erasure(session, &remains, failure) || (removed > 0 && !kept.is_empty()) {
         return Ok(Exit::Incomplete);
     }
     Ok(Exit::No.when(!kept.is_empty() || (!absent.is_empty() && !arguments.ignore_missing)))
+}
+
+fn finish(session: &Session) -> Result<Exit> {
+    let remains = erasure::finish(&session.files, &session.context)?;
+    session.conclude(json!(remains), || match remains.paths.len() {
+        0 => "the files that earlier removals had to leave are gone".into(),
+        count => format!("{} must stay for now", counted(count as u64, "file")),
+    });
+    Ok(Exit::Incomplete.when(!conclude_erasure(session, &remains, None)))
 }
 
 fn unban(session: &Session, keys: &Keys, arguments: &Arguments) -> Result<Exit> {
@@ -112,7 +129,7 @@ fn unban(session: &Session, keys: &Keys, arguments: &Arguments) -> Result<Exit> 
 }
 
 /// Says where removed bytes may still be, and returns whether that is nowhere.
-pub fn conclude_erasure(session: &Session, lingering: &[String], failure: Option<Error>) -> bool {
+pub fn conclude_erasure(session: &Session, remains: &Remains, failure: Option<Error>) -> bool {
     if let Some(failure) = failure {
         // The usual advice for those is to run the command again, which would find nothing to remove.
         let cause =
@@ -125,15 +142,24 @@ pub fn conclude_erasure(session: &Session, lingering: &[String], failure: Option
         ));
         return false;
     }
-    for path in lingering {
-        session.console.warn(&format!("the removed bytes may still be in {}", printable(path)));
+    let Some((first, others)) = remains.paths.split_first() else { return true };
+    let mut places = printable(first);
+    if !others.is_empty() {
+        places += &format!(" and {}", counted(others.len() as u64, "other file"));
     }
-    if !lingering.is_empty() {
-        session.console.say(
-            "such files stay for readers that are at work, for a remote store's grace period, and for open jobs, \
-             which `blobpack stat` lists and `job commit` or `job abort` ends: run this again when those have \
-             ended. Files under damaged/ are yours to delete.",
-        );
-    }
-    lingering.is_empty()
+    let waits = [
+        remains.until.as_ref().map(|time| format!("the grace period for readers ends at {time}")),
+        remains.has_readers.then(|| "the readers at work have ended".into()),
+        remains
+            .has_open_jobs
+            .then(|| "the open jobs that `blobpack stat` lists are committed or aborted".into()),
+        remains.has_set_aside.then(|| "you have deleted the store's folder damaged/".into()),
+    ];
+    let waits = Vec::from_iter(waits.into_iter().flatten()).join(" and ");
+    let until = if waits.is_empty() { waits } else { format!(" until {waits}") };
+    session.console.warn(&format!(
+        "the removed bytes may still be in {places}{until}; to erase them then, run: blobpack{} rm --finish",
+        session.store_option
+    ));
+    false
 }

@@ -92,7 +92,7 @@ pub fn merge(session: &Session, arguments: &MergeArguments) -> Result<Exit> {
             session.console.say(&format!("found {} {what}", counted(count, "record")));
         }
     }
-    let is_erased = conclude_erasure(session, &merged.lingering, merged.failure.take());
+    let is_erased = conclude_erasure(session, &merged.remains, merged.failure.take());
     Ok(Exit::Incomplete.when(merged.left_out > 0 || !is_erased))
 }
 

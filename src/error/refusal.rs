@@ -116,4 +116,28 @@ pub enum Refusal {
         "the service that holds {store} ignores If-None-Match on a PUT, so two writers could undo each other's commits"
     )]
     NotExclusive { store: String },
+    #[error("{cause}")]
+    BadLocation { cause: String },
+    #[error("the store's name is empty")]
+    EmptyStoreName,
+    #[error("{path} is a file, and a store is a folder")]
+    StoreIsFile { path: String },
+    #[error("{folder} is not a store and is not empty")]
+    NotEmpty { folder: String },
+    #[error("{name} is a pipe, which the tasks of a job cannot read")]
+    PipeInJob { name: String },
+    #[error("this store has no job {job}")]
+    NoSuchJob { job: String },
+    #[error("there is no {task}: the job has {maps} maps and {reduces} reduces, numbered from 0")]
+    NoSuchTask { task: String, maps: usize, reduces: usize },
+    #[error("{task} of job {job} is not done yet")]
+    TaskNotDone { job: String, task: String },
+    #[error("{tasks} of job {job} must be run again: {cause}")]
+    TasksUndone { job: String, tasks: String, cause: String },
+    #[error("{change} since the job was planned; plan it again")]
+    JobOutdated { change: String },
+    #[error("job {job} has ended with nothing committed: {cause}")]
+    JobEnded { job: String, cause: String },
+    #[error("job {job} is committed already")]
+    JobCommitted { job: String },
 }

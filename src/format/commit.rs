@@ -48,6 +48,9 @@ pub struct Commit {
     /// When a pack last changed the store, in nanoseconds since 1970.
     #[serde(default)]
     pub last_pack: Option<i64>,
+    /// The number of the last commit that erased something.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_erasure: Option<u32>,
     /// As the ledger has it. Format 1 did not repeat it here.
     #[serde(default)]
     pub health: Option<Health>,
@@ -119,6 +122,7 @@ impl Commit {
             ledger: Vec::new(),
             archive: Vec::new(),
             last_pack: None,
+            last_erasure: None,
             health: None,
             key_options: BTreeMap::new(),
             jobs: Vec::new(),

@@ -51,6 +51,10 @@ pub enum Source {
 }
 
 impl Source {
+    pub fn is_remote(&self) -> bool {
+        matches!(self, Self::Remote(_))
+    }
+
     pub fn is_pipe(&self) -> bool {
         matches!(self, Self::Pipe(_) | Self::Stdin | Self::Command(_))
     }

@@ -5,6 +5,7 @@ mod check;
 pub mod compact;
 mod copy;
 pub mod dump;
+pub mod erasure;
 mod gaps;
 pub mod get;
 mod identity;

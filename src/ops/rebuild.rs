@@ -76,7 +76,7 @@ pub struct Rebuilder {
 
 impl Rebuilder {
     pub fn new(transaction: &Transaction, census: Census) -> Self {
-        Self { rewriter: transaction.rewriter(), census: Mutex::new(census) }
+        Self { rewriter: transaction.rewriter(u64::MAX), census: Mutex::new(census) }
     }
 
     pub fn rebuild(

@@ -122,8 +122,9 @@ fn rewrite(
     buckets: &[(u32, u64)],
     completed: Option<&Scope>,
 ) -> Result<Vec<String>> {
-    let (base, dead, rewriter) = (&transaction.base, &transaction.next.dead, transaction.rewriter());
-    let segments = parallel::map(transaction.context.threads, buckets, |&(bucket, _)| -> Result<_> {
+    let (base, dead) = (&transaction.base, &transaction.next.dead);
+    let rewriter = transaction.rewriter(buckets.iter().map(|&(_, bytes)| bytes).sum());
+    let segments = parallel::map(rewriter.threads, buckets, |&(bucket, _)| -> Result<_> {
         let mut written =
             rewriter.rewrite(base.runs(bucket, base.segments(bucket)?)?, |record| !dead.holds(record))?;
         Ok(written.pop().map(|(_, segment)| segment))

@@ -8,12 +8,12 @@ use aho_corasick::AhoCorasick;
 use foldhash::HashSet;
 use serde::Serialize;
 
+use super::erasure::Remains;
 use super::inputs::{Chooser, InputChoice, is_before};
 use super::reclaim::{Reclaimed, Scope, commit_and_reclaim};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::format::dead::Dead;
-use crate::format::names::Role;
 use crate::input::{ReadOptions, Reader, Stamp};
 use crate::store::ledger::{Entry, Erasure, Hash128, Ledger, Name, Status, Stretch};
 use crate::store::{Census, Files, Keys, Prefetch, Purpose, Snapshot, Transaction, lookup_batch};
@@ -36,8 +36,7 @@ pub struct Removed {
     pub absent: Vec<Vec<u8>>,
     /// Inputs that stay, since they also have a path that was not chosen.
     pub kept: Vec<Kept>,
-    /// Paths of files that may still hold the bytes.
-    pub lingering: Vec<String>,
+    pub remains: Remains,
     /// Why not all of the room has been reclaimed.
     pub failure: Option<Error>,
 }
@@ -76,12 +75,13 @@ pub fn remove(files: &Files, context: &Context, target: Target<'_>) -> Result<Re
     }
     let Reclaimed { lingering, failure, .. } = match scope {
         Some(scope) => commit_and_reclaim(transaction, scope)?,
-        None if transaction.ledger.is_changed() => {
+        // On a remote store only a commit ends what a dead writer has left, and starts the grace period.
+        None if transaction.ledger.is_changed() || files.is_remote() => {
             Reclaimed { lingering: transaction.commit()?, ..Reclaimed::default() }
         }
         None => Reclaimed { lingering: transaction.leave()?, ..Reclaimed::default() },
     };
-    Ok(Removed { lingering: may_hold_records(files, lingering, has_erased_text), failure, ..report })
+    Ok(Removed { remains: Remains::of(files, context, lingering, has_erased_text), failure, ..report })
 }
 
 /// Reports as [`remove`] would, and changes nothing.
@@ -295,18 +295,4 @@ fn quotes_any(keys: Option<&AhoCorasick>, text: &str) -> bool {
         keys.find_overlapping_iter(text)
             .any(|found| !is_letter(found.start().checked_sub(1)) && !is_letter(Some(found.end())))
     })
-}
-
-pub(super) fn may_hold_records(files: &Files, lingering: Vec<String>, ledger_too: bool) -> Vec<String> {
-    let may_hold = |name: &&String| match Role::of(name) {
-        Some(Role::Index { .. } | Role::List { .. } | Role::Aside) => false,
-        Some(Role::Ledger(_)) => ledger_too,
-        // A map's receipt may quote a header. The rest of a job's files hold paths at most.
-        Some(Role::Job(_)) => {
-            let is_receipt = name.rsplit('/').next().is_some_and(|file| file.starts_with("map-"));
-            name.ends_with(".shuffle") || is_receipt || (ledger_too && !name.ends_with(".started"))
-        }
-        _ => true,
-    };
-    lingering.iter().filter(may_hold).map(|name| files.path(name)).collect()
 }

@@ -15,6 +15,7 @@ use crate::parallel;
 
 /// Past this many files, one sync of the whole file system is cheaper than one for each.
 const SYNC_ONE_BY_ONE: usize = 2048;
+const SYNCS_AT_ONCE: usize = 32;
 
 pub struct Local {
     root: PathBuf,
@@ -52,7 +53,10 @@ impl Local {
     fn sync_folders_of(&self, names: &[String]) -> io::Result<()> {
         let folders: BTreeSet<&Path> =
             names.iter().flat_map(|name| Path::new(name).ancestors().skip(1)).collect();
-        folders.iter().try_for_each(|folder| sync_folder(&self.root.join(folder)))
+        // A commit's one or two folders are not worth a thread.
+        let threads = most_threads().min(SYNCS_AT_ONCE).min(folders.len().div_ceil(2));
+        parallel::map(threads, &Vec::from_iter(folders), |folder| sync_folder(&self.root.join(folder)))
+            .map(drop)
     }
 
     fn walk(&self, folder: &str, found: &mut Vec<Listed>) -> io::Result<()> {
@@ -178,7 +182,7 @@ impl Storage for Local {
             return Ok(());
         }
         // Syncs that overlap share journal commits and cache flushes.
-        parallel::map(most_threads().min(8), names, |name| sync_path(&self.path(name)))?;
+        parallel::map(most_threads().min(SYNCS_AT_ONCE), names, |name| sync_path(&self.path(name)))?;
         self.sync_folders_of(names)
     }
 

@@ -22,7 +22,7 @@ pub use direct::{ALIGNMENT, LEAST_DIRECT_WRITE};
 pub use linux::is_in_memory;
 pub use remote::{connect_remote, is_remote};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Refusal, Result};
 
 /// A file found by [`Storage::list`].
 #[derive(Clone, Debug)]
@@ -75,8 +75,9 @@ pub trait Storage: Send + Sync {
     /// aside first uses [`aside`] for the name.
     fn publish(&self, name: &str, bytes: &[u8], if_present: IfPresent) -> io::Result<()>;
 
-    /// Whether [`IfPresent::Fail`] does fail for `name`, which exists and holds `bytes`. Not every S3 service sees to it.
-    fn is_exclusive(&self, _name: &str, _bytes: &[u8]) -> io::Result<bool> {
+    /// Whether [`IfPresent::Fail`] can be relied on. Not every S3 service sees to it, so there it is
+    /// tried out on an empty file of this name.
+    fn is_exclusive(&self, _name: &str) -> io::Result<bool> {
         Ok(true)
     }
 
@@ -158,11 +159,10 @@ pub fn connect(location: &OsStr) -> Result<Arc<dyn Storage>> {
         return connect_remote(&location.to_string_lossy());
     }
     if location.is_empty() {
-        return Err(Error::Refused("the store's name is empty; check --store and BLOBPACK_STORE".into()));
+        return Err(Refusal::EmptyStoreName.into());
     }
     if std::path::Path::new(location).is_file() {
-        let name = crate::text::printable(location.as_encoded_bytes());
-        return Err(Error::Refused(format!("{name} is a file, and a store is a folder; name another")));
+        return Err(Refusal::StoreIsFile { path: crate::text::printable(location.as_encoded_bytes()) }.into());
     }
     match local::Local::new(location.as_ref()) {
         Ok(local) => Ok(Arc::new(local)),

@@ -76,8 +76,12 @@ impl Files {
         self.0.list(folder).map_err(self.failed("list", folder))
     }
 
+    pub fn stat(&self, name: &str) -> Result<Listed> {
+        self.0.stat(name).map_err(self.read_failed(name))
+    }
+
     pub fn size(&self, name: &str) -> Result<u64> {
-        Ok(self.0.stat(name).map_err(self.read_failed(name))?.size)
+        Ok(self.stat(name)?.size)
     }
 
     pub fn read_if_present(&self, name: &str) -> Result<Option<Vec<u8>>> {
@@ -131,7 +135,7 @@ impl Files {
     }
 
     pub fn local(&self) -> Result<&dyn FileSystem> {
-        self.file_system().ok_or_else(|| Error::Refused("only a local store can be appended to".into()))
+        self.file_system().ok_or_else(|| self.failed("append to", "")(ErrorKind::Unsupported.into()))
     }
 
     pub fn write_at(&self, name: &str, offset: u64, bytes: &[u8]) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 
 use super::files::{Files, damage};
-use crate::error::{Error, Refusal, Result};
+use crate::error::{Error, Result};
 use crate::format::commit::{Commit, Unreadable};
 use crate::format::document;
 use crate::format::names::{self, MANIFEST, Role};
@@ -68,35 +68,19 @@ fn newest_after(files: &Files, mut commit: Commit) -> Result<Option<Head>> {
     }
 }
 
-/// Makes sure, before a writer relies on it, that a remote service refuses to create a file that
-/// exists. The file that is tried gets its own bytes again, so a service that takes it loses nothing.
-pub fn check_exclusive(files: &Files, commit: &Commit) -> Result<()> {
-    let name = names::commit(commit.number);
-    let (name, bytes) = match files.read_if_present(&name)? {
-        Some(bytes) => (name, bytes),
-        // A new store has only its manifest.
-        None => (MANIFEST.into(), document::encode(commit)),
-    };
-    match files.0.is_exclusive(&name, &bytes).map_err(files.failed("write", &name))? {
-        true => Ok(()),
-        false => Err(Refusal::NotExclusive { store: files.location() }.into()),
-    }
-}
-
 /// Either of the newest commit and the manifest stands in for the other. An older commit never
 /// does, since that would bring back what was removed.
 pub fn newest_listed(files: &Files) -> Result<Option<Head>> {
     loop {
         let number = highest_number(files)?;
-        let listed = match number {
-            Some(number) => damage(read_commit(files, &names::commit(number)))?,
-            None => Ok(None),
-        };
+        let names = Vec::from_iter(number.map(names::commit).into_iter().chain([MANIFEST.into()]));
+        let mut found = parallel::map(files.together(), &names, |name| damage(read_commit(files, name)))?;
+        let (manifest, listed) = (found.pop().unwrap_or(Ok(None)), found.pop().unwrap_or(Ok(None)));
         if matches!(listed, Ok(None)) && highest_number(files)? != number {
             continue; // A writer has just replaced it.
         }
         let from_manifest = |commit| Ok(Some(Head { commit, in_manifest: true }));
-        return match (listed, damage(read_commit(files, MANIFEST))?) {
+        return match (listed, manifest) {
             (Ok(Some(listed)), Ok(Some(copy))) if listed == copy || prefer_copy(files, &listed, &copy)? => {
                 from_manifest(copy)
             }

@@ -250,13 +250,14 @@ fn files_that_a_reader_pins_are_named_until_it_ends() {
     let sandbox = with_secret();
     let reader = sandbox.start_reader();
     for _ in 0..2 {
-        let report = sandbox.run("rm secret-key --json").exits(3).says("run this again");
+        let report = sandbox.run("rm secret-key --json").exits(3).says("rm --finish");
         let pinned = files_with_secret(&sandbox);
         assert_eq!(pinned.len(), 1);
         report.says(&pinned[0]);
     }
+    sandbox.run("rm --finish").exits(3).says("until the readers at work have ended");
     reader.finish();
-    erases(&sandbox, "rm secret-key --ignore-missing", 0);
+    erases(&sandbox, "rm --finish", 0);
 }
 
 #[test]

@@ -43,6 +43,18 @@ impl<'a> Job<'a> {
         self.sandbox.run(&format!("job {step} {}", self.id))
     }
 
+    /// Asserts that just these tasks are left, runs them, and commits.
+    #[track_caller]
+    fn finish(&self, left: &[(&str, u32)]) {
+        let status = self.step("status --json").exits(0).json();
+        let is_left =
+            |&(kind, number): &(&str, u32)| status[format!("{kind}s")][number as usize]["winner"].is_null();
+        assert_eq!(Vec::from_iter(TASKS.into_iter().filter(is_left)), left);
+        self.run_tasks(left);
+        self.step("commit").exits(0);
+        self.left_nothing();
+    }
+
     /// Asserts that only the job's result stays, beside the files that the store names.
     #[track_caller]
     fn left_nothing(&self) {
@@ -254,11 +266,11 @@ fn a_commit_is_refused_after_its_log_has_grown_and_been_packed_under_another_nam
 }
 
 #[test]
-fn a_commit_is_refused_if_the_tasks_results_no_longer_fit_together() {
-    for (mishap, words) in [
-        ("truncate -s 45 reducer-001/*.data", "is not as reduce-1 wrote it"),
-        ("rm reducer-000/*.idx", "is missing"),
-        ("rm jobs/*/map-0.json", "a map was run again"),
+fn a_reduce_whose_result_no_longer_fits_is_run_again() {
+    for (mishap, words, left) in [
+        ("truncate -s 45 reducer-001/*.data", "is not as reduce-1 wrote it", &TASKS[4..]),
+        ("rm reducer-000/*.idx", "is missing", &TASKS[3..4]),
+        ("rm jobs/*/map-0.json", "a map was run again", &TASKS[3..]),
     ] {
         let sandbox = Sandbox::new();
         let all = sandbox.write_parts(0, 3, 100);
@@ -266,26 +278,46 @@ fn a_commit_is_refused_if_the_tasks_results_no_longer_fit_together() {
         job.run_tasks(&TASKS);
         sandbox.shell(&format!("cd {STORE}; {mishap}")).exits(0);
         job.run_tasks(&TASKS);
-        job.step("commit").exits(2).says(words).says("plan it again");
-        job.left_nothing();
-        // A job that came to nothing does not bind the layout.
-        sandbox.run("pack in --buckets 3").exits(0);
+        job.step("commit").exits(2).says(words).says("must be run again");
+        job.finish(left);
         sandbox.holds(&all);
     }
 }
 
 #[test]
-fn damage_to_a_job_names_the_way_out() {
-    for files in ["map-0/*/*.shuffle", "map-1.json", "plan.json"] {
+fn a_damaged_shuffle_file_or_receipt_costs_only_its_task() {
+    for (mishap, is_found_by_reduce, left) in [
+        ("truncate -s 20 map-1/*/*.shuffle", true, &[TASKS[1], TASKS[3], TASKS[4]][..]),
+        ("rm map-1/*/*.shuffle", true, &[TASKS[1], TASKS[3], TASKS[4]]),
+        ("truncate -s 20 map-2.json", false, &TASKS[2..]),
+        ("echo > reduce-0.json", false, &TASKS[3..]),
+    ] {
         let sandbox = Sandbox::new();
-        sandbox.write_parts(0, 3, 100);
+        let all = sandbox.write_parts(0, 3, 100);
         let job = Job::plan(&sandbox, "");
         job.run_tasks(&TASKS[..3]);
-        sandbox.shell(&format!("truncate -s 20 {STORE}/jobs/*/{files}")).exits(0);
-        sandbox.run(&job.task(TASKS[3])).exits(2).says(&format!("`blobpack job abort {}`", job.id));
-        job.step("abort").exits(0);
-        job.left_nothing();
+        sandbox.shell(&format!("cd {STORE}/jobs/*; {mishap}")).exits(0);
+        if is_found_by_reduce {
+            sandbox.run(&job.task(TASKS[3])).exits(2).says("map-1 of job").says("must be run again");
+            assert!(job.step("status").text().contains(".shuffle is damaged"));
+        }
+        job.finish(left);
+        sandbox.holds(&all);
     }
+}
+
+#[test]
+fn a_damaged_plan_names_the_way_out() {
+    let sandbox = Sandbox::new();
+    sandbox.write_parts(0, 3, 100);
+    let job = Job::plan(&sandbox, "");
+    job.run_tasks(&TASKS[..3]);
+    sandbox.shell(&format!("truncate -s 20 {STORE}/jobs/*/plan.json")).exits(0);
+    sandbox.run(&job.task(TASKS[3])).exits(2).says(&format!("`blobpack job abort {}`", job.id));
+    job.step("abort").exits(0);
+    job.left_nothing();
+    // A job that came to nothing does not bind the layout.
+    sandbox.run("pack in --buckets 3").exits(0);
 }
 
 #[test]
@@ -326,7 +358,7 @@ fn a_reduce_has_two_output_files_open() {
     sandbox.write_parts(0, 20, 200);
     let script = "job=$(blobpack job plan in --tasks 20 --buckets 16 --reducers 1)
         for map in $(seq 0 19); do blobpack job map $job $map; done
-        ulimit -n 16; strace -fy -e trace=openat,close -o trace blobpack job reduce $job 0; cat trace";
+        ulimit -n 16; strace -fy -e trace=openat,close -o trace blobpack -j1 job reduce $job 0; cat trace";
     let (mut open, mut most, mut opened) = (std::collections::BTreeSet::new(), 0, 0);
     let trace = sandbox.shell(script).exits(0).text();
     for call in trace.lines().filter(|call| call.contains("/reducer-000/") && !call.contains("= -1")) {
@@ -341,4 +373,18 @@ fn a_reduce_has_two_output_files_open() {
     }
     assert_eq!(opened, 32);
     assert!(most <= 2, "{most} were open at once");
+}
+
+#[test]
+fn maps_may_differ_in_their_threads_and_so_in_their_partitions() {
+    let sandbox = Sandbox::new();
+    sandbox.write_parts(0, 6, 100);
+    sandbox.write("in/again.tsv", lines(0..600).replace('\n', " again\n"));
+    let script = "job=$(blobpack job plan in --tasks 3 --buckets 140 --reducers 33)
+        for map in 0 1 2; do blobpack -j $((1 + 2 * map)) job map $job $map; done
+        for reduce in $(seq 0 32); do blobpack -j 3 job reduce $job $reduce; done
+        blobpack job commit $job; blobpack verify
+        blobpack -s local pack in --buckets 140 --reducers 33
+        cmp <(blobpack dump) <(blobpack -s local dump)";
+    sandbox.shell(script).exits(0);
 }

@@ -7,6 +7,7 @@ mod concurrency;
 mod crashes;
 mod docs;
 mod erasure;
+mod file_systems;
 mod formats;
 mod jobs;
 mod layers;

@@ -5,6 +5,7 @@ It checks each signature with botocore, and then acts on the server with the tes
 
 import contextlib
 import http.client
+import json
 import re
 import threading
 import time
@@ -97,7 +98,7 @@ def forward(request):
 
 
 class Amazon(Server):
-    """`behave` takes each well-signed request and returns its answer. Any access key has the tests' secret."""
+    """`behave` answers each well-signed request. Any access key has the tests' secret."""
 
     def __init__(self, tls=None):
         super().__init__(self.respond, tls)
@@ -136,6 +137,19 @@ def action(request):
     if "uploadId" in request.query:
         return "s3:AbortMultipartUpload"
     return "s3:DeleteObjectVersion" if "versionId" in request.query else "s3:DeleteObject"
+
+
+def documented_actions(who):
+    """What the policies in the docs allow in the statements whose names start so."""
+    text = (Path(__file__).resolve().parents[2] / "docs/cluster.md").read_text()
+    policies = [json.loads(block) for block in re.findall(r"```json\n(.*?)```", text, re.DOTALL)]
+    statements = [statement for policy in policies for statement in policy["Statement"]]
+    return {
+        action
+        for statement in statements
+        if statement["Sid"].startswith(who)
+        for action in statement["Action"]
+    }
 
 
 def allowing(actions):

@@ -28,8 +28,8 @@ KILLED, STALLED = 0, 1
 PHASES = ["map", "reduce"]
 RECEIPT = rb"jobs/([\w-]+)/(map|reduce)-(\d+)\.json"
 
-# Stands in for blobpack. The first attempts at two maps and two reduces reach the store through the proxy, and
-# later ones wait until the saboteur has struck, so that they cannot win too soon.
+# Stands in for blobpack. The first attempts at two maps and two reduces reach the store through the proxy,
+# and later ones wait until the saboteur has struck, so that they cannot win too soon.
 WRAPPER = """#!/bin/sh
 for task in map-{killed} map-{stalled} reduce-{killed} reduce-{stalled}; do
     case " $* " in *" job ${{task%-*}} "*" ${{task#*-}} --attempt "*) ;; *) continue ;; esac
@@ -49,7 +49,7 @@ exec {binary} "$@"
 
 
 class Saboteur:
-    """In each phase, kills one task and stalls another, each with its files written and its receipt on the way.
+    """In each phase, kills one task and stalls another, each while its receipt is on the way.
 
     The engine sees no failure in the stalled one, so only a speculative attempt can overtake it. The
     engine then has to end the stalled process.

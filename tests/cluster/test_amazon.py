@@ -2,31 +2,26 @@
 
 import base64
 import hashlib
-import json
-import re
 import ssl
 import subprocess
 import uuid
 
 import pytest
 
-from amazon import Amazon, allowing, forward, ignoring_preconditions, in_regions, refusal, with_any_keys
+from amazon import (
+    Amazon,
+    allowing,
+    documented_actions,
+    forward,
+    ignoring_preconditions,
+    in_regions,
+    refusal,
+    with_any_keys,
+)
 from services import BUCKET
-from support import CONTRIB, blobpack, dump, ledger, report, sound_inputs, upload, write_folder
+from support import blobpack, dump, ledger, report, sound_inputs, upload, write_folder
 
 LARGE = {"blob": hashlib.shake_128().digest(9 << 20)}
-
-
-def documented_actions(who):
-    text = (CONTRIB.parent / "docs/cluster.md").read_text()
-    policies = [json.loads(block) for block in re.findall(r"```json\n(.*?)```", text, re.DOTALL)]
-    statements = [statement for policy in policies for statement in policy["Statement"]]
-    return {
-        action
-        for statement in statements
-        if statement["Sid"].startswith(who)
-        for action in statement["Action"]
-    }
 
 
 @pytest.fixture
@@ -55,7 +50,14 @@ def test_a_reader_needs_only_to_get_objects(s3, amazon, inputs):
 def test_a_writer_needs_only_what_the_docs_give(s3, amazon, inputs, tmp_path):
     amazon.behave = allowing(documented_actions("Write"))
     large = [write_folder(tmp_path / "large", LARGE), "--from", "files"]
-    for command in [["pack", inputs], ["pack", *large], ["rm", "key"], ["compact"], ["verify"]]:
+    for command in [
+        ["pack", inputs],
+        ["pack", *large],
+        ["rm", "key"],
+        ["rm", "--finish"],
+        ["compact"],
+        ["verify"],
+    ]:
         blobpack(s3.url("store"), *command, env={**amazon.settings, "BLOBPACK_GRACE_SECONDS": "0"})
 
 
@@ -82,7 +84,7 @@ def test_each_bucket_is_asked_in_its_own_region(s3, amazon):
 
 def test_a_service_that_ignores_preconditions_is_read_but_not_written(s3, amazon, inputs):
     blobpack(s3.url("old"), "pack", inputs / "a.tsv")
-    before = {name: s3.read(name) for name in s3.sizes("old")}
+    before = {name: s3.read(name) for name in s3.sizes("old") if name != "old/lock"}
     amazon.behave = ignoring_preconditions
     for store in ["old", "new"]:
         for command in [["pack"], ["job", "plan"]]:

@@ -26,12 +26,13 @@ def issuer():
     """Stands in for the instance's metadata service, a container's, and STS."""
     fields = "".join(f"<{name}>{value}</{name}>" for name, value in role("web").items())
     action = "AssumeRoleWithWebIdentity"
+    result = f"<{action}Result><Credentials>{fields}</Credentials></{action}Result>"
     answers = {
         "/latest/api/token": "token",
         "/latest/meta-data/iam/security-credentials/": "role",
         "/latest/meta-data/iam/security-credentials/role": json.dumps(role("instance")),
         "/container": json.dumps(role("container")),
-        "/": f"<{action}Response><{action}Result><Credentials>{fields}</Credentials></{action}Result></{action}Response>",
+        "/": f"<{action}Response>{result}</{action}Response>",
     }
 
     def respond(handler, _):

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from amazon import Rounds
-from support import BINARY, blobpack, dump, finish, records, start, write_folder
+from support import BINARY, blobpack, dump, finish, records, report, start, write_folder
 
 
 def follow(amazon, store, *arguments, env=None):
@@ -17,9 +17,10 @@ def follow(amazon, store, *arguments, env=None):
     return rounds
 
 
-def test_a_pack_of_small_objects(s3, amazon):
+def test_small_objects_are_read_side_by_side_and_spread_over_maps(s3, amazon):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda number: s3.write(f"inputs/{number}.tsv", records(number, 20)), range(1000)))
+    assert report(s3.url("planned"), "job", "plan", s3.url("inputs"))["maps"] == 2
     assert len(follow(amazon, s3.url("store"), "pack", s3.url("inputs")).rounds) <= 80
     assert len(dump(s3.url("store")).splitlines()) == 20_000
 

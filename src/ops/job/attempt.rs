@@ -4,12 +4,13 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
 use super::plan::Plan;
+use super::receipt::{Receipt, winner};
 use super::status::Ended;
 use super::{Task, find_job};
-use crate::error::{Error, Result};
+use crate::error::{Error, Refusal, Result};
 use crate::format::document;
 use crate::format::names::{self, Role, Txn};
-use crate::store::{Files, Snapshot};
+use crate::store::{Files, Snapshot, damage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -20,18 +21,22 @@ pub enum Ran {
     JobEnded,
 }
 
-#[derive(Serialize, Deserialize)]
-pub(super) struct Receipt<T> {
-    pub attempt: String,
-    pub work: T,
-}
-
 /// What an attempt that failed leaves behind, as `ATTEMPT.failed`.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Failure {
     pub error: String,
     /// Whether the cause was an input that could not be read.
     pub unreadable: bool,
+}
+
+/// Takes a task back from the `attempt` that won it, unless that has been done, and notes why.
+pub(super) fn undo(files: &Files, job: Txn, task: Task, attempt: &str, cause: &str) -> Result<()> {
+    if winner(files, job, task)?.as_deref() != Some(attempt) {
+        return Ok(());
+    }
+    let failure = Failure { error: cause.into(), unreadable: false };
+    files.replace(&format!("{}/{attempt}.failed", task.folder(job)), &document::encode(&failure))?;
+    files.delete(&task.receipt(job))
 }
 
 pub(super) struct Attempt<'a> {
@@ -92,13 +97,12 @@ impl<'a> Attempt<'a> {
         let (plan, receipt) = (Plan::read(self.files, self.job)?, self.task.receipt(self.job));
         if !plan.maps().contains(&self.task) && !plan.reduces().contains(&self.task) {
             let (maps, reduces) = (plan.maps().len(), plan.reduces().len());
-            return Err(Error::Refused(format!(
-                "there is no {}: the job has {maps} maps and {reduces} reduces, numbered from 0",
-                self.task
-            )));
+            return Err(Refusal::NoSuchTask { task: self.task.to_string(), maps, reduces }.into());
         }
-        if self.files.document_if_present::<Receipt<IgnoredAny>>(&receipt)?.is_some() {
-            return Ok(Ran::Lost);
+        match damage(self.files.document_if_present::<Receipt<IgnoredAny>>(&receipt))? {
+            Ok(Some(_)) => return Ok(Ran::Lost),
+            Ok(None) => {}
+            Err(_) => self.files.delete(&receipt)?,
         }
         self.files.write(&format!("{}.started", self.stem()), b"")?;
         // The engine is told of an error, whether or not it can be put on record.
@@ -135,7 +139,9 @@ impl<'a> Attempt<'a> {
     pub fn unreadable_failures(&self) -> Result<usize> {
         let mut count = 0;
         for file in self.files.list(&self.task.folder(self.job))? {
-            if file.name.ends_with(".failed") && self.files.document::<Failure>(&file.name)?.unreadable {
+            if file.name.ends_with(".failed")
+                && damage(self.files.document::<Failure>(&file.name))?.is_ok_and(|failure| failure.unreadable)
+            {
                 count += 1;
             }
         }

@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use super::plan::Plan;
-use crate::error::{Error, Result};
+use crate::error::{Refusal, Result};
 use crate::ops::identity::{Disk, Overlap, key_of, may_share_records, overlap, traits};
 use crate::ops::ingest::{Done, Effect, Outcome};
 use crate::store::Transaction;
@@ -14,7 +14,7 @@ use crate::text::printable;
 const MOST_TRIED: usize = 8;
 
 pub fn check_store(transaction: &Transaction, plan: &Plan, done: &Done, disk: &mut dyn Disk) -> Result<()> {
-    let refuse = |what: &str| Err(Error::Refused(format!("{what} since the job was planned; plan it again")));
+    let refuse = |what: &str| Err(Refusal::JobOutdated { change: what.into() }.into());
     if transaction.next.shape != plan.opened.shape {
         return refuse("the store's layout has changed");
     }

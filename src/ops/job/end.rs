@@ -4,13 +4,15 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
+use super::attempt::undo;
 use super::conflict::check_store;
-use super::find_job;
 use super::plan::Plan;
+use super::receipt::{Receipt, Winners, receipts};
 use super::status::{Ended, JobStatus, State, of_open_job};
-use super::tasks::{Reduced, Winners, receipts};
+use super::tasks::Reduced;
+use super::{Task, find_job};
 use crate::context::Context;
-use crate::error::{Error, Result};
+use crate::error::{Error, Refusal, Result};
 use crate::format::commit::{Job, Shape};
 use crate::format::dead::Dead;
 use crate::format::document;
@@ -31,7 +33,7 @@ pub fn commit(files: &Files, context: &Context, job: Txn) -> Result<(Report, Dur
     let ended = end(files, context, job, |transaction| publish_winners(transaction, job))?;
     Announcer::new(&*context.progress).announce(&ended.remarks);
     let cause = ended.status.refusal.unwrap_or_else(|| "it was aborted".into());
-    ended.report.ok_or_else(|| Error::Refused(format!("job {job} has ended with nothing committed: {cause}")))
+    ended.report.ok_or_else(|| Refusal::JobEnded { job: job.to_string(), cause }.into())
 }
 
 pub fn abort(files: &Files, context: &Context, job: Txn) -> Result<()> {
@@ -49,9 +51,7 @@ pub fn abort(files: &Files, context: &Context, job: Txn) -> Result<()> {
     })?;
     match ended.report {
         None => Ok(()),
-        Some(_) => Err(Error::Refused(format!(
-            "job {job} is committed already; `blobpack rm --input` takes its inputs out again"
-        ))),
+        Some(_) => Err(Refusal::JobCommitted { job: job.to_string() }.into()),
     }
 }
 
@@ -89,8 +89,10 @@ fn end(
     for _ in 1..TRIES {
         let ended = try_once();
         // The loser of a race may also have had the job's files cleared away from under it.
-        let may_have_lost =
-            matches!(ended, Err(Error::Overtaken(_) | Error::Damaged { .. } | Error::Refused(_)));
+        let may_have_lost = matches!(
+            ended,
+            Err(Error::Overtaken(_) | Error::Damaged { .. } | Error::Declined(Refusal::TaskNotDone { .. }))
+        );
         if !(files.is_remote() && may_have_lost) {
             return ended;
         }
@@ -103,7 +105,7 @@ fn publish_winners(transaction: &mut Transaction, job: Txn) -> Result<Ended> {
     let plan = Plan::read(files, job)?;
     let maps = receipts::<Done>(files, context, job, &plan.maps(), |done| done)?;
     let reduces = receipts::<Reduced>(files, context, job, &plan.reduces(), |reduced| reduced)?;
-    let winners = Winners::of(&maps);
+    undo_misfits(files, context, &plan, Winners::of(&maps), &reduces)?;
     let mut done = Done::default();
     maps.into_iter().for_each(|map| done.add(map.work));
     // The reduces have dropped what died in a map, but not what proves to be a copy only now.
@@ -117,18 +119,13 @@ fn publish_winners(transaction: &mut Transaction, job: Txn) -> Result<Ended> {
         remarks: Announcer::shown(remarks),
     };
 
+    // A receipt may have been replaced since it was read. An attempt that is not named here deletes its files.
+    for (task, receipt) in ended.status.reduces.iter_mut().zip(&reduces) {
+        task.winner = Some(receipt.attempt.clone());
+    }
+
     let mut report = plan.report.clone();
-    let misfits = parallel::map(
-        files.request_threads(context),
-        &Vec::from_iter((0..).zip(&reduces)),
-        |&(reducer, receipt)| misfit(files, plan.opened.shape, winners, reducer, &receipt.work),
-    )?;
-    let output_fits = match misfits.into_iter().flatten().next() {
-        Some(what) => Err(Error::Refused(format!("{what}; plan it again"))),
-        None => Ok(()),
-    };
     let checked = check_store(transaction, &plan, &done, &mut reader)
-        .and(output_fits)
         .and_then(|()| done.in_order().try_for_each(|outcome| report.add(&outcome, &plan.rules)))
         .and_then(|()| report.conclude(&plan.rules, plan.is_new_store));
     // No later try could do better, so the job ends here and its files are cleared away.
@@ -141,6 +138,31 @@ fn publish_winners(transaction: &mut Transaction, job: Txn) -> Result<Ended> {
     record(transaction, done, &report)?;
     ended.report = Some((report, plan.planned_at.elapsed().unwrap_or_default()));
     Ok(ended)
+}
+
+/// Fails if the work of some reduces cannot be committed, and leaves those to be run again.
+fn undo_misfits(
+    files: &Files,
+    context: &Context,
+    plan: &Plan,
+    maps: Winners,
+    reduces: &[Receipt<Reduced>],
+) -> Result<()> {
+    let (job, reduces) = (plan.opened.txn, Vec::from_iter((0..).zip(reduces)));
+    let undone = parallel::map(files.request_threads(context), &reduces, |&(reducer, receipt)| {
+        let Some(cause) = misfit(files, plan.opened.shape, maps, reducer, &receipt.work)? else {
+            return Ok(None);
+        };
+        let task = Task::Reduce(reducer);
+        undo(files, job, task, &receipt.attempt, &cause).map(|()| Some((task, cause)))
+    })?;
+    let mut undone = undone.into_iter().flatten();
+    let Some((first, cause)) = undone.next() else { return Ok(()) };
+    let tasks = match undone.count() {
+        0 => first.to_string(),
+        others => format!("{first} and {others} more"),
+    };
+    Err(Refusal::TasksUndone { job: job.to_string(), tasks, cause }.into())
 }
 
 /// Why a reduce's work cannot be committed, if files of the job have been lost since it ran.

@@ -3,6 +3,7 @@
 //! `plan` opens the job with a commit, which sets input numbers aside and keeps clean-up away from
 //! the job's files. Each attempt at a task writes under its own name and then tries to create the
 //! task's receipt. `commit` or `abort` ends the job with another commit, so the two cannot both win.
+//! A task whose files prove damaged is undone, by deleting its receipt, and can then be run again.
 //!
 //! ```text
 //! jobs/JOB/plan.json
@@ -17,6 +18,7 @@ mod attempt;
 mod conflict;
 mod end;
 mod plan;
+mod receipt;
 mod status;
 mod tasks;
 
@@ -28,7 +30,7 @@ pub use plan::plan;
 pub use status::{JobStatus, State, TaskStatus, check_result, status};
 pub use tasks::{map, reduce};
 
-use crate::error::{Error, Result};
+use crate::error::{Refusal, Result};
 use crate::format::commit::{Commit, Job};
 use crate::format::names::{self, Txn};
 
@@ -58,5 +60,5 @@ impl Task {
 }
 
 fn find_job(commit: &Commit, id: Txn) -> Result<Job> {
-    commit.job(id).ok_or_else(|| Error::Refused(format!("this store has no job {id}; `blobpack job plan` starts one, and `blobpack stat` lists those that are open")))
+    commit.job(id).ok_or_else(|| Refusal::NoSuchJob { job: id.to_string() }.into())
 }

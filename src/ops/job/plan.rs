@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Task;
 use crate::context::Context;
 use crate::dense::DenseVec;
-use crate::error::{Error, Result};
+use crate::error::{Refusal, Result};
 use crate::format::commit::{Commit, Job};
 use crate::format::document;
 use crate::format::names::{self, Txn};
@@ -23,6 +23,8 @@ use crate::store::{Files, Purpose, Transaction, damage};
 const TASK_BYTES: u64 = 512 << 20;
 /// Opening a file takes about as long as reading this much of it.
 const FILE_COST: u64 = 64 << 10;
+/// A request for an object takes some 20 ms, and a connection carries 50 MB/s.
+const OBJECT_COST: u64 = 1 << 20;
 /// An input may be read three times, and each read may make up to three stretches.
 const NUMBERS_PER_STRETCH: u64 = 9;
 
@@ -92,9 +94,7 @@ pub fn plan(files: &Files, context: &Context, options: &PackOptions, tasks: Opti
     if let Some(pipe) = found.list.iter().take_while(|_| found.has_pipe).find(|input| input.source.is_pipe())
     {
         let name = crate::text::printable(&pipe.shown);
-        return Err(Error::Refused(format!(
-            "{name} is a pipe, which the tasks of a job cannot read; save it to a file first"
-        )));
+        return Err(Refusal::PipeInJob { name }.into());
     }
     let mut transaction = Transaction::begin(files, context, Purpose::Add)?;
     options.layout.apply(&mut transaction, found.bytes)?;
@@ -170,12 +170,13 @@ fn stretches_to_reread(ledger: &Ledger, replaces: bool) -> u64 {
 }
 
 /// Consecutive inputs, in tasks of about equal size.
-fn cut(Inputs { list: inputs, bytes, .. }: &Inputs, tasks: Option<u32>) -> Vec<Range<u32>> {
-    let mut left = bytes + FILE_COST * inputs.len() as u64;
+fn cut(Inputs { list: inputs, .. }: &Inputs, tasks: Option<u32>) -> Vec<Range<u32>> {
+    let cost = |input: Input| input.size() + if input.source.is_remote() { OBJECT_COST } else { FILE_COST };
+    let mut left: u64 = inputs.iter().map(cost).sum();
     let mut tasks = tasks.map_or(left.div_ceil(TASK_BYTES), u64::from).min(inputs.len() as u64);
     let (mut maps, mut start, mut taken) = (Vec::new(), 0, 0);
     for (end, input) in (1..).zip(inputs.iter()) {
-        taken += input.size() + FILE_COST;
+        taken += cost(input);
         if taken >= left.div_ceil(tasks) || inputs.len() as u64 - u64::from(end) < tasks {
             maps.push(start..end);
             (start, left, taken, tasks) = (end, left - taken, 0, tasks - 1);

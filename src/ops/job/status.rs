@@ -3,18 +3,18 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::attempt::{Failure, Receipt};
+use super::attempt::Failure;
 use super::plan::Plan;
+use super::receipt::winner;
 use super::{Task, find_job};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::format::names::{self, Txn};
 use crate::ops::ingest::{Remark, Report};
 use crate::parallel;
-use crate::store::{Files, Snapshot};
+use crate::store::{Files, Snapshot, damage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -117,17 +117,15 @@ pub(super) fn of_open_job(files: &Files, context: &Context, job: Txn, plan: &Pla
     }
     let of_task = |&task: &Task| -> Result<TaskStatus> {
         let (Task::Map(number) | Task::Reduce(number), folder) = (task, task.folder(job));
-        let winner = files
-            .document_if_present::<Receipt<IgnoredAny>>(&task.receipt(job))?
-            .map(|receipt| receipt.attempt);
+        let winner = winner(files, job, task)?;
         let attempts = notes.get(folder.as_str()).into_iter().flatten().map(|(&attempt, &state)| {
             let failure = (state == AttemptState::Failed)
-                .then(|| files.document::<Failure>(&format!("{folder}/{attempt}.failed")));
+                .then(|| damage(files.document::<Failure>(&format!("{folder}/{attempt}.failed"))));
             let state = if winner.as_deref() == Some(attempt) { AttemptState::Won } else { state };
             Ok(AttemptStatus {
                 attempt: attempt.into(),
                 state,
-                error: failure.transpose()?.map(|failure| failure.error),
+                error: failure.transpose()?.and_then(Result::ok).map(|failure| failure.error),
             })
         });
         Ok(TaskStatus { task: number, attempts: attempts.collect::<Result<_>>()?, winner })

@@ -3,14 +3,14 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Task;
-use super::attempt::{Attempt, Ran, Receipt};
+use super::attempt::{Attempt, Ran, undo};
 use super::plan::{MapInputs, Plan};
+use super::receipt::{Receipt, Winners, receipts};
 use crate::context::Context;
-use crate::error::{Error, Result};
+use crate::error::{Error, Refusal, Result};
 use crate::format::commit::Segment;
 use crate::format::dead::Dead;
 use crate::format::names::Txn;
@@ -19,7 +19,7 @@ use crate::input::{Inputs, Reason};
 use crate::ops::identity::Index;
 use crate::ops::ingest::{Announcer, Done, Examiner, Numbers, Outcome, Tracker, Work, read_inputs};
 use crate::parallel::{self, lock};
-use crate::store::ledger::{Hash128, Ledger};
+use crate::store::ledger::Ledger;
 use crate::store::{self, Destination, Files, Shuffle, Shuffler};
 use crate::text::printable;
 use crate::time;
@@ -46,16 +46,6 @@ pub(super) struct Reduced {
     /// Whose shuffle files it has read.
     pub maps: Winners,
     pub segments: Vec<(u32, Segment)>,
-}
-
-/// Stands for the attempts that have won some tasks.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(super) struct Winners(Hash128);
-
-impl Winners {
-    pub fn of<T>(receipts: &[Receipt<T>]) -> Self {
-        Self(Hash128::of(String::from_iter(receipts.iter().map(|receipt| &*receipt.attempt)).as_bytes()))
-    }
 }
 
 pub fn map(files: &Files, context: &Context, job: Txn, number: u32, id: Option<&str>) -> Result<Ran> {
@@ -85,7 +75,7 @@ pub fn map(files: &Files, context: &Context, job: Txn, number: u32, id: Option<&
         let destination = Destination::shuffle(
             plan.opened.shape.layout,
             job,
-            Shuffler::new(files, attempt.stem(), context.threads),
+            Shuffler::for_job(files, attempt.stem(), plan.opened.shape.layout, context.threads),
         );
         let first = plan.maps[number as usize].start;
         let work = Work {
@@ -131,19 +121,21 @@ pub fn reduce(files: &Files, context: &Context, job: Txn, reducer: u32, id: Opti
     let attempt = Attempt::new(files, job, Task::Reduce(reducer), id);
     attempt.run(|snapshot, plan| -> Result<Reduced> {
         drop(snapshot);
-        let (mut dead, mut shuffles) = (Dead::default(), Vec::new());
+        let (mut attempts, mut dead, mut shuffles) = (Vec::new(), Dead::default(), Vec::new());
         let narrow = |mut map: Shuffled| {
             map.shuffles.iter_mut().for_each(|shuffle| shuffle.narrow(plan.opened.shape.layout, reducer));
             map
         };
         let maps = receipts(files, context, job, &plan.maps(), narrow)?;
         let winners = Winners::of(&maps);
-        for Receipt { work: map, .. } in maps {
+        for Receipt { attempt, work: map } in maps {
+            attempts.push(attempt);
             dead.add(&map.dead);
             shuffles.extend(map.shuffles);
         }
         let shuffled = store::Shuffled::in_store(files, shuffles);
-        let segments = store::reduce(files, &plan.opened, attempt.txn, context, &shuffled, &dead)?;
+        let segments = store::reduce(files, &plan.opened, attempt.txn, context, &shuffled, &dead)
+            .map_err(|error| undo_map(files, job, &attempts, error))?;
         let written = |&(bucket, _): &(u32, Segment)| {
             [FileKind::Data, FileKind::Index].map(|kind| plan.opened.shape.file(kind, bucket, attempt.txn).0)
         };
@@ -152,20 +144,18 @@ pub fn reduce(files: &Files, context: &Context, job: Txn, reducer: u32, id: Opti
     })
 }
 
-/// The receipts of `tasks`, the work of each passed through `shrink` as soon as it is read.
-pub(super) fn receipts<T: DeserializeOwned + Send>(
-    files: &Files,
-    context: &Context,
-    job: Txn,
-    tasks: &[Task],
-    shrink: impl Fn(T) -> T + Sync,
-) -> Result<Vec<Receipt<T>>> {
-    parallel::map(files.request_threads(context), tasks, |task| {
-        match files.document_if_present::<Receipt<T>>(&task.receipt(job))? {
-            Some(Receipt { attempt, work }) => Ok(Receipt { attempt, work: shrink(work) }),
-            None => Err(Error::Refused(format!(
-                "{task} of job {job} is not done yet; `blobpack job status {job}` shows what is left to run"
-            ))),
-        }
-    })
+/// If `error` is damage to a shuffle file, undoes the map that wrote it. `attempts` are the maps' winners.
+fn undo_map(files: &Files, job: Txn, attempts: &[String], error: Error) -> Error {
+    let Error::Damaged { file, detail } = &error else { return error };
+    let mut maps = (0..).map(Task::Map).zip(attempts);
+    let Some((map, attempt)) =
+        maps.find(|(map, attempt)| file.starts_with(&format!("{}/{attempt}/", map.folder(job))))
+    else {
+        return error;
+    };
+    let cause = format!("{file} is damaged: {detail}");
+    match undo(files, job, map, attempt, &cause) {
+        Ok(()) => Refusal::TasksUndone { job: job.to_string(), tasks: map.to_string(), cause }.into(),
+        Err(error) => error,
+    }
 }

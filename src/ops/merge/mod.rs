@@ -12,8 +12,8 @@ use importer::{Import, Importer};
 use serde::Serialize;
 
 use super::copy::{Source, copy};
+use super::erasure::Remains;
 use super::reclaim::{Reclaimed, Scope, commit_and_reclaim};
-use super::remove::may_hold_records;
 use super::select::Selection;
 use crate::context::Context;
 use crate::error::{Error, Result};
@@ -35,9 +35,8 @@ pub struct Merged {
     /// Records that a source has erased: those that are gone here too now, and those that are not.
     pub removed_records: u64,
     pub still_held: u64,
-    /// Paths of files that may still hold the removed bytes.
-    #[serde(rename = "may_remain_in")]
-    pub lingering: Vec<String>,
+    #[serde(flatten)]
+    pub remains: Remains,
     /// Why not all of their room has been reclaimed.
     #[serde(skip)]
     pub failure: Option<Error>,
@@ -80,7 +79,7 @@ pub fn merge(files: &Files, context: &Context, sources: &[Files], mirrors: bool)
         return transaction.commit().map(|_| report);
     }
     let Reclaimed { lingering, failure, .. } = commit_and_reclaim(transaction, Scope::Store(|_| false))?;
-    Ok(Merged { lingering: may_hold_records(files, lingering, false), failure, ..report })
+    Ok(Merged { remains: Remains::of(files, context, lingering, false), failure, ..report })
 }
 
 fn copy_records(

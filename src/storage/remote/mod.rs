@@ -14,7 +14,7 @@ use std::ffi::OsStr;
 use std::sync::Arc;
 
 use super::Storage;
-use crate::error::{Error, Result};
+use crate::error::{Refusal, Result};
 use crate::text::printable;
 use url::{Url, split_scheme};
 
@@ -25,7 +25,7 @@ pub fn is_remote(location: &OsStr) -> bool {
 
 /// The storage rooted at a URL. This makes no request.
 pub fn connect_remote(url: &str) -> Result<Arc<dyn Storage>> {
-    let url = Url::parse(url).map_err(Error::Refused)?;
+    let url = Url::parse(url).map_err(|cause| Refusal::BadLocation { cause })?;
     let location = url.to_string();
     let connected: Result<Arc<dyn Storage>, String> = match url.scheme {
         #[cfg(feature = "s3")]
@@ -39,5 +39,7 @@ pub fn connect_remote(url: &str) -> Result<Arc<dyn Storage>> {
             ))
         }
     };
-    connected.map_err(|cause| Error::Refused(printable(format!("cannot use {location}: {cause}"))))
+    connected.map_err(|cause| {
+        Refusal::BadLocation { cause: printable(format!("cannot use {location}: {cause}")) }.into()
+    })
 }

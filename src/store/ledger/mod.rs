@@ -27,6 +27,7 @@ use crate::format::commit::{Commit, Health, Totals};
 pub use crate::format::hash::Hash128;
 use crate::format::records::INPUT_NUMBERS;
 use crate::format::{OUT_OF_RANGE, names};
+use crate::parallel;
 
 /// A read adds a stretch of whole lines and an open one, and the next read needs no others.
 const STRETCHES_AT_HAND: usize = 2;
@@ -93,8 +94,13 @@ impl Ledger {
     }
 
     pub(super) fn read_files(&mut self, Snapshot { files, commit, .. }: &Snapshot) -> Result<()> {
-        let read = |(name, file): (String, _)| files.read_either(&name, file).map(|bytes| (name, bytes));
-        self.apply(commit.ledger_files().take(commit.ledger.len()).map(read), commit.shape.store_id)?;
+        let names = Vec::from_iter(commit.ledger_files().take(commit.ledger.len()));
+        let read =
+            |(name, file): &(String, _)| files.read_either(name, *file).map(|bytes| (name.clone(), bytes));
+        self.apply(
+            parallel::map(files.together(), &names, read)?.into_iter().map(Ok),
+            commit.shape.store_id,
+        )?;
         self.archive.source = Some((files.clone(), commit.archive.clone()));
         Ok(())
     }

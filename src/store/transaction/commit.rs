@@ -43,6 +43,9 @@ impl Transaction {
         self.context.progress.stage("committing", None);
         self.write_lists()?;
         self.write_ledger()?;
+        if self.purpose.erases() {
+            self.next.last_erasure = Some(self.next.number);
+        }
         (self.next.totals, self.next.health) = (self.ledger.totals(), Some(self.ledger.health()));
         Ok(())
     }

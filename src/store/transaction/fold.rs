@@ -5,10 +5,7 @@ use std::collections::BTreeSet;
 use super::Transaction;
 use crate::error::Result;
 use crate::format::commit::Segment;
-use crate::format::names::Txn;
 use crate::parallel;
-use crate::store::write::reduce::for_rewriting;
-use crate::store::write::rewrite::Rewriter;
 
 /// Data files that cannot be appended to are folded up to this size.
 const SMALL_DATA_FILE: u64 = 16 << 20;
@@ -50,9 +47,8 @@ impl Transaction {
             }
         }
         let bytes = folds.iter().flat_map(|(_, _, segments)| segments).map(Segment::data_bytes).sum();
-        let context = for_rewriting(self.files(), &self.context, bytes);
-        let rewriter = Rewriter::new(self.files(), &self.next, Txn::new(self.next.number), &context);
-        let folded = parallel::map(context.threads, &folds, |(bucket, _, segments)| {
+        let rewriter = self.rewriter(bytes);
+        let folded = parallel::map(rewriter.threads, &folds, |(bucket, _, segments)| {
             rewriter.rewrite(self.base.runs(*bucket, segments)?, |record| !self.next.dead.holds(record))
         })?;
         for ((bucket, kept, _), mut folded) in folds.into_iter().zip(folded) {

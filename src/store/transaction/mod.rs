@@ -20,6 +20,7 @@ use crate::route::Layout;
 use crate::store::files::Files;
 use crate::store::ledger::{Ledger, Stretch};
 use crate::store::snapshot::Snapshot;
+use crate::store::write::reduce::for_rewriting;
 use crate::store::write::rewrite::Rewriter;
 use crate::store::write::scratch;
 
@@ -36,6 +37,12 @@ pub enum Purpose {
     Mirror,
     /// Reads the ledger and cleans up by itself.
     Repair,
+}
+
+impl Purpose {
+    fn erases(self) -> bool {
+        matches!(self, Self::Erase | Self::Mirror)
+    }
 }
 
 pub struct Transaction {
@@ -118,7 +125,7 @@ impl Transaction {
     fn last_sweep(&self, newest: &Snapshot) -> Result<Vec<String>> {
         let sweep = self.sweep(newest);
         let lingering = sweep.run()?;
-        if matches!(self.purpose, Purpose::Erase | Purpose::Mirror) {
+        if self.purpose.erases() {
             sweep.sync()?;
             self.files().delete_old_versions()?;
         }
@@ -166,9 +173,10 @@ impl Transaction {
         self.lists.clear();
     }
 
-    /// A writer of new segments, for each of the context's threads to use at once.
-    pub fn rewriter(&self) -> Rewriter {
-        Rewriter::new(self.files(), &self.next, Txn::new(self.next.number), &self.context)
+    /// A writer of new segments that are to hold so many `bytes` in all.
+    pub fn rewriter(&self, bytes: u64) -> Rewriter {
+        let context = for_rewriting(self.files(), &self.context, bytes);
+        Rewriter::new(self.files(), &self.next, Txn::new(self.next.number), &context)
     }
 
     pub fn segments(&self, bucket: u32) -> Result<&[Segment]> {

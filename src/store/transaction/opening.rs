@@ -1,7 +1,7 @@
 //! Opening a store for writing, and making a new one.
 
 use crate::context::Context;
-use crate::error::{Error, Result};
+use crate::error::{Error, Refusal, Result};
 use crate::format::commit::Commit;
 use crate::format::names::{LOCK, MANIFEST, Role};
 use crate::route::Layout;
@@ -50,13 +50,12 @@ pub fn open(files: &Files, context: &Context, may_create: bool) -> Result<(Opene
     // A commit that another remote writer has made meanwhile must be run into, not stepped over.
     let highest_number = if files.is_remote() { 0 } else { head::highest_number(files)?.unwrap_or(0) };
     let opened = Opened { highest_number, made_folder, _lock: lock };
-    if files.is_remote()
-        && let Err(error) = head::check_exclusive(files, &commit)
-    {
-        if commit.number == 0 && matches!(error, Error::Declined(_)) {
+    if !files.0.is_exclusive(LOCK).map_err(files.failed("write", LOCK))? {
+        files.delete(LOCK)?;
+        if commit.number == 0 {
             opened.unmake(files);
         }
-        return Err(error);
+        return Err(Refusal::NotExclusive { store: files.location() }.into());
     }
     Ok((opened, commit))
 }
@@ -85,10 +84,7 @@ fn check_empty(files: &Files) -> Result<bool> {
     };
     // Another writer may be making the store at this very moment.
     if names.iter().flatten().any(|name| foreign(&name)) && head::newest(files)?.is_none() {
-        let location = files.location();
-        return Err(Error::Refused(format!(
-            "{location} is not a store and is not empty; give --store a new or empty folder"
-        )));
+        return Err(Refusal::NotEmpty { folder: files.location() }.into());
     }
     Ok(names.is_none())
 }

@@ -28,12 +28,14 @@ pub struct Sweep<'a> {
 type Named = HashMap<Role, u64>;
 
 impl Sweep<'_> {
-    /// Returns the files that the newest commit does not name but that had to stay.
+    /// Returns the files that the newest commit does not name but that had to stay, or the root if that is not known.
     pub fn run(&self) -> Result<Vec<String>> {
         let (files, commit) = (&self.newest.files, &self.newest.commit);
         let listed = files.list("")?;
-        if files.is_remote() && head::highest_number(files)? > Some(commit.number) {
-            return Ok(Vec::new()); // The writer that came after this one cleans up.
+        if files.is_remote()
+            && listed.iter().any(|file| Role::commit_number(&file.name) > Some(commit.number))
+        {
+            return Ok(vec![String::new()]); // The writer that came after this one cleans up.
         }
         let named = self.named(self.newest)?;
         let oldest = self.oldest_in_use(&listed)?;

@@ -68,7 +68,8 @@ impl Destination {
         let (files, context, shape) = (transaction.files(), &transaction.context, transaction.next.shape);
         let scratch =
             |name: Option<&str>| files.is_remote().then(|| Scratch::open(context, shape.store_id, name))?;
-        let shuffler = Shuffler::new(files, names::work(transaction.txn()), context.threads);
+        let partitions = shuffle::partitions(shape.layout, context.threads);
+        let shuffler = Shuffler::new(files, names::work(transaction.txn()), partitions, context.threads);
         let shuffler = shuffler.resume(saved.shuffle, scratch)?;
         Ok(Self { runs: saved.runs.into(), ..Self::shuffle(shape.layout, transaction.txn(), shuffler) })
     }
@@ -108,9 +109,10 @@ impl Destination {
 
     /// An arena is written in so many parts; bucket `b` belongs to part `b % partitions`.
     pub(super) fn partitions(&self) -> u32 {
-        match self.way {
+        match &self.way {
             Way::Append(_) => self.layout.buckets,
-            Way::Shuffle(_) | Way::Nowhere => shuffle::partitions(self.layout),
+            Way::Shuffle(shuffler) => shuffler.partitions.min(self.layout.buckets),
+            Way::Nowhere => shuffle::partitions(self.layout, 1).min(self.layout.buckets),
         }
     }
 

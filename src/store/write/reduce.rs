@@ -1,7 +1,7 @@
 //! Rewriting shuffle files into segments, a partition on each thread.
 
 use super::rewrite::Rewriter;
-use super::shuffle::{Shuffled, partitions};
+use super::shuffle::Shuffled;
 use crate::context::Context;
 use crate::error::Result;
 use crate::format::commit::{Commit, Segment};
@@ -23,7 +23,7 @@ pub fn reduce(
     dead: &Dead,
 ) -> Result<Vec<(u32, Segment)>> {
     context.progress.stage("reducing", Some(shuffled.bytes()));
-    let partitions = Vec::from_iter((0..partitions(commit.shape.layout)).filter(|&one| shuffled.holds(one)));
+    let partitions = shuffled.partitions();
     let mut context = for_rewriting(files, context, shuffled.bytes());
     context.threads = context.threads.min(partitions.len()).max(1);
     let rewriter = Rewriter::new(files, commit, txn, &context);

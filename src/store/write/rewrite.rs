@@ -16,6 +16,8 @@ use crate::store::run_writer::{Blocking, RunWriter};
 use crate::store::scan::{MergeLimits, Meter, Run, merge};
 
 pub struct Rewriter {
+    /// How many may use it at once.
+    pub threads: usize,
     files: Files,
     shape: Shape,
     blocking: Blocking,
@@ -28,9 +30,10 @@ pub struct Rewriter {
 }
 
 impl Rewriter {
-    /// For the store as `commit` describes it. Each of the context's threads may use it at once.
+    /// For the store as `commit` describes it.
     pub fn new(files: &Files, commit: &Commit, txn: Txn, context: &Context) -> Self {
         Self {
+            threads: context.threads,
             files: files.clone(),
             shape: commit.shape,
             blocking: Blocking::of(commit),

@@ -1,5 +1,6 @@
 //! Shuffle files: runs cut into partitions, on their way to a reduce.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::sync::{Arc, Mutex};
 
@@ -20,9 +21,11 @@ use crate::store::scan::Run;
 /// A store with fewer reducers has each cut further, so that this many threads can reduce it.
 const LEAST_PARTITIONS: u32 = 64;
 
-/// Bucket `b` belongs to partition `b % partitions`, and partition `p` to reducer `p % reducers`.
-pub fn partitions(layout: Layout) -> u32 {
-    (layout.reducers * (LEAST_PARTITIONS / layout.reducers).max(1)).min(layout.buckets)
+/// So many partitions let `threads` reduce at once. Bucket `b` belongs to partition `b % partitions`, and
+/// partition `p` to reducer `p % reducers`. Of any two such numbers, the lower divides the higher.
+pub fn partitions(layout: Layout, threads: usize) -> u32 {
+    let wanted = (threads as u64).max(LEAST_PARTITIONS.into()).min(layout.buckets.into()) as u32;
+    layout.reducers * wanted.div_ceil(layout.reducers).next_power_of_two()
 }
 
 /// A shuffle file and its index.
@@ -33,6 +36,7 @@ pub struct Shuffle {
     /// Whether it lies in the [`Scratch`] folder, and not in the store.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_scratch: bool,
+    partitions: u32,
     /// Each with its partition, and sorted by that.
     parts: Vec<(u32, Extent)>,
 }
@@ -71,8 +75,15 @@ impl Shuffled {
         self.shuffles.iter().map(Shuffle::bytes).sum()
     }
 
-    pub fn holds(&self, partition: u32) -> bool {
-        self.shuffles.iter().any(|shuffle| !shuffle.share(partition).is_empty())
+    /// The files' writers may have had different numbers of threads, so the coarsest cut counts.
+    fn coarsest_cut(&self) -> u32 {
+        self.shuffles.iter().map(|shuffle| shuffle.partitions).min().unwrap_or(1)
+    }
+
+    /// Those that have records.
+    pub fn partitions(&self) -> Vec<u32> {
+        let (cut, parts) = (self.coarsest_cut(), self.shuffles.iter().flat_map(|shuffle| &shuffle.parts));
+        Vec::from_iter(BTreeSet::from_iter(parts.map(|(partition, _)| partition % cut)))
     }
 
     /// Deletes the scratch folder, even if a checkpoint names it.
@@ -82,12 +93,14 @@ impl Shuffled {
 
     /// One partition's runs, in input order.
     pub fn runs(&self, partition: u32) -> Vec<Run> {
-        let mut runs = Vec::new();
+        let (cut, mut runs) = (self.coarsest_cut(), Vec::new());
         for shuffle in &self.shuffles {
-            let extents: Vec<Extent> = shuffle.share(partition).iter().map(|&(_, extent)| extent).collect();
             let files = place(&self.store, self.scratch.as_ref(), shuffle.is_scratch);
-            let file = files.sealed((shuffle.name.clone(), Seal::scratch(shuffle.txn))).read_once();
-            runs.extend(Run::all_of(&Arc::new(file), &extents));
+            let file = Arc::new(files.sealed((shuffle.name.clone(), Seal::scratch(shuffle.txn))).read_once());
+            for own in (partition..shuffle.partitions).step_by(cut as usize) {
+                let extents = Vec::from_iter(shuffle.share(own).iter().map(|&(_, extent)| extent));
+                runs.extend(Run::all_of(&file, &extents));
+            }
         }
         // The sort is stable, so a run that goes on in the next file stays in order.
         runs.sort_by_key(Run::id);
@@ -102,6 +115,7 @@ fn place<'a>(store: &'a Files, scratch: Option<&'a Scratch>, is_scratch: bool) -
 pub struct Shuffler {
     store: Files,
     folder: String,
+    pub(super) partitions: u32,
     scratch: Option<Scratch>,
     /// Partition `p` is written to lane `p % lanes.len()`, so the pieces of a run stay in order.
     lanes: Vec<Mutex<Lane>>,
@@ -139,10 +153,15 @@ struct Indexes<T> {
 }
 
 impl Shuffler {
+    /// For a map of a job. Each reduce is likely to have as many `threads` as the map, and gets a partition for each.
+    pub fn for_job(store: &Files, folder: String, layout: Layout, threads: usize) -> Self {
+        Self::new(store, folder, partitions(layout, threads * layout.reducers as usize), threads)
+    }
+
     /// Writes into a folder of the store, with a file for each of `threads`.
-    pub fn new(store: &Files, folder: String, threads: usize) -> Self {
+    pub(super) fn new(store: &Files, folder: String, partitions: u32, threads: usize) -> Self {
         let lanes = (0..threads).map(|_| Mutex::default()).collect();
-        Self { store: store.clone(), folder, scratch: None, lanes, finished: Mutex::default() }
+        Self { store: store.clone(), folder, partitions, scratch: None, lanes, finished: Mutex::default() }
     }
 
     /// Carries on from `saved`, and writes to the scratch folder that `scratch` opens for as long as that has room.
@@ -179,7 +198,10 @@ impl Shuffler {
                 let txn = Txn::new(0);
                 let name = format!("{}/{:016x}.shuffle", self.folder, txn.random);
                 let file = self.place(is_scratch).create(&name)?;
-                open.push((Shuffle { name, txn, is_scratch, parts: Vec::new() }, file));
+                open.push((
+                    Shuffle { name, txn, is_scratch, partitions: self.partitions, parts: Vec::new() },
+                    file,
+                ));
             }
             let last = open.len() - 1;
             let (shuffle, file) = &mut open[last];
@@ -265,6 +287,6 @@ fn echo(error: &Error) -> Error {
         Error::Io { action, path, cause } => {
             Error::Io { action, path: path.clone(), cause: io::Error::new(cause.kind(), cause.to_string()) }
         }
-        other => Error::Refused(other.to_string()),
+        other => Error::Aborted(other.to_string()),
     }
 }

@@ -10,17 +10,15 @@ mod object;
 mod settings;
 mod system;
 mod upload;
+mod versions;
 mod xml;
 
 use std::io::{self, ErrorKind, Read};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::download::resumable;
 use super::network::{retry, retry_create};
 use super::url::Url;
-use crate::context::most_threads;
-use crate::parallel;
 use crate::storage::{IfPresent, Listed, NewFile, ReadAt, Storage};
 use client::Bucket;
 use object::Object;
@@ -93,13 +91,17 @@ impl Storage for S3 {
         retry_create(|| object.put(bytes, if_present), || Ok(self.read(name)? == bytes))
     }
 
-    fn is_exclusive(&self, name: &str, bytes: &[u8]) -> io::Result<bool> {
+    fn is_exclusive(&self, name: &str) -> io::Result<bool> {
         let object = self.object(name)?;
-        match retry(|| object.put(bytes, IfPresent::Fail)) {
-            Err(cause) if cause.kind() == ErrorKind::AlreadyExists => Ok(true),
-            Err(cause) if cause.kind() != ErrorKind::Unsupported => Err(cause),
-            _ => Ok(false),
+        // The first try may make the file, and a writer that gives a new store up may delete it again.
+        for _ in 0..3 {
+            match retry(|| object.put(b"", IfPresent::Fail)) {
+                Err(cause) if cause.kind() == ErrorKind::AlreadyExists => return Ok(true),
+                Err(cause) if cause.kind() == ErrorKind::Unsupported => break,
+                made => made?,
+            }
         }
+        Ok(false)
     }
 
     fn delete(&self, name: &str) -> io::Result<()> {
@@ -107,27 +109,6 @@ impl Storage for S3 {
     }
 
     fn delete_old_versions(&self, is_ours: &(dyn Fn(&str) -> bool + Sync)) -> io::Result<()> {
-        let root = self.root.prefix_of("");
-        let mut versions = match listing::versions(&self.bucket, &root) {
-            Err(cause) if cause.kind() == ErrorKind::Unsupported => return Ok(()),
-            // A bucket without versions needs no right to list them.
-            Err(cause)
-                if cause.kind() == ErrorKind::PermissionDenied
-                    && !self.bucket.has_shown_versions.load(Relaxed) =>
-            {
-                return Ok(());
-            }
-            versions => versions?,
-        };
-        versions.retain(|version| version.key.strip_prefix(&root).is_some_and(is_ours));
-        let old = versions.iter().filter(|version| version.is_delete_marker || !version.is_latest);
-        // A marker that went before the versions under it would bring one of them back.
-        let (markers, contents): (Vec<_>, Vec<_>) = old.partition(|version| version.is_delete_marker);
-        for versions in [contents, markers] {
-            parallel::map(most_threads().min(32), &versions, |version| {
-                Object { bucket: self.bucket.clone(), key: version.key.clone() }.delete(Some(&version.id))
-            })?;
-        }
-        Ok(())
+        versions::delete_old(&self.bucket, &self.root.prefix_of(""), is_ours)
     }
 }

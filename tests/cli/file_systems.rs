@@ -1,0 +1,56 @@
+//! File systems that lack a call, or that report a failed write late. strace makes the calls fail.
+
+use crate::common::{Ran, STORE, Sandbox};
+
+/// A store with one record, and an input with another. `None` if strace does not work here.
+fn sandbox() -> Option<Sandbox> {
+    let sandbox = Sandbox::with_store("old\tv\n");
+    if sandbox.shell("strace -o /dev/null true").status != Some(0) {
+        eprintln!("skipped: strace does not work here");
+        return None;
+    }
+    sandbox.write("new.tsv", "new\tv\n");
+    Some(sandbox)
+}
+
+fn run_with(sandbox: &Sandbox, faults: &str, command: &str) -> Ran {
+    sandbox.shell(&format!("strace -f -o trace {faults} blobpack {command}"))
+}
+
+#[test]
+fn a_write_that_fails_only_at_close_commits_nothing() {
+    let Some(sandbox) = sandbox() else { return };
+    let faults = format!("-e inject=close:error=EDQUOT $(printf -- '-P %s ' \"$PWD\"/{STORE}/*/*.data)");
+    sandbox.write("new.tsv", "old\tmore\n");
+    run_with(&sandbox, &faults, "pack new.tsv").exits(2).says("free some space");
+    sandbox.holds("old\tv\n");
+}
+
+#[test]
+fn a_commit_needs_hard_links_or_an_exclusive_rename() {
+    let Some(sandbox) = sandbox() else { return };
+    let (no_rename, no_links) = ("-e inject=renameat2:error=EINVAL", "-e inject=linkat:error=EPERM");
+    run_with(&sandbox, &format!("{no_rename} {no_links}"), "pack new.tsv").exits(2).says("no hard links");
+    sandbox.holds("old\tv\n");
+    run_with(&sandbox, no_links, "pack new.tsv").exits(0);
+    sandbox.write("third.tsv", "third\tv\n");
+    run_with(&sandbox, no_rename, "pack third.tsv").exits(0);
+    sandbox.holds("old\tv\nnew\tv\nthird\tv\n");
+}
+
+#[test]
+fn without_locks_a_store_is_read_but_not_written() {
+    let Some(sandbox) = sandbox() else { return };
+    let faults = "-e inject=flock:error=ENOLCK";
+    run_with(&sandbox, faults, "pack new.tsv").exits(2).says("no file locks");
+    run_with(&sandbox, faults, "dump").exits(0).prints("old\tv\n");
+}
+
+#[test]
+fn folders_that_cannot_be_synced_do_not_stop_a_commit() {
+    let Some(sandbox) = sandbox() else { return };
+    let faults = format!("-e inject=fsync:error=EINVAL -P \"$PWD\"/{STORE} -P \"$PWD\"/{STORE}/commits");
+    run_with(&sandbox, &faults, "pack new.tsv").exits(0);
+    sandbox.shell("grep -q INJECTED trace").exits(0);
+    sandbox.holds("old\tv\nnew\tv\n");
+}
