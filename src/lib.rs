@@ -51,7 +51,7 @@ mod time;
 pub use api::{Generation, Items, KeyIter, Options, Records, Store, Value, Writer, pack, write};
 #[cfg(feature = "cli")]
 #[doc(hidden)]
-pub use cli::{Allocator, main};
+pub use cli::{Allocator, embed, main};
 pub use context::Progress;
 pub use error::{Error, Refusal, Result};
 pub use format::codec::{Codec, Compression};

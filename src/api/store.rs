@@ -70,6 +70,16 @@ impl Store {
         &self.location
     }
 
+    /// Whether it lies on S3 or HDFS, where any read may wait for the network.
+    pub fn is_remote(&self) -> bool {
+        self.snapshot.files.is_remote()
+    }
+
+    /// How many buckets it has, which is the most [`Shard`]s that can all hold keys.
+    pub fn bucket_count(&self) -> u32 {
+        self.snapshot.layout().buckets
+    }
+
     /// Which commit it reads. See [`Options::open_at`](crate::Options::open_at).
     pub fn generation(&self) -> Generation {
         Generation { store_id: self.snapshot.commit.shape.store_id, number: self.snapshot.commit.number }
@@ -205,6 +215,7 @@ impl Store {
         mut visit: impl FnMut(usize, &Record<'_>) -> io::Result<()>,
     ) -> Result<()> {
         let read = lookup_each(Prefetch::of(pick), &self.snapshot, keys, &self.context, |number, values| {
+            self.context.cancel.check()?;
             values.read(pick, |record| visit(number, record).map_err(Error::Output)).map(drop)
         });
         read.map_err(|error| self.snapshot.explain(error))

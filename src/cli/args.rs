@@ -6,6 +6,7 @@ use std::num::NonZeroUsize;
 use clap::{Args, Parser, Subcommand};
 
 use super::{get, inputs, job, list, pack, rm, stat, upkeep, verify};
+use crate::Options;
 use crate::text::{parse_positive, parse_size};
 
 pub const STORE_VARIABLE: &str = "BLOBPACK_STORE";
@@ -43,17 +44,8 @@ pub struct Global {
     #[arg(short, long, global = true, env = STORE_VARIABLE, hide_env_values = true, default_value = USUAL_STORE)]
     pub store: OsString,
 
-    /// How many threads to use [default: one for each core]
-    #[arg(short = 'j', long, global = true, value_name = "N", value_parser = parse_positive::<NonZeroUsize>)]
-    pub threads: Option<NonZeroUsize>,
-
-    /// How much memory to use, such as 512M [default: 128M a thread, at most half of the machine's]
-    #[arg(long, global = true, value_name = "SIZE", value_parser = parse_memory)]
-    pub memory: Option<u64>,
-
-    /// If another writer is at work, wait for it instead of failing
-    #[arg(long, global = true)]
-    pub wait: bool,
+    #[command(flatten)]
+    pub limits: Limits,
 
     /// Report as JSON on stdout: one object, or one a line for a listing
     #[arg(long, global = true)]
@@ -62,6 +54,35 @@ pub struct Global {
     /// Print only warnings and errors on stderr
     #[arg(short, long, global = true)]
     pub quiet: bool,
+}
+
+// What the work may use.
+#[derive(Args)]
+pub struct Limits {
+    /// How many threads to use [default: one for each core]
+    #[arg(short = 'j', long, global = true, value_name = "N", value_parser = parse_positive::<NonZeroUsize>)]
+    threads: Option<NonZeroUsize>,
+
+    /// How much memory to use, such as 512M [default: 128M a thread, at most half of the machine's]
+    #[arg(long, global = true, value_name = "SIZE", value_parser = parse_memory)]
+    memory: Option<u64>,
+
+    /// If another writer is at work, wait for it instead of failing
+    #[arg(long, global = true)]
+    wait: bool,
+}
+
+impl Limits {
+    pub fn options(&self) -> Options {
+        let mut options = Options::new().wait(self.wait);
+        if let Some(threads) = self.threads {
+            options = options.threads(threads.into());
+        }
+        if let Some(memory) = self.memory {
+            options = options.memory(memory);
+        }
+        options
+    }
 }
 
 /// For a command that has headings of its own. Help lists headings in the order of their first

@@ -3,6 +3,7 @@
 mod advice;
 mod args;
 mod console;
+pub mod embed;
 mod fatal;
 mod get;
 mod inputs;
@@ -18,6 +19,7 @@ mod stat;
 mod upkeep;
 mod verify;
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
 use std::os::fd::AsFd;
@@ -34,7 +36,7 @@ pub use fatal::Allocator;
 
 use crate::context::{Context, Progress};
 use crate::store::{Files, Snapshot};
-use crate::{Error, Options, Store};
+use crate::{Error, Store};
 
 /// An exit status other than that of a failure, which is 2.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -54,17 +56,22 @@ impl Exit {
 
 /// Runs the command line of this process.
 pub fn main() -> ExitCode {
-    let Arguments { global, command } = Arguments::parse();
+    run(std::env::args_os()).into()
+}
+
+/// Runs a command line, whose first word is the program's name, and returns its status.
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let Arguments { global, command } = Arguments::parse_from(arguments);
     let console = Console::new(global.quiet, command.prints_data());
     let result = Session::new(global, console.clone(), &command).and_then(|session| session.run(command));
     console.clear();
-    ExitCode::from(match result {
+    match result {
         Ok(exit) => exit as u8,
         Err(error) => {
             console.say(&format!("error: {}", explain(&error)));
             2
         }
-    })
+    }
 }
 
 /// What every command has.
@@ -85,14 +92,7 @@ impl Session {
             console.explain_interruptions().context("cannot set up signal handling")?;
         }
         fatal::report_failed_maps().context("cannot set up signal handling")?;
-        let mut options = Options::new().wait(global.wait).progress(console.clone());
-        if let Some(threads) = global.threads {
-            options = options.threads(threads.into());
-        }
-        if let Some(memory) = global.memory {
-            options = options.memory(memory);
-        }
-        let context = options.context()?;
+        let context = global.limits.options().progress(console.clone()).context()?;
         let files = Files::connect(&global.store)?;
         let is_implied =
             global.store == std::env::var_os(args::STORE_VARIABLE).unwrap_or(args::USUAL_STORE.into());

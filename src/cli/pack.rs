@@ -30,12 +30,8 @@ pub fn run(session: &Session, arguments: &Arguments) -> Result<Exit> {
 }
 
 pub fn conclude(session: &Session, report: &Report, took: Duration, dry_run: bool) -> Exit {
-    let Report { totals, bad_records, banned_records, inputs, .. } = report;
-    let seconds = took.as_secs_f64();
-    let json = json!({
-        "records": totals.records, "bad_records": bad_records, "banned_records": banned_records, "value_bytes": totals.value_bytes,
-        "inputs": inputs, "seconds": (seconds * 1000.0).round() / 1000.0,
-    });
+    let Report { bad_records, banned_records, inputs, .. } = report;
+    let (json, seconds) = (report_json(report, took), took.as_secs_f64());
     session.conclude(json, || format!("{} in {seconds:.1} s", summary(session, report, dry_run)));
 
     let were = |count| if count == 1 { ("was", "it") } else { ("were", "them") };
@@ -61,6 +57,18 @@ pub fn conclude(session: &Session, report: &Report, took: Duration, dry_run: boo
             .say(&format!("{records} of banned keys {were} left out; `blobpack rm --unban KEY` lifts a ban"));
     }
     Exit::Incomplete.when(report.is_incomplete)
+}
+
+/// What `--json` prints.
+pub fn report_json(report: &Report, took: Duration) -> serde_json::Value {
+    json!({
+        "records": report.totals.records,
+        "bad_records": report.bad_records,
+        "banned_records": report.banned_records,
+        "value_bytes": report.totals.value_bytes,
+        "inputs": report.inputs,
+        "seconds": (took.as_secs_f64() * 1000.0).round() / 1000.0,
+    })
 }
 
 fn summary(session: &Session, report: &Report, dry_run: bool) -> String {
