@@ -12,8 +12,9 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).resolve().parent.parent))
-from blobpack_job import Failure, Phase, argument_parser, pack
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "python"))
+from blobpack_job import Failure, Phase
+from blobpack_job.driver import argument_parser, pack
 
 # A job's files and configuration are kept, and shown to others, so only these S3 settings go along.
 PUBLIC_SETTING = re.compile(
@@ -52,7 +53,7 @@ def call(command: list[str], quiet: bool) -> None:
         raise Failure(f"`{command[0]} {command[1]}` failed with status {done.returncode}")
 
 
-def run(options: argparse.Namespace, phase: Phase) -> None:
+def run(options: argparse.Namespace, binary: Path, phase: Phase) -> None:
     with tempfile.TemporaryDirectory(prefix="blobpack-") as folder:
         script, tasks = Path(folder, "mapper.sh"), Path(folder, "tasks")
         script.write_text(mapper_script(phase))
@@ -65,7 +66,7 @@ def run(options: argparse.Namespace, phase: Phase) -> None:
         scratch = f"{options.scratch}/{Path(folder).name}"
         properties = [f"mapreduce.job.name=blobpack {phase.name}", *PROPERTIES, *options.properties]
         streaming = ["mapred", "streaming", *(f"-D{setting}" for setting in properties)]
-        streaming += ["-files", f"{Path(phase.binary).as_uri()}#blobpack,{script.as_uri()}"]
+        streaming += ["-files", f"{binary.as_uri()}#blobpack,{script.as_uri()}"]
         streaming += ["-input", scratch, "-mapper", f"sh {script.name}", "-output", f"{scratch}/nothing"]
         streaming += ["-outputformat", "org.apache.hadoop.mapred.lib.NullOutputFormat"]
         call(["hadoop", "fs", "-put", "-d", tasks.as_uri(), scratch], quiet=True)

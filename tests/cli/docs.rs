@@ -34,7 +34,7 @@ fn with_warnings_sorted(output: &str) -> String {
 fn check(sandbox: &Sandbox, command: &str, shown: &str) {
     // The binary under test stands in for the one that cargo would build.
     let command = command.replace("cargo run -q --", "blobpack");
-    let ran = sandbox.shell(&format!("exec 2>&1; export PYTHONPATH='{ROOT}/contrib/python'\n{command}"));
+    let ran = sandbox.shell(&format!("exec 2>&1\n{command}"));
     let pattern = regex::escape(&with_warnings_sorted(shown)).replace(r"\.\.\.", ".*");
     // Some `wc` pad their numbers.
     let is_as_shown =

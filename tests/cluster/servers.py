@@ -21,6 +21,16 @@ ACCESS_KEY, SECRET_KEY = "dummy-access-key", "dummy-secret-key"
 
 # These JVMs are short-lived and share few cores.
 LIGHT_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData"
+SPARK_SETTINGS = {
+    "spark.driver.host": HOST,
+    "spark.driver.extraJavaOptions": LIGHT_JVM,
+    "spark.executor.extraJavaOptions": LIGHT_JVM,
+    "spark.yarn.am.extraJavaOptions": LIGHT_JVM,
+    "spark.log.level": "WARN",
+    "spark.ui.enabled": "false",
+}
+# These do not turn speculation on. They only make it come sooner.
+EAGER_SPECULATION = {"spark.speculation.quantile": "0.5", "spark.speculation.multiplier": "1.5"}
 HADOOP_JVM = f"{LIGHT_JVM} -Xmx512m --add-opens=java.base/java.lang=ALL-UNNAMED"
 
 
@@ -192,16 +202,7 @@ def spark_program(name):
 
 
 def spark_driver(master, settings):
-    settings = {
-        "spark.driver.host": HOST,
-        "spark.driver.extraJavaOptions": LIGHT_JVM,
-        "spark.executor.extraJavaOptions": LIGHT_JVM,
-        "spark.yarn.am.extraJavaOptions": LIGHT_JVM,
-        "spark.log.level": "WARN",
-        "spark.ui.enabled": "false",
-        **settings,
-    }
-    options = [f"--conf={name}={value}" for name, value in settings.items()]
+    options = [f"--conf={name}={value}" for name, value in {**SPARK_SETTINGS, **settings}.items()]
     driver = Path(__file__).resolve().parents[2] / "contrib/spark/spark_pack.py"
     return [spark_program("spark-submit"), "--master", master, *options, driver]
 

@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 BINARY = os.environ["BLOBPACK_TEST_BINARY"]
+TORCH_PYTHON = os.environ.get("BLOBPACK_TEST_TORCH")
 CONTRIB = Path(__file__).resolve().parents[2] / "contrib"
 
 

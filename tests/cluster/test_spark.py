@@ -5,16 +5,13 @@ import shlex
 import pytest
 
 from engines import LAYOUT, check_a_troubled_pack, result_of
-from servers import SPARK_MASTER, spark_driver
+from servers import EAGER_SPECULATION, SPARK_MASTER, spark_driver
 from support import BINARY, blobpack, finish, report, sound_inputs, start, write_folder
-
-# The driver turns speculation on. These only make it come sooner.
-EAGER = {"spark.speculation.quantile": "0.5", "spark.speculation.multiplier": "1.5"}
 
 
 @pytest.mark.usefixtures("spark")
 def test_corrupt_inputs_a_killed_task_and_a_stalled_one(service, tmp_path):
-    check_a_troubled_pack(spark_driver(SPARK_MASTER, EAGER), service, tmp_path)
+    check_a_troubled_pack(spark_driver(SPARK_MASTER, EAGER_SPECULATION), service, tmp_path)
 
 
 def test_a_failed_job_says_so_and_a_second_run_does_only_the_rest(tmp_path):

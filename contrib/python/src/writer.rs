@@ -1,0 +1,115 @@
+//! `blobpack.Writer`.
+
+use std::sync::{Arc, Mutex};
+
+use blobpack::{Head, Kind, Refusal};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyString};
+
+use crate::arguments::{self, Given};
+use crate::call::{Call, lock};
+use crate::errors::raise;
+
+/// Adds records to a store, which is made if need be, in one commit.
+///
+/// A `with` block commits at its end, and leaves nothing if it raises. Threads may share a writer.
+#[pyclass(module = "blobpack", frozen)]
+pub struct Writer {
+    call: Arc<Call>,
+    /// `None` once it has ended. It is locked only without the GIL, since `add` may wait for the disk.
+    open: Mutex<Option<blobpack::Writer<'static>>>,
+    process: u32,
+}
+
+#[pymethods]
+impl Writer {
+    #[new]
+    #[pyo3(signature = (location, **options))]
+    fn new(location: &Bound<'_, PyAny>, options: Option<&Bound<'_, PyDict>>) -> PyResult<Self> {
+        let (py, location, call) = (location.py(), arguments::path(location)?, Call::new());
+        let (options, layout) = arguments::parse(arguments::words(options)?)?;
+        let options = call.steer(options.layout(layout));
+        let writer = call.run(py, move || options.writer(location))?;
+        Ok(Self { call, open: Mutex::new(Some(writer)), process: std::process::id() })
+    }
+
+    /// Adds a record. The value is any buffer, or a `str`, which is stored as text in UTF-8.
+    #[pyo3(signature = (key, value, label=None))]
+    fn add(&self, key: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>, label: Given<'_, '_>) -> PyResult<()> {
+        self.check_process()?;
+        let (py, key, label) = (key.py(), arguments::key(key)?, label.map(arguments::label).transpose()?);
+        let (kind, value) = match value.cast::<PyString>() {
+            Ok(text) => (Kind::Text, text.encode_utf8()?),
+            Err(_) => (Kind::Blob, arguments::buffer(value)?),
+        };
+        let label = label.as_ref().map_or(&[][..], |label| label.as_bytes());
+        let (head, value) = (Head { key: key.as_bytes(), label, kind }, value.as_bytes());
+        py.detach(|| lock(&self.open).as_mut().ok_or_else(ended)?.add(head, value).map_err(raise))
+    }
+
+    /// Makes all the records part of the store, durably, and ends the writer.
+    fn commit(&self, py: Python<'_>) -> PyResult<()> {
+        let writer = self.take(py)?.ok_or_else(ended)?;
+        self.call.run(py, move || writer.commit())
+    }
+
+    /// Ends the writer with nothing added, unless it has ended.
+    fn abort(&self, py: Python<'_>) -> PyResult<()> {
+        let writer = self.take(py)?;
+        self.call.run(py, move || {
+            drop(writer);
+            Ok(())
+        })
+    }
+
+    fn __enter__(this: Py<Self>) -> Py<Self> {
+        this
+    }
+
+    #[pyo3(signature = (kind, _error, _traceback, /))]
+    fn __exit__(
+        &self,
+        py: Python<'_>,
+        kind: Given<'_, '_>,
+        _error: Given<'_, '_>,
+        _traceback: Given<'_, '_>,
+    ) -> PyResult<()> {
+        match kind {
+            // A forked child that exits inside the block leaves the writer to its parent.
+            _ if self.check_process().is_err() => Ok(()),
+            Some(_) => self.abort(py),
+            None => self.take(py)?.map_or(Ok(()), |writer| self.call.run(py, move || writer.commit())),
+        }
+    }
+}
+
+impl Writer {
+    /// A child's records would wait in a buffer that nobody commits, and it may have the lock as another thread held it.
+    fn check_process(&self) -> PyResult<()> {
+        if self.process == std::process::id() { Ok(()) } else { Err(raise(Refusal::Forked.into())) }
+    }
+
+    fn take(&self, py: Python<'_>) -> PyResult<Option<blobpack::Writer<'static>>> {
+        self.check_process()?;
+        Ok(py.detach(|| lock(&self.open).take()))
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        if self.check_process().is_ok() && lock(&self.open).is_some() {
+            let text = c"a blobpack.Writer was never committed, so its records are lost; use `with`, or call commit()";
+            Python::try_attach(|py| {
+                // An exception may be on its way out of the frame that held the writer.
+                let raised = PyErr::take(py);
+                let _ = PyErr::warn(py, &py.get_type::<pyo3::exceptions::PyRuntimeWarning>(), text, 1);
+                raised.map(|raised| raised.restore(py))
+            });
+        }
+    }
+}
+
+fn ended() -> PyErr {
+    PyValueError::new_err("the writer has ended; open another")
+}
