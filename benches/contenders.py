@@ -278,11 +278,17 @@ def get(store: Store) -> Trial:
 
 
 @contender
-def get_first(store: Store, keys: int) -> Trial:
-    """The first few wanted keys. The answer is checked for all of them."""
-    data, few = made(store.workload), scratch() / f"{store.workload}-{keys}.keys"
-    few.write_bytes(b"".join(data.wanted.read_bytes().splitlines(keepends=True)[:keys]))
-    return replace(get(store).prepare(), job=store.get(store.ready(), few))
+def get_few(store: Store, threads: int | None = None) -> Trial:
+    """The first 2,000 wanted keys, for a cold run. The answer is checked for all of them."""
+    data, few = made(store.workload), scratch() / f"{store.workload}.keys"
+    few.write_bytes(b"".join(data.wanted.read_bytes().splitlines(keepends=True)[:2000]))
+
+    def job(keys: Path) -> Command:
+        if store.tool == BLOBPACK:
+            return store.get(store.ready(), keys)
+        return replace(store.driver("get-cold", store.ready(), threads), stdin=keys)
+
+    return replace(store.read(job(data.wanted), crc, data.facts.get_crc), job=job(few))
 
 
 @contender

@@ -102,9 +102,12 @@ def gets(store: Store, peers: tuple[str, ...], *targets: float) -> Row:
     return versus("get", "`get` many keys,", get, store, peers, *targets)
 
 
-def cold_gets(store: Store, peers: tuple[str, ...]) -> Row:
-    row = versus("get", "`get` 2,000 keys,", lambda each: do.get_first(each, 2000), store, peers, 1.3, 2)
-    return changed(row, "cold", cold)
+def cold_gets(store: Store, peers: tuple[str, ...]) -> Iterator[Row]:
+    """blobpack overlaps its waits by itself. A program that calls RocksDB can too, with many threads."""
+    row = changed(versus("get", "`get` 2,000 keys,", do.get_few, store, peers, 1.3, 2), "cold", cold)
+    many = tuple(cold(do.get_few(Store(store.workload, peer), 32)) for peer in peers)
+    yield row
+    yield Row(f"{row.name}-32", f"{row.work}, the peer on 32 threads", row.ours, many)
 
 
 def lookups(store: Store, peers: tuple[str, ...], *targets: float) -> Row:
@@ -176,7 +179,7 @@ def main() -> Iterator[Heat]:
             gets(compacted(workload), ROCKSDB),
             gets(Store(workload, options=RAW), MAPPED, raw, 2),
         ]
-        yield [cold_gets(zstd, ROCKSDB_ZSTD), cold_gets(lz4, ROCKSDB)]
+        yield [*cold_gets(zstd, ROCKSDB_ZSTD), *cold_gets(lz4, ROCKSDB)]
         yield [lookups(lz4, ROCKSDB, *one_key), lookups(compacted(workload, LZ4), ROCKSDB, 1.5, 2)]
         yield [lookup_overhead(workload)]
     yield [gets(Store(CONTENTS), ROCKSDB_ZSTD), gets(Store(CONTENTS, options=LZ4), ROCKSDB)]

@@ -4,6 +4,7 @@ The status is 0 if all ran and answered rightly, whether or not they met their t
 """
 
 import argparse
+import fcntl
 import io
 import json
 import os
@@ -186,6 +187,11 @@ def main() -> None:
     if options.list:
         return print(report.table("Row|Work", ([row.name, row.work] for row in rows)))
 
+    settings.work.mkdir(parents=True, exist_ok=True)
+    try:
+        fcntl.flock(os.open(settings.work, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError as error:
+        raise BenchError(f"another run is using {settings.work}; wait, or choose another --work") from error
     file = settings.work / "results.json"
     saved = {row["row"]: Verdict(**row) for row in json.loads(file.read_text())} if file.exists() else {}
     results: list[tuple[Contender, Result]] = []

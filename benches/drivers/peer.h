@@ -3,7 +3,8 @@
 //   DRIVER load text|blobs FOLDER THREADS < key TAB value lines    prints how many it stored
 //   DRIVER get  text|blobs FOLDER THREADS < keys                   prints what `blobpack get` would
 //
-// In place of blobs there may be images: blobs with one value to a key.
+// In place of blobs there may be images: blobs with one value to a key. get-cold is get, with the
+// settings that suit a few keys and files that are not in the page cache.
 #pragma once
 
 #include <fcntl.h>
@@ -16,7 +17,7 @@
 #include "base64.h"
 
 struct Job {
-  bool blobs, images;
+  bool cold, blobs, images;
   std::string folder;
   size_t threads;
 
@@ -73,7 +74,7 @@ template <class MakeLookup>
 void answer_keys(const Job& job, MakeLookup make_lookup) {
   std::vector<std::string> keys;
   for_each_line([&](Bytes key) { keys.emplace_back(key); });
-  const size_t batch = job.blobs ? 1 : 512;
+  const size_t batch = job.blobs ? 1 : job.cold ? (keys.size() + job.threads - 1) / job.threads : 512;
   std::atomic<uint32_t> claimed = 0, written = 0;
   in_parallel(job.threads, [&](size_t) {
     auto lookup = make_lookup();
@@ -115,9 +116,10 @@ inline void sync_path(const std::filesystem::path& path) {
 }
 
 int main(int argc, char** argv) {
-  if (argc != 5) fail("usage: load|get text|blobs|images FOLDER THREADS");
-  Job job{Bytes(argv[2]) != "text", Bytes(argv[2]) == "images", argv[3], std::stoul(argv[4])};
-  if (Bytes(argv[1]) == "get") {
+  if (argc != 5) fail("usage: load|get|get-cold text|blobs|images FOLDER THREADS");
+  Bytes action = argv[1], kind = argv[2];
+  Job job{action == "get-cold", kind != "text", kind == "images", argv[3], std::stoul(argv[4])};
+  if (action != "load") {
     get(job);
   } else {
     std::filesystem::create_directories(job.folder);

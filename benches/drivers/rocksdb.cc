@@ -23,7 +23,8 @@ rocksdb::Options options_for(const Job& job) {
   options.write_buffer_size = 16 << 20;
   options.bytes_per_sync = 8 << 20;
   // Checksums stay on, but a block cache only slows lookups that seldom meet a block twice.
-  options.allow_mmap_reads = true;
+  // A fault in a cold mapping reads far more than its block.
+  options.allow_mmap_reads = !job.cold;
   rocksdb::BlockBasedTableOptions table;
   table.no_block_cache = true;
 #ifdef WITH_ZSTD
