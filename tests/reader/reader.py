@@ -86,7 +86,7 @@ def items(table: list[int]) -> dict[int, list[tuple[int, int]]]:
             summary = io.BytesIO(struct.pack(f"<{words}Q", *table[number + 1 : number + 1 + words]))
             _key = summary.read(varint(summary))
             lengths = [varint(summary) for _ in range(varint(summary))]
-        found[number] = list(zip(accumulate(lengths, initial=offset), lengths))
+        found[number] = list(zip(accumulate(lengths, initial=offset), lengths, strict=False))
         number += 1 + words
     return found
 

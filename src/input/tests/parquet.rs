@@ -12,7 +12,7 @@ fn image(n: usize) -> Vec<u8> {
     [255, n as u8].repeat(n % 5)
 }
 
-/// The rows of `EVENTS` in `make.py`.
+/// The rows of `EVENTS` in `write_tables.py`.
 fn events() -> Vec<String> {
     let row = |n: usize| {
         let ratio = if n.is_multiple_of(7) { "null".into() } else { format!("{:?}", n as f64 / 4.0) };

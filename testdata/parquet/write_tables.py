@@ -62,7 +62,9 @@ NESTED_SQL = """select 'a' as id, cast(-12.5 as decimal(5, 2)) as small,
 
 def with_pyarrow() -> None:
     for codec in ["none", "snappy", "gzip", "brotli", "zstd", "lz4"]:
-        pq.write_table(EVENTS, HERE / f"events-pyarrow-{codec}.parquet", compression=codec, store_schema=False)
+        pq.write_table(
+            EVENTS, HERE / f"events-pyarrow-{codec}.parquet", compression=codec, store_schema=False
+        )
     pq.write_table(
         EVENTS,
         HERE / "events-pyarrow-pages.parquet",
@@ -92,7 +94,10 @@ def with_duckdb() -> None:
     for codec, version in [("snappy", 1), ("gzip", 1), ("brotli", 2), ("zstd", 2), ("lz4", 2)]:
         path = HERE / f"events-duckdb-{codec}.parquet"
         database.execute(f"copy events to '{path}' (compression {codec}, parquet_version v{version})")
-    query = NESTED_SQL.format(lists="[[1, 2], []]", map="map {'k': 1}") + ", interval '1 month 2 days 3 seconds' as span"
+    query = (
+        NESTED_SQL.format(lists="[[1, 2], []]", map="map {'k': 1}")
+        + ", interval '1 month 2 days 3 seconds' as span"
+    )
     database.execute(f"copy ({query}) to '{HERE / 'types-duckdb.parquet'}'")
 
 
