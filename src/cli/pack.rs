@@ -7,9 +7,11 @@ use indicatif::{HumanBytes, HumanCount};
 use serde_json::json;
 
 use super::args::GlobalsLast;
+use super::stat::compact_advice;
 use super::{Exit, Session};
+use crate::context::Progress;
 use crate::ops::pack::{PackOptions, Report, dry_run, pack};
-use crate::ops::stat::stat;
+use crate::ops::stat::{Stat, stat};
 use crate::text::{counted, printable, word};
 
 #[derive(clap::Args)]
@@ -32,7 +34,17 @@ pub fn run(session: &Session, arguments: &Arguments) -> Result<Exit> {
 pub fn conclude(session: &Session, report: &Report, took: Duration, dry_run: bool) -> Exit {
     let Report { bad_records, banned_records, inputs, .. } = report;
     let (json, seconds) = (report_json(report, took), took.as_secs_f64());
-    session.conclude(json, || format!("{} in {seconds:.1} s", summary(session, report, dry_run)));
+    let mut due = None;
+    session.conclude(json, || {
+        // On a remote store this would cost three more round trips.
+        let is_measured = !dry_run && !session.files.is_remote();
+        let store = is_measured
+            .then(|| session.open().and_then(|store| stat(&store.snapshot, &store.context)).ok())
+            .flatten();
+        due = store.as_ref().and_then(|store| compact_advice(session, store));
+        format!("{} in {seconds:.1} s", summary(session, report, dry_run, store.as_ref()))
+    });
+    due.into_iter().for_each(|advice| session.console.note(&format!("compact is due: {advice}")));
 
     let were = |count| if count == 1 { ("was", "it") } else { ("were", "them") };
     for (count, noun, fate, option) in [
@@ -71,7 +83,7 @@ pub fn report_json(report: &Report, took: Duration) -> serde_json::Value {
     })
 }
 
-fn summary(session: &Session, report: &Report, dry_run: bool) -> String {
+fn summary(session: &Session, report: &Report, dry_run: bool, store: Option<&Stat>) -> String {
     let read = report.inputs.packed + report.inputs.salvaged;
     let key = report.key_option.as_ref().map(|option| printable(option.trim_start_matches('-')));
     let how: Vec<String> = report.formats.iter().map(word).chain(key).collect();
@@ -81,15 +93,12 @@ fn summary(session: &Session, report: &Report, dry_run: bool) -> String {
         0 => String::new(),
         count => format!(" ({} unchanged)", HumanCount(count)),
     };
-    let measure = || session.open().and_then(|store| stat(&store.snapshot, &store.context)).ok();
-    // On a remote store the size would cost three more round trips.
-    let size = if dry_run || session.files.is_remote() { None } else { measure() };
     format!(
         "{} {}{how} from {share}{}{unchanged} into {}{}",
         if dry_run { "would pack" } else { "packed" },
         counted(report.totals.records, "record"),
         counted(report.found, "input"),
         session.files.location(),
-        size.map_or(String::new(), |stat| format!(" ({})", HumanBytes(stat.store_bytes))),
+        store.map_or(String::new(), |stat| format!(" ({})", HumanBytes(stat.store_bytes))),
     )
 }

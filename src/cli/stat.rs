@@ -86,8 +86,16 @@ fn describe(session: &Session, stat: &Stat) -> String {
         ("inputs", format!("{skipped} skipped, {damaged} damaged, {salvaged} salvaged")),
         ("banned keys", HumanCount(stat.health.banned_keys).to_string()),
     ];
+    lines.extend(compact_advice(session, stat).map(|advice| ("compact is due", advice)));
     lines.extend(stat.open_jobs.iter().map(|job| ("open job", job.to_string())));
     lines.iter().map(|(name, value)| format!("{name:<14} {value}")).collect::<Vec<_>>().join("\n")
+}
+
+pub fn compact_advice(session: &Session, stat: &Stat) -> Option<String> {
+    let due = stat.compact_due.as_ref()?;
+    let option =
+        if due.buckets == stat.buckets { String::new() } else { format!(" --buckets {}", due.buckets) };
+    Some(format!("{}; run: blobpack{} compact{option}", due.reason, session.store_option))
 }
 
 fn of_key(session: &Session, store: &Store, key: &[u8]) -> Result<Exit> {

@@ -7,6 +7,7 @@
 
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::indexing_slicing))]
 
+mod ahead;
 mod codec;
 mod command;
 mod detect;
@@ -29,6 +30,7 @@ mod stream;
 #[cfg(test)]
 mod tests;
 
+pub use ahead::ReadAhead;
 pub use codec::InputCodec;
 pub use digest::{Digest, FIRST_MARK, Prefixes};
 pub use emitter::{LineSpan, Sink};

@@ -59,6 +59,17 @@ impl<'a> RawInput<'a> {
         Ok(Self { handle, stamp, file: id, copy: None, taken: 0, ending: None, grew, progress })
     }
 
+    /// A remote input whose bytes have been fetched.
+    pub fn of_bytes(
+        bytes: Vec<u8>,
+        stamp: Option<Stamp>,
+        grew: &'a Cell<bool>,
+        progress: &'a dyn Fn(u64),
+    ) -> Self {
+        let handle = RawHandle::Other(Box::new(io::Cursor::new(bytes)));
+        Self { handle, stamp, file: None, copy: None, taken: 0, ending: None, grew, progress }
+    }
+
     /// A pipe once more, from the copy that was made of it.
     pub fn of_copy(mut copy: File, grew: &'a Cell<bool>, progress: &'a dyn Fn(u64)) -> Result<Self, Fault> {
         copy.rewind().map_err(|cause| unreadable("cannot read its copy".into(), &cause))?;

@@ -29,6 +29,8 @@ pub struct Reader {
     converted: Vec<u8>,
     /// Of the named pipe, of which a command has at most one, if it may be read again.
     copy: RefCell<Option<File>>,
+    /// The bytes of the input that is read next, if they have been fetched.
+    pub fetched: Option<Vec<u8>>,
 }
 
 impl Reader {
@@ -36,7 +38,7 @@ impl Reader {
     pub fn new(options: &ReadOptions) -> Result<Self> {
         let rules = ReadRules::new(options)?;
         let (raw, converted, copy) = Default::default();
-        Ok(Self { layers: Layers::new(rules.limit), rules, raw, converted, copy })
+        Ok(Self { layers: Layers::new(rules.limit), rules, raw, converted, copy, fetched: None })
     }
 
     /// Lets a Parquet file use as many of `threads` as are spare, and read ahead within `memory` bytes.
@@ -77,6 +79,9 @@ impl Reader {
         let is_named_pipe = input.source.is_pipe() && input.path.is_some();
         let raw_input = match self.copy.get_mut().take_if(|_| is_named_pipe) {
             Some(copy) => RawInput::of_copy(copy, &grew, progress)?,
+            None if let Some(bytes) = self.fetched.take() => {
+                RawInput::of_bytes(bytes, input.stamp, &grew, progress)
+            }
             None => {
                 let mut raw_input = RawInput::open(&input.source, input.stamp, &grew, progress)?;
                 if is_named_pipe && sink.may_read_again() {

@@ -11,6 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::storage::is_remote;
 
+/// Up to this size, waiting for an input takes longer than reading it.
+pub const SMALL_INPUT: u64 = 1 << 20;
+
 /// One thing to read.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Input {
@@ -21,7 +24,7 @@ pub struct Input {
     pub shown: String,
     /// Its key under `--from files`.
     pub key: Option<Vec<u8>>,
-    /// `None` for a pipe, or where the file could not be examined.
+    /// `None` for a pipe, or where the file was not examined.
     pub stamp: Option<Stamp>,
 }
 
@@ -94,6 +97,9 @@ pub(super) fn identity(metadata: &Metadata) -> Option<u64> {
 
 /// A path as text. Bytes that are not UTF-8 become `\xNN`, so that different paths stay different.
 pub fn spell(path: &Path) -> String {
+    if let Some(text) = path.to_str() {
+        return text.into();
+    }
     let mut text = String::new();
     for piece in path.as_os_str().as_bytes().utf8_chunks() {
         text.push_str(piece.valid());

@@ -8,7 +8,7 @@ use crate::format::dead::Dead;
 use crate::input::Sink;
 use crate::parallel::{self, lock};
 use crate::store::ledger::{Entry, Stretch};
-use crate::store::{Destination, Saved, Transaction, load};
+use crate::store::{Destination, Saved, Transaction, write_runs};
 use crate::time;
 
 /// Commits all records that `fill` gives, as one input with no name, or none if it fails.
@@ -21,7 +21,7 @@ pub fn add(
     let number = transaction.reserve_inputs(1);
     let destination = Destination::new(&transaction, Saved::default())?;
     let (context, fill, filled) = (&transaction.context, Mutex::new(Some(fill)), Mutex::default());
-    load(&destination, context, context.memory / 4 * 3, |feed| {
+    write_runs(&destination, context, context.memory / 4 * 3, |feed| {
         // One thread fills arenas, and the others write them.
         let Some(fill) = lock(&fill).take() else { return Ok(()) };
         let (mut dead, no_spares) = (Dead::default(), Numbers::new(0..0));

@@ -7,7 +7,7 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::parallel::{self, lock};
 use crate::record::Record;
-use crate::store::{Census, Destination, Snapshot, load};
+use crate::store::{Census, Destination, Snapshot, write_runs};
 
 pub struct Source<'a> {
     pub snapshot: &'a Snapshot,
@@ -26,7 +26,7 @@ pub fn copy(sources: &[Source<'_>], destination: &Destination, context: &Context
     context.progress.stage("copying", Some(bytes));
     let (work, copied) = (Mutex::new(work.into_iter()), Mutex::new(Census::default()));
     let next = || lock(&work).next();
-    load(destination, context, context.memory / 2, |feed| {
+    write_runs(destination, context, context.memory / 2, |feed| {
         let (mut census, mut current) = (Census::default(), None);
         // A key lies in one bucket of a source, so only the sources need keeping in order.
         while let Some((task, source, bucket)) = next() {

@@ -2,13 +2,15 @@
 
 use serde::Serialize;
 
+use super::select::data_bytes;
 use crate::context::Context;
 use crate::error::Result;
 use crate::format::codec::Compression;
-use crate::format::commit::{Health, Segment, Totals};
+use crate::format::commit::{Commit, Health, Segment, Totals};
 use crate::format::document;
 use crate::format::names::Txn;
 use crate::format::seal::HEADER;
+use crate::route::Layout;
 use crate::store::Snapshot;
 use crate::store::ledger::Ledger;
 use crate::time;
@@ -36,6 +38,8 @@ pub struct Stat {
     pub open_jobs: Vec<Txn>,
     /// When a pack last changed the store.
     pub last_pack: Option<String>,
+    /// If `compact` is due, why and with how many buckets.
+    pub compact_due: Option<CompactDue>,
     #[serde(flatten)]
     pub health: Health,
 }
@@ -75,7 +79,63 @@ pub fn stat(snapshot: &Snapshot, context: &Context) -> Result<Stat> {
         dead_records: stored.records.saturating_sub(commit.totals.records),
         dead_bytes: (dead_share * (data_bytes + index_bytes) as f64) as u64,
         open_jobs: commit.open_jobs().collect(),
+        compact_due: compact_due(commit, &buckets, dead_share),
         last_pack: commit.last_pack.map(time::rfc_3339),
         health: commit.health.map_or_else(|| Ledger::read(snapshot).map(|ledger| ledger.health()), Ok)?,
     })
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+pub struct CompactDue {
+    pub reason: &'static str,
+    pub buckets: u32,
+}
+
+/// `rm` of one key rewrites a bucket, which should take no more than seconds.
+const LARGE_BUCKET: u64 = 4 << 30;
+/// A lookup reads a block in each run that has its key.
+const MANY_APPENDS: u32 = 64;
+/// Values of this size fill a block each, however they lie.
+const LARGE_VALUE: u64 = 16 << 10;
+
+fn compact_due(commit: &Commit, buckets: &[(u32, &[Segment])], dead_share: f64) -> Option<CompactDue> {
+    let (count, bytes) = (commit.shape.layout.buckets, data_bytes(buckets));
+    let has_many_appends = |(_, segments): &&(u32, &[Segment])| {
+        let runs: u64 = segments.iter().map(|segment| u64::from(segment.extents)).sum();
+        let commits = segments.first().map_or(0, |first| commit.number.saturating_sub(first.data.commit));
+        runs >= MANY_APPENDS.into() && commits >= MANY_APPENDS
+    };
+    let has_small_values = commit.totals.value_bytes / LARGE_VALUE < commit.totals.records;
+    let (reason, buckets) = if bytes / u64::from(count) > LARGE_BUCKET && Layout::usual_buckets(bytes) > count
+    {
+        ("its buckets have grown large, which slows rm", Layout::usual_buckets(bytes))
+    } else if dead_share > 0.25 && bytes > 64 << 20 {
+        ("over a quarter of it is dead records", count)
+    } else if has_small_values && 2 * buckets.iter().filter(has_many_appends).count() > buckets.len() {
+        ("many appends have scattered its keys, which slows lookups", count)
+    } else {
+        return None;
+    };
+    Some(CompactDue { reason, buckets })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::route::Hash;
+
+    #[test]
+    fn large_buckets_and_dead_records_make_compact_due() {
+        let commit = Commit::empty(Layout::choose(Hash::default(), None, None, 64).unwrap());
+        let due = |bytes: u64, dead_share| {
+            let json = serde_json::json!({
+                "data": commit.txn.to_string(), "index": commit.txn.to_string(), "start": 0, "end": bytes,
+                "entries": 0, "blocks": 0, "extents": 900, "totals": Totals::default(),
+            });
+            let segments: [Segment; 1] = [serde_json::from_str(&json.to_string()).unwrap()];
+            let buckets = Vec::from_iter((0..64).map(|bucket| (bucket, &segments[..])));
+            compact_due(&commit, &buckets, dead_share).map(|due| due.buckets)
+        };
+        assert_eq!([due(1 << 30, 0.2), due(1 << 30, 0.3), due(8 << 30, 0.0)], [None, Some(64), Some(512)]);
+    }
 }

@@ -84,17 +84,17 @@ pub fn map_with<I: Sync, S, T: Send, E: Send>(
 }
 
 /// Tells whether a thread has been kept waiting since it last asked.
-struct Sleeps {
+pub struct Sleeps {
     since: Instant,
     count: i64,
 }
 
 impl Sleeps {
-    fn from_now() -> Self {
+    pub fn from_now() -> Self {
         Self { since: Instant::now(), count: sleeps_of_this_thread() }
     }
 
-    fn have_grown(&mut self) -> bool {
+    pub fn have_grown(&mut self) -> bool {
         // Reading the clock is no system call, so quick items are spared one.
         replace(&mut self.since, Instant::now()).elapsed() >= SHORTEST_WAIT
             && replace(&mut self.count, sleeps_of_this_thread()) < self.count

@@ -313,7 +313,7 @@ impl Drop for Life {
 fn live(seed: u64, is_calm: bool) {
     let mut rng = Rng::with_seed(seed);
     let mut life = Life {
-        logs: Arc::new(Mutex::new(Logs::new(rng.fork(), is_calm || seed % 2 == 0))),
+        logs: Arc::new(Mutex::new(Logs::new(rng.fork(), is_calm || seed.is_multiple_of(2)))),
         rng,
         store: Faulty::new(if seed % 5 == 4 { Kind::Remote } else { Kind::Local }),
         backup: Faulty::new(Kind::Local),

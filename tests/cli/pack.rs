@@ -219,3 +219,14 @@ fn large_values_that_do_not_compress_keep_their_order_and_a_bad_input_stays_out(
         sandbox.run("verify").exits(0);
     }
 }
+
+#[test]
+fn a_folder_of_many_small_files_is_packed_in_order_and_known_again() {
+    let sandbox = Sandbox::new();
+    let line = |number| format!("k\t{number}\n");
+    (0..9000).for_each(|number| sandbox.write(format!("in/{}/{number}", number / 30), line(number)));
+    for count in ["packed", "unchanged"] {
+        assert_eq!(sandbox.run("pack in --json").exits(0).json()["inputs"][count], 9000);
+    }
+    sandbox.holds(&String::from_iter((0..9000).map(line)));
+}

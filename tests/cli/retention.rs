@@ -158,3 +158,15 @@ fn stat_counts_skipped_and_damaged_inputs_until_they_are_mended() {
     sandbox.shell("rm -r logs/bad.gz */damaged; blobpack pack logs; blobpack rm --input bad.gz").exits(0);
     assert_eq!(health(), [json!(0), json!(0)]);
 }
+
+#[test]
+fn pack_says_when_compact_is_due() {
+    let sandbox = Sandbox::new();
+    let append = r"printf 'k\tv\n' | blobpack pack --buckets 1";
+    assert!(
+        !sandbox.shell(&format!("for _ in $(seq 64); do {append}; done")).exits(0).stderr.contains("due")
+    );
+    sandbox.shell(append).exits(0).says("compact is due").says("run: blobpack compact");
+    assert_eq!(sandbox.stat("compact_due")["buckets"], 1);
+    assert!(!sandbox.shell(&format!("blobpack compact; {append}")).exits(0).stderr.contains("due"));
+}

@@ -10,7 +10,7 @@ use std::{fs, io};
 use crate::error::{Error, Result};
 use crate::input::remote;
 use crate::input::source::{Input, Source, Stamp, spell};
-use crate::parallel;
+use crate::parallel::{self, Threads};
 use crate::storage::{Listed, is_remote};
 
 /// So many paths are examined before they are packed away in the list of inputs.
@@ -26,13 +26,12 @@ pub struct Candidate {
 impl Candidate {
     /// `real` is absolute, and its folders are not links.
     pub fn file(
-        mut real: PathBuf,
+        real: PathBuf,
         shown: &Path,
         key: Option<&[u8]>,
         stamp: Option<Stamp>,
         is_link: bool,
     ) -> Self {
-        real.shrink_to_fit();
         let target = is_link.then(|| fs::canonicalize(&real).ok()).flatten();
         let (path, shown, key) = (Some(spell(&real)), spell(shown), key.map(Vec::from));
         Self { input: Input { source: Source::File(real), path, shown, key, stamp }, target }
@@ -121,10 +120,10 @@ fn examine_url(url: &str, must_exist: bool) -> Result<NamedPath> {
 /// Maps `items` in order on up to `threads` threads, each with a state of its own.
 pub fn in_parallel<T: Sync, S: Default, U: Send>(
     items: &[T],
-    threads: usize,
+    threads: Threads,
     map: impl Fn(&mut S, &T) -> U + Sync,
 ) -> Vec<U> {
-    let shares: Vec<&[T]> = items.chunks(256).collect();
+    let shares: Vec<&[T]> = items.chunks((items.len() / threads.at_most).clamp(1, 256)).collect();
     let Ok(mapped) = parallel::map_with(threads, &shares, S::default, |state, share| {
         Ok::<Vec<U>, Infallible>(share.iter().map(|item| map(state, item)).collect())
     });

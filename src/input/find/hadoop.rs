@@ -10,11 +10,11 @@ use super::list::Inputs;
 use crate::input::magic::is_seq;
 use crate::input::remote;
 use crate::input::source::{Input, Source};
-use crate::parallel;
+use crate::parallel::{self, Threads};
 use crate::text::counted;
 
 /// Takes them out, even where they are named outright, since a shell's `*` names them too. Gives notes.
-pub fn drop_side_files(inputs: &mut Inputs, has_keys: bool, threads: usize) -> Vec<String> {
+pub fn drop_side_files(inputs: &mut Inputs, has_keys: bool, threads: Threads) -> Vec<String> {
     let mut notes = Vec::new();
     let mut drop = |inputs: &mut Inputs, what: &str, is_dropped: &dyn Fn(&str) -> bool| {
         let before = inputs.list.len();
@@ -45,7 +45,7 @@ fn folder_of_index(path: &str) -> Option<&str> {
 }
 
 /// For each folder that has an index among the inputs, whether a SequenceFile named `data` is there too.
-fn map_files(inputs: &Inputs, threads: usize) -> HashMap<String, bool> {
+fn map_files(inputs: &Inputs, threads: Threads) -> HashMap<String, bool> {
     let indexed = inputs.list.iter().filter_map(|input| Some(folder_of_index(&input.path?)?.to_owned()));
     let mut folders: HashMap<_, _> = indexed.map(|folder| (folder, false)).collect();
     let data: Vec<_> = inputs

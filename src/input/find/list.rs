@@ -11,7 +11,7 @@ use crate::input::source::{Input, Source};
 #[derive(Default)]
 pub struct Inputs {
     pub list: DenseVec<Input>,
-    /// Of those whose size is known.
+    /// Of those whose size is known, or has been estimated.
     pub bytes: u64,
     pub has_pipe: bool,
 }
@@ -32,13 +32,13 @@ impl FromIterator<Input> for Inputs {
     }
 }
 
-/// Keeps the first mention of each file. A link gives way to its target, whose name outlasts it, except
-/// where names are keys.
+/// Collects inputs. Each thread fills one of its own, and they are joined in order.
 #[derive(Default)]
 pub struct InputCollector {
     has_keys: bool,
     inputs: Inputs,
-    seen: HashSet<Hash128>,
+    /// Of each input, the hash of its real path.
+    identities: Vec<Hash128>,
     /// The place of each link among the inputs, and where it leads.
     links: Vec<(usize, Hash128)>,
     /// Whether any has a name like those of Hadoop's side files. Most lists are spared the search for them.
@@ -51,14 +51,11 @@ impl InputCollector {
     }
 
     pub fn add(&mut self, Candidate { mut input, target }: Candidate) {
-        let identity = match &input.source {
+        self.identities.push(Hash128::of(match &input.source {
             Source::File(path) | Source::Pipe(path) => path.as_os_str().as_encoded_bytes(),
             Source::Remote(name) | Source::Command(name) => name.as_bytes(),
             Source::Stdin => b"-",
-        };
-        if !self.seen.insert(Hash128::of(identity)) {
-            return;
-        }
+        }));
         if let Some(target) = target.filter(|_| !self.has_keys) {
             self.links.push((self.inputs.list.len(), Hash128::of(target.as_os_str().as_encoded_bytes())));
         }
@@ -68,9 +65,33 @@ impl InputCollector {
         self.inputs.push(&input);
     }
 
-    pub fn finish(mut self) -> Inputs {
-        let repeats = self.links.iter().filter(|&&(_, target)| !self.seen.insert(target));
-        let repeats: HashSet<usize> = repeats.map(|&(place, _)| place).collect();
+    pub fn append(&mut self, other: Self) {
+        let before = self.inputs.list.len();
+        self.links.extend(other.links.into_iter().map(|(place, target)| (before + place, target)));
+        self.identities.extend(other.identities);
+        self.inputs.list.append(other.inputs.list);
+        self.inputs.bytes += other.inputs.bytes;
+        self.inputs.has_pipe |= other.inputs.has_pipe;
+        self.may_have_side_files |= other.may_have_side_files;
+    }
+
+    /// Keeps the first mention of each file. A link gives way to its target, whose name outlasts it, except
+    /// where names are keys. `is_one_walk` says that no path can have come twice.
+    pub fn finish(self, is_one_walk: bool) -> Inputs {
+        if is_one_walk && self.links.is_empty() {
+            return self.inputs;
+        }
+        let mut seen = HashSet::default();
+        let mut repeats: HashSet<usize> = (0..)
+            .zip(self.identities)
+            .filter(|&(_, own)| !seen.insert(own))
+            .map(|(place, _)| place)
+            .collect();
+        for (place, target) in self.links {
+            if !repeats.contains(&place) && !seen.insert(target) {
+                repeats.insert(place);
+            }
+        }
         if repeats.is_empty() {
             return self.inputs;
         }

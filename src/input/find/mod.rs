@@ -25,6 +25,7 @@ use super::options::{Format, ReadOptions};
 use super::source::{Input, Source};
 use crate::error::{Error, Refusal, Result};
 use crate::format::hash::Hash128;
+use crate::parallel::Threads;
 
 pub struct Found {
     pub inputs: Inputs,
@@ -33,10 +34,17 @@ pub struct Found {
     pub warnings: Vec<String>,
 }
 
-/// Lists the inputs, never entering the folder or URL `store`.
-pub fn find(options: &FindOptions, read: &ReadOptions, store: &str, threads: usize) -> Result<Found> {
+/// Lists the inputs, never entering the folder or URL `store`. Unless it `needs_stamps`, the files of a
+/// large folder may come without.
+pub fn find(
+    options: &FindOptions,
+    read: &ReadOptions,
+    store: &str,
+    threads: Threads,
+    needs_stamps: bool,
+) -> Result<Found> {
     let has_keys = read.from == Some(Format::Files);
-    let mut walk = Walk::new(options, has_keys, store)?;
+    let mut walk = Walk::new(options, has_keys, store, threads, needs_stamps)?;
     let list = read_list(options)?;
     let paths = named_paths(options, &list)?;
     let mut found = InputCollector::new(has_keys);
@@ -46,7 +54,7 @@ pub fn find(options: &FindOptions, read: &ReadOptions, store: &str, threads: usi
         for ((path, _), named) in paths.iter().zip(named) {
             match named? {
                 NamedPath::One(entry) => found.add(entry),
-                NamedPath::Folder(real) => walk.folder(Path::new(path), &real, threads, &mut found)?,
+                NamedPath::Folder(real) => walk.folder(Path::new(path), &real, &mut found)?,
                 NamedPath::Prefix(url, files) => walk.prefix(&url, files, &mut found),
             }
         }
@@ -55,7 +63,7 @@ pub fn find(options: &FindOptions, read: &ReadOptions, store: &str, threads: usi
         found.add(Candidate::pipe(Source::Command(command.clone()), "the command's output".into()));
     }
     let may_have_side_files = found.may_have_side_files;
-    let mut inputs = found.finish();
+    let mut inputs = found.finish(paths.len() <= 1);
     if inputs.has_pipe || options.name.is_some() {
         inputs = name_pipe(&inputs, options.name.as_deref(), has_keys)?;
     }
@@ -66,6 +74,7 @@ pub fn find(options: &FindOptions, read: &ReadOptions, store: &str, threads: usi
     if has_keys && paths.len() > 1 {
         check_keys_differ(&inputs)?;
     }
+    inputs.bytes += walk.estimated_bytes;
     Ok(Found { inputs, notes, warnings: walk.unmatched })
 }
 

@@ -1,5 +1,6 @@
 //! Lists the files under a folder, local or remote.
 
+use std::ffi::OsString;
 use std::fs::{self, FileType};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -7,15 +8,22 @@ use std::path::{Path, PathBuf};
 
 use globset::{Glob, GlobBuilder, GlobSet};
 
-use super::examine::{AT_ONCE, Candidate, in_parallel};
+use super::examine::{Candidate, in_parallel};
 use super::list::InputCollector;
 use super::options::FindOptions;
 use super::order;
 use crate::error::{Error, Refusal, Result};
 use crate::input::remote;
-use crate::input::source::{Stamp, spell};
+use crate::input::source::{SMALL_INPUT, Stamp, spell};
+use crate::parallel::Threads;
 use crate::storage::Listed;
 use crate::text::{counted, printable};
+
+/// A thread examines so many files at a time, and so many folders are listed side by side.
+const FILES_AT_ONCE: usize = 1024;
+const FOLDERS_AT_ONCE: usize = 256;
+/// Of a folder with many files, every so many are examined to estimate its size.
+const SAMPLE_EVERY: usize = 32;
 
 pub struct Walk {
     include: GlobSet,
@@ -24,6 +32,10 @@ pub struct Walk {
     has_keys: bool,
     /// The store's real path, or its URL.
     store: PathBuf,
+    threads: Threads,
+    needs_stamps: bool,
+    /// Of the files that come with no stamp.
+    pub estimated_bytes: u64,
     hidden: u64,
     special: u64,
     /// How many files `--include` has turned away.
@@ -39,13 +51,22 @@ struct Met {
 }
 
 impl Walk {
-    pub fn new(options: &FindOptions, has_keys: bool, store: &str) -> Result<Self> {
+    pub fn new(
+        options: &FindOptions,
+        has_keys: bool,
+        store: &str,
+        threads: Threads,
+        needs_stamps: bool,
+    ) -> Result<Self> {
         Ok(Self {
             include: globs("--include", &options.include)?,
             exclude: globs("--exclude", &options.exclude)?,
             takes_hidden: options.hidden || has_keys,
             has_keys,
             store: fs::canonicalize(store).unwrap_or_else(|_| store.into()),
+            threads,
+            needs_stamps,
+            estimated_bytes: 0,
             hidden: 0,
             special: 0,
             not_included: 0,
@@ -53,31 +74,43 @@ impl Walk {
         })
     }
 
-    pub fn folder(
-        &mut self,
-        shown: &Path,
-        real: &Path,
-        threads: usize,
-        found: &mut InputCollector,
-    ) -> Result<()> {
+    pub fn folder(&mut self, shown: &Path, real: &Path, found: &mut InputCollector) -> Result<()> {
         if self.is_in_store(real) {
             return Err(Refusal::InputInStore { path: spell(shown) }.into());
         }
         let mut files = Vec::new();
-        self.descend(real, Path::new(""), &mut files)
-            .map_err(|cause| Error::io("list", shown.as_os_str().as_bytes(), cause))?;
+        let children = list(real).map_err(|cause| Error::io("list", shown.as_os_str().as_bytes(), cause))?;
+        self.descend(real, Path::new(""), children, &mut files);
         self.check_included(&spell(shown), files.is_empty());
-        let examine = |(): &mut (), file: &Met| {
-            let path = real.join(&file.path);
-            let stamp = fs::metadata(&path).ok().filter(fs::Metadata::is_file).as_ref().map(Stamp::from);
-            let key = self.has_keys.then(|| file.path.as_os_str().as_bytes());
-            Candidate::file(path, &shown.join(&file.path), key, stamp, file.is_link)
+
+        let estimate = self.estimate_size(real, &files);
+        let examine = |(): &mut (), files: &&[Met]| {
+            let mut found = InputCollector::new(self.has_keys);
+            for file in *files {
+                let path = real.join(&file.path);
+                let stamp = if estimate.is_none() { stamp_of(&path) } else { None };
+                let key = self.has_keys.then(|| file.path.as_os_str().as_bytes());
+                found.add(Candidate::file(path, &shown.join(&file.path), key, stamp, file.is_link));
+            }
+            found
         };
-        files
-            .chunks(AT_ONCE)
-            .flat_map(|files| in_parallel(files, threads, examine))
-            .for_each(|entry| found.add(entry));
+        let shares =
+            Vec::from_iter(files.chunks((files.len() / self.threads.at_most).clamp(1, FILES_AT_ONCE)));
+        in_parallel(&shares, self.threads, examine).into_iter().for_each(|share| found.append(share));
+        self.estimated_bytes += estimate.unwrap_or(0);
         Ok(())
+    }
+
+    /// The size of many small files, where nothing else is needed of them until they are opened.
+    /// Examining each would add a tenth to the time of the pack.
+    fn estimate_size(&self, root: &Path, files: &[Met]) -> Option<u64> {
+        if self.needs_stamps || files.len() < 256 * SAMPLE_EVERY {
+            return None;
+        }
+        let sample = Vec::from_iter(files.iter().step_by(SAMPLE_EVERY));
+        let size = |(): &mut (), file: &&Met| stamp_of(&root.join(&file.path)).map_or(0, |stamp| stamp.size);
+        let sizes = in_parallel(&sample, self.threads, size);
+        sizes.iter().all(|&size| size <= SMALL_INPUT).then(|| sizes.iter().sum::<u64>() * SAMPLE_EVERY as u64)
     }
 
     fn check_included(&mut self, folder: &str, took_none: bool) {
@@ -90,21 +123,23 @@ impl Walk {
         }
     }
 
-    /// Holds one folder open at a time, however deep the tree.
-    fn descend(&mut self, root: &Path, folder: &Path, files: &mut Vec<Met>) -> io::Result<()> {
-        let children = fs::read_dir(root.join(folder))?
-            .map(|child| child.and_then(|child| Ok((child.file_name(), child.file_type()?))));
-        let mut children = children.collect::<io::Result<Vec<(_, FileType)>>>()?;
-        children.sort_unstable_by(|(a, _), (b, _)| order::natural(a.as_bytes(), b.as_bytes()));
+    fn descend(&mut self, root: &Path, folder: &Path, children: Children, files: &mut Vec<Met>) {
+        let folders = children.iter().filter(|(_, kind)| kind.is_dir()).map(|(name, _)| folder.join(name));
+        let folders = Vec::from_iter(
+            folders.filter(|path| !self.is_in_store(&root.join(path)) && self.takes(path, false)),
+        );
+        let threads = self.threads;
+        let list_all =
+            |paths| in_parallel(paths, threads, |(): &mut (), path: &PathBuf| list(&root.join(path)));
+        let mut listed = folders.iter().zip(folders.chunks(FOLDERS_AT_ONCE).flat_map(list_all)).peekable();
         for (name, kind) in children {
             let path = folder.join(name);
             if kind.is_dir() {
-                // A folder that cannot be listed becomes an input, which is then reported as unreadable.
-                if !self.is_in_store(&root.join(&path))
-                    && self.takes(&path, false)
-                    && self.descend(root, &path, files).is_err()
-                {
-                    files.push(Met { path, is_link: false });
+                match listed.next_if(|(next, _)| **next == path) {
+                    Some((_, Ok(children))) => self.descend(root, &path, children, files),
+                    // A folder that cannot be listed becomes an input, which is then reported as unreadable.
+                    Some((_, Err(_))) => files.push(Met { path, is_link: false }),
+                    None => {}
                 }
             } else if self.takes(&path, true) {
                 let leads_to_file = || fs::metadata(root.join(&path)).map_or(true, |target| target.is_file());
@@ -115,7 +150,6 @@ impl Walk {
                 }
             }
         }
-        Ok(())
     }
 
     /// `files` are named from the root of their bucket or host.
@@ -172,6 +206,21 @@ impl Walk {
             .map(|(_, note)| note)
             .collect()
     }
+}
+
+type Children = Vec<(OsString, FileType)>;
+
+/// In input order.
+fn list(folder: &Path) -> io::Result<Children> {
+    let children = fs::read_dir(folder)?
+        .map(|child| child.and_then(|child| Ok((child.file_name(), child.file_type()?))));
+    let mut children = children.collect::<io::Result<Children>>()?;
+    children.sort_unstable_by(|(a, _), (b, _)| order::natural(a.as_bytes(), b.as_bytes()));
+    Ok(children)
+}
+
+fn stamp_of(path: &Path) -> Option<Stamp> {
+    fs::metadata(path).ok().filter(fs::Metadata::is_file).as_ref().map(Stamp::from)
 }
 
 fn globs(option: &'static str, patterns: &[String]) -> Result<GlobSet> {

@@ -65,7 +65,11 @@ fn find_in_bucket(words: &[&str]) -> Result<Vec<Input>> {
         &["logs/10/a.gz", "logs/9/a.gz", "logs/9-b.gz", "logs/_temporary/c.gz", "logs/store/d", "dropped.gz"];
     remote::connected().insert("test://bucket".into(), Arc::new(Bucket(names)));
     let arguments = arguments(words);
-    Ok(find(&arguments.find, &arguments.read, "test://bucket/logs/store/", 2)?.inputs.list.iter().collect())
+    Ok(find(&arguments.find, &arguments.read, "test://bucket/logs/store/", 2.into(), true)?
+        .inputs
+        .list
+        .iter()
+        .collect())
 }
 
 #[test]

@@ -23,7 +23,7 @@ impl Tree {
 
     fn find(&self, line: &str) -> Result<Found> {
         let arguments = arguments(&self.at(line).split(' ').collect::<Vec<_>>());
-        find(&arguments.find, &arguments.read, &self.at("@/store"), 3)
+        find(&arguments.find, &arguments.read, &self.at("@/store"), 3.into(), true)
     }
 
     fn shown(&self, line: &str) -> Vec<String> {

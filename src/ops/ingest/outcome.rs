@@ -152,10 +152,19 @@ impl Done {
     }
 
     pub fn in_order(&self) -> impl Iterator<Item = Outcome> {
+        self.at(self.order())
+    }
+
+    /// The indexes of the outcomes, in input order.
+    pub fn order(&self) -> Vec<u32> {
         let mut order = Vec::from_iter(0..self.positions.len() as u32);
         order.sort_by_key(|&index| self.positions[index as usize]);
+        order
+    }
+
+    pub fn at(&self, indexes: impl IntoIterator<Item = u32>) -> impl Iterator<Item = Outcome> {
         let (mut outcomes, mut revised) = (self.outcomes.cursor(), self.revised.cursor());
-        order.into_iter().map(move |index| match self.revised_at.get(&index) {
+        indexes.into_iter().map(move |index| match self.revised_at.get(&index) {
             Some(&at) => revised.get(at as usize),
             None => outcomes.get(index as usize),
         })

@@ -11,11 +11,12 @@ use crate::store::Files;
 use crate::store::ledger::{Entry, Hash128, Status};
 use crate::text::{printable, word};
 
-pub fn find(files: &Files, context: &Context, options: &PackOptions) -> Result<Inputs> {
+pub fn find(files: &Files, context: &Context, options: &PackOptions, needs_stamps: bool) -> Result<Inputs> {
     // Wrong reading options are refused before the search, which may be long.
     Reader::new(&options.read)?;
     context.progress.stage("finding inputs", None);
-    let found = input::find(&options.find, &options.read, &files.0.location(), context.threads)?;
+    let found =
+        input::find(&options.find, &options.read, &files.0.location(), context.overlap(false), needs_stamps)?;
     found.notes.iter().for_each(|note| context.progress.note(note));
     found.warnings.iter().for_each(|warning| context.progress.warn(warning));
     Ok(found.inputs)

@@ -6,6 +6,7 @@ use super::outcome::{Done, Effect, Outcome};
 use super::report::Report;
 use crate::error::Result;
 use crate::input::Reason;
+use crate::parallel;
 use crate::store::Transaction;
 use crate::store::ledger::{Entry, Ledger, Name, Status};
 use crate::text::word;
@@ -13,6 +14,8 @@ use crate::time;
 
 /// Further copies of an input get entries of their own, so that no entry grows without bound.
 const MOST_NAMES: usize = 8;
+/// A thread takes so many outcomes at a time.
+const SHARE: usize = 2048;
 
 pub fn record(transaction: &mut Transaction, done: Done, report: &Report) -> Result<()> {
     if let Some(option) = &report.key_option {
@@ -21,32 +24,22 @@ pub fn record(transaction: &mut Transaction, done: Done, report: &Report) -> Res
             .key_options
             .extend(report.formats.iter().map(|format| (word(format), option.clone())));
     }
-    let has_bans = !transaction.ledger.banned().0.is_empty();
-    let (mut continued, mut corrections, mut displaced) = (HashSet::default(), Vec::new(), Vec::new());
-    let mut has_copies = false;
-    for mut outcome in done.in_order() {
-        // Where there is no true header it is a record, which may be that of a banned key.
-        outcome.entry.more.iter_mut().filter(|_| has_bans).for_each(|more| more.header = None);
-        outcome.superseded.iter().for_each(|&number| transaction.next.dead.add_input(number));
-        if let Some(name) = outcome.name.as_ref().filter(|_| !outcome.displaced.is_empty()) {
-            let takes_path = !matches!(outcome.effect, Effect::Skipped(_));
-            let others = outcome
-                .displaced
-                .iter()
-                .filter(|&&id| !matches!(outcome.effect, Effect::Copy { of, .. } if of == id));
-            displaced.extend(others.map(|&id| (id, name.path.clone(), takes_path)));
-        }
-        match (outcome.effect, outcome.replaces) {
-            (Effect::None, _) => {}
-            (Effect::Copy { .. }, _) => has_copies = true,
-            (Effect::New, Some(old)) => corrections.push((old, Some(outcome.entry))),
-            (effect, replaces) => {
-                corrections.extend(replaces.map(|old| (old, None)));
-                continued.extend((effect == Effect::Continued).then_some(outcome.entry.id));
-                transaction.ledger.put(outcome.entry);
-            }
+    let (has_bans, commit) = (!transaction.ledger.banned().0.is_empty(), transaction.next.number);
+    let (order, threads, mut all) = (done.order(), transaction.context.threads, Leftovers::default());
+    // A few shares at a time, so that the ledger is not in memory twice.
+    for shares in Vec::from_iter(order.chunks(SHARE)).chunks(4 * threads) {
+        let sort = |share: &&[u32]| -> Result<_> {
+            let (mut ledger, mut leftovers) = (Ledger::for_commit(commit), Leftovers::default());
+            done.at(share.iter().copied()).for_each(|outcome| leftovers.take(outcome, has_bans, &mut ledger));
+            Ok((ledger, leftovers))
+        };
+        for (ledger, leftovers) in parallel::map(threads, shares, sort)? {
+            transaction.ledger.put_all(ledger);
+            all.append(leftovers);
         }
     }
+    let Leftovers { superseded, continued, corrections, mut displaced, has_copies } = all;
+    superseded.into_iter().for_each(|number| transaction.next.dead.add_input(number));
     let has_corrections = !corrections.is_empty();
     let mut corrected = HashSet::default();
     for (old, new) in corrections {
@@ -77,6 +70,53 @@ pub fn record(transaction: &mut Transaction, done: Done, report: &Report) -> Res
         transaction.next.last_pack = Some(time::now());
     }
     Ok(())
+}
+
+/// What can be done only once the entries of all outcomes are in the ledger.
+#[derive(Default)]
+struct Leftovers {
+    /// The numbers of the stretches that have been read again.
+    superseded: Vec<u64>,
+    /// The ids of the entries whose files are still there.
+    continued: HashSet<u64>,
+    /// An entry's id, and the entry that is to take its place.
+    corrections: Vec<(u64, Option<Entry>)>,
+    /// An entry's id, a path that it was seen at, and whether other content has been packed there.
+    displaced: Vec<(u64, String, bool)>,
+    has_copies: bool,
+}
+
+impl Leftovers {
+    fn take(&mut self, mut outcome: Outcome, has_bans: bool, ledger: &mut Ledger) {
+        // Where there is no true header it is a record, which may be that of a banned key.
+        outcome.entry.more.iter_mut().filter(|_| has_bans).for_each(|more| more.header = None);
+        self.superseded.extend(outcome.superseded);
+        if let Some(name) = &outcome.name {
+            let takes_path = !matches!(outcome.effect, Effect::Skipped(_));
+            let is_other = |&&id: &&u64| !matches!(outcome.effect, Effect::Copy { of, .. } if of == id);
+            self.displaced.extend(
+                outcome.displaced.iter().filter(is_other).map(|&id| (id, name.path.clone(), takes_path)),
+            );
+        }
+        match (outcome.effect, outcome.replaces) {
+            (Effect::None, _) => {}
+            (Effect::Copy { .. }, _) => self.has_copies = true,
+            (Effect::New, Some(old)) => self.corrections.push((old, Some(outcome.entry))),
+            (effect, replaces) => {
+                self.corrections.extend(replaces.map(|old| (old, None)));
+                self.continued.extend((effect == Effect::Continued).then_some(outcome.entry.id));
+                ledger.put(outcome.entry);
+            }
+        }
+    }
+
+    fn append(&mut self, other: Self) {
+        self.superseded.extend(other.superseded);
+        self.continued.extend(other.continued);
+        self.corrections.extend(other.corrections);
+        self.displaced.extend(other.displaced);
+        self.has_copies |= other.has_copies;
+    }
 }
 
 /// Takes an entry's records out of the store, and makes `new` its next version.

@@ -11,9 +11,9 @@ use super::examine::{Examiner, Tools};
 use super::outcome::{Done, Outcome};
 use crate::context::Context;
 use crate::error::Result;
-use crate::input::{Inputs, Reader};
+use crate::input::{Input, Inputs, ReadAhead, Reader};
 use crate::parallel::lock;
-use crate::store::{Destination, load};
+use crate::store::{Destination, write_runs};
 
 /// About what is held in memory for an input that has been read.
 const OUTCOME_BYTES: usize = 100;
@@ -60,8 +60,19 @@ impl Board<'_> {
         Some(tasks.len() - 1)
     }
 
-    fn next_input(&self, task: usize) -> Option<usize> {
-        lock(&self.tasks)[task].0.next()
+    /// Takes the next inputs of a task, as many as `choose` returns of those that are left.
+    fn next_inputs(
+        &self,
+        task: usize,
+        choose: impl FnOnce(Range<usize>) -> Vec<Input>,
+    ) -> (usize, Vec<Input>) {
+        let left = lock(&self.tasks)[task].0.clone();
+        let mut batch = choose(left);
+        // Another thread may have taken the back half meanwhile.
+        let left = &mut lock(&self.tasks)[task].0;
+        batch.truncate(left.len());
+        left.start += batch.len();
+        (left.start - batch.len(), batch)
     }
 }
 
@@ -76,18 +87,25 @@ pub fn read_inputs(
     let ledger = examiner.index.ledger;
     let held = inputs.list.size() + OUTCOME_BYTES * inputs.list.len() + ledger.size();
     let arenas = (context.memory / 4 * 3).saturating_sub(held).max(context.memory / 4);
-    load(destination, context, arenas, |feed| {
+    write_runs(destination, context, arenas, |feed| {
         let reader = Reader::new(examiner.read)?.with_budget(context.threads, context.memory / 4);
         let (mut tools, mut list) = (Tools { reader, entries: ledger.reader(), feed }, inputs.list.cursor());
+        let mut ahead = ReadAhead::new(context);
         while let Some(task) = board.claim() {
             let (mut done, mut started, mut starts_run) = (Done::default(), Instant::now(), true);
-            while let Some(at) = board.next_input(task) {
+            let batches = std::iter::from_fn(|| {
+                let (first, batch) =
+                    board.next_inputs(task, |left| ahead.choose(left.map(|at| list.get(at))));
+                (!batch.is_empty()).then(|| (first..).zip(ahead.fetch(&batch).into_iter().zip(batch)))
+            });
+            for (at, (fetched, input)) in batches.flatten() {
                 tools.feed.check()?;
                 if starts_run {
                     tools.feed.begin_task(position(at))?;
                 }
+                tools.reader.fetched = fetched;
                 let place = (position(at), first_number + at as u64);
-                let outcome = examiner.examine(&list.get(at), place, &mut tools, &mut done.dead)?;
+                let outcome = examiner.examine(&input, place, &mut tools, &mut done.dead)?;
                 tracker.input_read(&outcome)?;
                 done.push(&outcome);
                 // A resumed pack must be able to put an input's runs between those of its neighbours.

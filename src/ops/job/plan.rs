@@ -90,7 +90,7 @@ pub struct Planned {
 }
 
 pub fn plan(files: &Files, context: &Context, options: &PackOptions, tasks: Option<u32>) -> Result<Planned> {
-    let found = find(files, context, options)?;
+    let found = find(files, context, options, true)?;
     if let Some(pipe) = found.list.iter().take_while(|_| found.has_pipe).find(|input| input.source.is_pipe())
     {
         let name = crate::text::printable(&pipe.shown);

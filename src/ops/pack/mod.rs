@@ -12,12 +12,15 @@ use super::ingest::{Numbers, find, pending, record, settled_layout};
 use crate::context::Context;
 use crate::error::{Error, Refusal, Result};
 use crate::format::commit::Commit;
+use crate::format::names::MANIFEST;
 use crate::format::records::INPUT_NUMBERS;
 use crate::store::ledger::Ledger;
 use crate::store::{Destination, Files, Purpose, Snapshot, Transaction};
 
 pub fn pack(files: &Files, context: &Context, options: &PackOptions) -> Result<Report> {
-    let found = find(files, context, options)?;
+    // A store that has yet to be made has no ledger and no checkpoint to hold sizes and times against.
+    let is_new = !files.is_remote() && matches!(files.read_if_present(MANIFEST), Ok(None));
+    let found = find(files, context, options, !is_new)?;
     let mut transaction = Transaction::begin(files, context, Purpose::Pack)?;
     options.layout.apply(&mut transaction, found.bytes)?;
     // The index borrows the ledger, which the transaction has no use for until the inputs are read.
@@ -79,7 +82,7 @@ fn would_recur(error: &Error) -> bool {
 
 /// Reads and reports as [`pack`] would, and writes nothing.
 pub fn dry_run(files: &Files, context: &Context, options: &PackOptions) -> Result<Report> {
-    let found = find(files, context, options)?;
+    let found = find(files, context, options, true)?;
     let snapshot = match Snapshot::open(files.clone()) {
         Err(Error::NoStore(_)) => None,
         opened => Some(opened?),

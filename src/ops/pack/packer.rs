@@ -61,7 +61,8 @@ impl Packer<'_> {
         };
         let mut bytes_left = inputs.bytes;
         for outcome in done.outcomes.iter() {
-            bytes_left -= outcome.name.as_ref().and_then(|name| name.stamp).map_or(0, |stamp| stamp.size);
+            let stamp = outcome.name.as_ref().and_then(|name| name.stamp);
+            bytes_left = bytes_left.saturating_sub(stamp.map_or(0, |stamp| stamp.size));
             tracking.input_read(&outcome)?;
         }
         lock(&tracking.log).saved = done;

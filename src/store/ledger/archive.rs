@@ -34,6 +34,10 @@ impl Archive {
         self.unsaved.push(addition);
     }
 
+    pub fn append(&mut self, other: Self) {
+        other.unsaved.into_iter().for_each(|addition| self.add(addition));
+    }
+
     /// All that it has of an entry, which may be more than the entry counts.
     pub fn stretches(&self, id: u64) -> Result<Vec<Stretch>> {
         let mut loaded = lock(&self.loaded);

@@ -31,6 +31,7 @@ use crate::parallel;
 
 /// A read adds a stretch of whole lines and an open one, and the next read needs no others.
 const STRETCHES_AT_HAND: usize = 2;
+const ENTRIES_IN_A_FRAME: usize = 8 << 10;
 const FORGOTTEN: u32 = u32::MAX;
 
 /// The hashes of the keys that `rm --forever` took out.
@@ -156,7 +157,14 @@ impl Ledger {
             Some(bytes) => self.states.push_bytes(bytes),
             None => self.states.push(entry),
         }
-        let slot = *self.slot_by_id.entry(entry.id).or_insert(self.slots.len() as u32);
+        self.totals += entry.totals();
+        self.count_faults(entry, 1);
+        self.point(entry.id, state);
+    }
+
+    /// Makes `state` the last of the entry with this id.
+    fn point(&mut self, id: u64, state: u32) {
+        let slot = *self.slot_by_id.entry(id).or_insert(self.slots.len() as u32);
         match self.slots.get_mut(slot as usize) {
             Some(last) => {
                 let last = std::mem::replace(last, state);
@@ -164,8 +172,20 @@ impl Ledger {
             }
             None => self.slots.push(state),
         }
-        self.totals += entry.totals();
-        self.count_faults(entry, 1);
+    }
+
+    /// Does what putting the entries of `other` would. So several threads can each fill a ledger of their own.
+    pub fn put_all(&mut self, other: Self) {
+        let before = self.states.len() as u32;
+        self.states.append(other.states);
+        self.archive.append(other.archive);
+        self.totals += other.totals;
+        self.health.skipped_inputs += other.health.skipped_inputs;
+        self.health.damaged_inputs += other.health.damaged_inputs;
+        self.health.salvaged_inputs += other.health.salvaged_inputs;
+        let mut ids = vec![0; other.slots.len()];
+        other.slot_by_id.into_iter().for_each(|(id, slot)| ids[slot as usize] = id);
+        ids.into_iter().zip(other.slots).for_each(|(id, state)| self.point(id, before + state));
     }
 
     fn displace(&mut self, id: u64) {
@@ -346,7 +366,7 @@ impl Ledger {
     }
 
     /// Files of the changes since it was last saved.
-    pub(super) fn encode_changes(&self) -> io::Result<Encoded> {
+    pub(super) fn encode_changes(&self, threads: usize) -> io::Result<Encoded> {
         let mut out = file::Writer::new()?;
         for change in &self.unsaved {
             match change {
@@ -357,18 +377,18 @@ impl Ledger {
             }?;
         }
         Ok(Encoded {
-            entries: self.encode_states(out, self.saved_states)?,
+            entries: self.encode_states(out, self.saved_states, threads)?,
             archive: self.archive.encode_changes()?,
         })
     }
 
     /// A file that stands for all others but those of the archive.
-    pub(super) fn encode_entries(&self) -> io::Result<Vec<u8>> {
-        self.encode_with(self.erased.all())
+    pub(super) fn encode_entries(&self, threads: usize) -> io::Result<Vec<u8>> {
+        self.encode_with(self.erased.all(), threads)
     }
 
     /// Files that stand for all others, with no trace of what has been changed since.
-    pub(super) fn encode_whole(&self) -> Result<io::Result<Encoded>> {
+    pub(super) fn encode_whole(&self, threads: usize) -> Result<io::Result<Encoded>> {
         let (mut thinnings, mut archive) = (HashSet::default(), Archive::default());
         for entry in self.entries() {
             let (id, archived) = (entry.id, entry.archived.0 as usize);
@@ -380,23 +400,33 @@ impl Ledger {
                 archive.add((id, 0, stretches));
             }
         }
-        let entries = self.encode_with(self.erased.bearing_on(thinnings).into_iter());
+        let entries = self.encode_with(self.erased.bearing_on(thinnings).into_iter(), threads);
         Ok(entries.and_then(|entries| Ok(Encoded { entries, archive: archive.encode_changes()? })))
     }
 
-    fn encode_with(&self, mut erasures: impl Iterator<Item = Erasure>) -> io::Result<Vec<u8>> {
+    fn encode_with(
+        &self,
+        mut erasures: impl Iterator<Item = Erasure>,
+        threads: usize,
+    ) -> io::Result<Vec<u8>> {
         let mut out = file::Writer::new()?;
         self.banned.0.iter().try_for_each(|key| out.add(Change::Ban, key))?;
         erasures.try_for_each(|erasure| out.add(Change::Erase, &erasure))?;
-        self.encode_states(out, 0)
+        self.encode_states(out, 0, threads)
     }
 
-    fn encode_states(&self, mut out: file::Writer, first: usize) -> io::Result<Vec<u8>> {
-        let mut states = self.states.cursor();
-        for &state in self.slots.iter().filter(|&&state| state != FORGOTTEN && state as usize >= first) {
-            out.add_bytes(Change::Entry, states.bytes(state as usize))?;
-        }
-        out.finish()
+    /// The frame of `start`, and then frames of the entries whose last state is `first` or later.
+    fn encode_states(&self, start: file::Writer, first: usize, threads: usize) -> io::Result<Vec<u8>> {
+        let mut frames =
+            parallel::map(threads, &Vec::from_iter(self.slots.chunks(ENTRIES_IN_A_FRAME)), |slots| {
+                let (mut out, mut states) = (file::Writer::new()?, self.states.cursor());
+                for &state in slots.iter().filter(|&&state| state != FORGOTTEN && state as usize >= first) {
+                    out.add_bytes(Change::Entry, states.bytes(state as usize))?;
+                }
+                out.finish()
+            })?;
+        frames.insert(0, start.finish()?);
+        Ok(frames.concat())
     }
 
     /// For a writer that has made this commit, and goes on to the next.

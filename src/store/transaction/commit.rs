@@ -126,16 +126,16 @@ impl Transaction {
         let (mut entries, mut archive) = (take(&mut self.next.ledger), take(&mut self.next.archive));
         let mut new = if self.rewrite_ledger || self.base.commit.format_version < FORMAT_VERSION {
             (entries, archive) = Default::default();
-            self.ledger.encode_whole()?.map_err(failed())?
+            self.ledger.encode_whole(self.context.threads)?.map_err(failed())?
         } else if self.ledger.is_changed() {
-            self.ledger.encode_changes().map_err(failed())?
+            self.ledger.encode_changes(self.context.threads).map_err(failed())?
         } else {
             (self.next.ledger, self.next.archive) = (entries, archive);
             return Ok(());
         };
         let folded = to_fold(&mut entries, &new.entries);
         new.entries = if entries.is_empty() && !folded.is_empty() {
-            self.ledger.encode_entries().map_err(failed())?
+            self.ledger.encode_entries(self.context.threads).map_err(failed())?
         } else {
             self.join(&folded, new.entries)?
         };

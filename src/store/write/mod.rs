@@ -3,10 +3,9 @@
 pub mod append;
 pub mod arena;
 pub mod destination;
-pub mod feed;
-mod hands;
 pub mod index_writer;
-pub mod load;
+mod partition;
+pub mod pipeline;
 pub mod reduce;
 pub mod rewrite;
 pub mod scratch;

@@ -4,29 +4,29 @@
 //! and written by any thread, and one that has no arena to fill or nothing left to read does that.
 //! So one huge input keeps all cores busy, and all end at about the same moment.
 //!
-//! An arena of large values that do not compress is *light*: writing it is mostly waiting for the
-//! disk. Such arenas are halved, and a *scribe* thread writes one half while the other fills.
+//! Writing an arena of large values that do not compress is mostly waiting for the disk. Such arenas
+//! are halved, and a spare thread, which reads no input, writes one half while the other fills.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 
-use super::arena::Arena;
+use super::arena::{Arena, Level};
 use super::destination::Destination;
-use super::feed::Feed;
-use super::hands::Hands;
+use super::partition::PartitionWriter;
 use crate::context::{Cancel, Context};
 use crate::error::{Error, Result};
 use crate::format::block::RunId;
 use crate::parallel::{self, lock, wait};
+use crate::record::Record;
 use crate::route::Layout;
 use crate::storage::LEAST_DIRECT_WRITE;
 
-const READERS_PER_SCRIBE: usize = 4;
+const READERS_PER_SPARE_THREAD: usize = 4;
 
 /// Runs `read` on each of the context's threads, and writes all that they feed to `destination`.
 /// The arenas take `memory` between them.
-pub fn load(
+pub fn write_runs(
     destination: &Destination,
     context: &Context,
     memory: usize,
@@ -41,7 +41,7 @@ pub fn load(
         changed: Condvar::new(),
         stopped: AtomicBool::new(false),
     };
-    parallel::on_threads(threads + threads.div_ceil(READERS_PER_SCRIBE), || {
+    parallel::on_threads(threads + threads.div_ceil(READERS_PER_SPARE_THREAD), || {
         let _guard = StopOnPanic(&pool);
         if let Err(error) = pool.work(&read) {
             pool.stop(error);
@@ -50,9 +50,93 @@ pub fn load(
     lock(&pool.state).failure.take().map_or(Ok(()), Err)
 }
 
-pub(super) struct Pool<'a> {
-    pub destination: &'a Destination,
+/// One thread's way of handing records to [`write_runs`].
+pub struct Feed<'a> {
+    pool: &'a Pool<'a>,
+    writer: &'a mut PartitionWriter,
+    layout: Layout,
+    arena: Option<Arena>,
+    task: u32,
+    arenas_posted: u64,
+}
+
+/// A moment that a feed can go back to.
+#[derive(Clone, Copy)]
+pub struct Mark {
+    arenas_posted: u64,
+    level: Level,
+}
+
+impl<'a> Feed<'a> {
+    fn new(pool: &'a Pool<'a>, writer: &'a mut PartitionWriter) -> Self {
+        Self { pool, writer, layout: pool.layout(), arena: None, task: 0, arenas_posted: 0 }
+    }
+
+    /// What follows comes after the records of lower tasks, whichever is written first.
+    pub fn begin_task(&mut self, task: u32) -> Result<()> {
+        self.flush()?;
+        self.task = task;
+        Ok(())
+    }
+
+    /// Fails once any thread has, or the work is cancelled.
+    pub fn check(&self) -> Result<()> {
+        self.pool.check()
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, record: &Record<'_>) -> Result<()> {
+        let place = self.layout.place(record.head.key);
+        while !self.arena.as_mut().is_some_and(|arena| arena.push(place, record)) {
+            self.change_arena()?;
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn change_arena(&mut self) -> Result<()> {
+        self.post();
+        self.arena = Some(self.pool.take_arena(self.writer)?);
+        Ok(())
+    }
+
+    fn post(&mut self) {
+        if let Some(arena) = self.arena.take() {
+            self.arenas_posted += u64::from(!arena.is_empty());
+            self.pool.post(arena, self.task);
+        }
+    }
+
+    /// Returns when all that was pushed is written.
+    pub fn flush(&mut self) -> Result<()> {
+        if self.arena.is_none() {
+            return Ok(());
+        }
+        self.post();
+        self.pool.finish_task(self.writer, self.task)
+    }
+
+    pub fn mark(&self) -> Mark {
+        Mark {
+            arenas_posted: self.arenas_posted,
+            level: self.arena.as_ref().map(Arena::level).unwrap_or_default(),
+        }
+    }
+
+    /// Drops what was pushed since `mark`. False if some of it may have been written already.
+    pub fn take_back(&mut self, mark: Mark) -> bool {
+        let all_here = mark.arenas_posted == self.arenas_posted;
+        if let Some(arena) = &mut self.arena {
+            arena.drop_to(if all_here { mark.level } else { Level::default() });
+        }
+        all_here
+    }
+}
+
+struct Pool<'a> {
+    destination: &'a Destination,
     cancel: &'a Cancel,
+    /// Guards which arenas are free and posted. It is never held while one is filled or written.
     state: Mutex<State>,
     changed: Condvar,
     stopped: AtomicBool,
@@ -63,10 +147,10 @@ struct State {
     free: Vec<Arena>,
     posted: VecDeque<Posted>,
     readers: usize,
-    /// The threads that start after these are scribes.
+    /// The threads that start after these are spare.
     readers_wanted: usize,
-    /// Whether the last part that was written was of a light arena.
-    is_light: bool,
+    /// Whether the last part that was written was mostly waiting for the disk.
+    is_io_bound: bool,
     failure: Option<Error>,
 }
 
@@ -79,15 +163,15 @@ struct Posted {
 
 impl Pool<'_> {
     fn work(&self, read: impl Fn(&mut Feed<'_>) -> Result<()>) -> Result<()> {
-        let mut hands = Hands::new(self.destination, !self.become_reader())?;
-        if !hands.is_scribe {
-            let mut feed = Feed::new(self, &mut hands);
+        let mut writer = PartitionWriter::new(self.destination, !self.become_reader())?;
+        if !writer.is_spare {
+            let mut feed = Feed::new(self, &mut writer);
             read(&mut feed)?;
             feed.flush()?;
             lock(&self.state).readers -= 1;
             self.changed.notify_all();
         }
-        self.help_until(&mut hands, |state| (state.readers == 0 && state.posted.is_empty()).then_some(()))
+        self.help_until(&mut writer, |state| (state.readers == 0 && state.posted.is_empty()).then_some(()))
     }
 
     fn become_reader(&self) -> bool {
@@ -107,20 +191,20 @@ impl Pool<'_> {
         self.changed.notify_all();
     }
 
-    pub fn check(&self) -> Result<()> {
+    fn check(&self) -> Result<()> {
         self.cancel.check()?;
         if self.stopped.load(Relaxed) { Err(Error::Aborted("another thread failed".into())) } else { Ok(()) }
     }
 
-    pub fn layout(&self) -> Layout {
+    fn layout(&self) -> Layout {
         self.destination.layout()
     }
 
-    pub fn take_arena(&self, hands: &mut Hands) -> Result<Arena> {
-        self.help_until(hands, |state| state.free.pop())
+    fn take_arena(&self, writer: &mut PartitionWriter) -> Result<Arena> {
+        self.help_until(writer, |state| state.free.pop())
     }
 
-    pub fn post(&self, mut arena: Arena, task: u32) {
+    fn post(&self, mut arena: Arena, task: u32) {
         if arena.is_empty() {
             lock(&self.state).free.push(arena);
         } else {
@@ -137,13 +221,17 @@ impl Pool<'_> {
     }
 
     /// Returns when all that a task has posted is written.
-    pub fn finish_task(&self, hands: &mut Hands, task: u32) -> Result<()> {
-        self.help_until(hands, |state| {
+    fn finish_task(&self, writer: &mut PartitionWriter, task: u32) -> Result<()> {
+        self.help_until(writer, |state| {
             state.posted.iter().all(|posted| posted.run.task != task).then_some(())
         })
     }
 
-    fn help_until<T>(&self, hands: &mut Hands, done: impl Fn(&mut State) -> Option<T>) -> Result<T> {
+    fn help_until<T>(
+        &self,
+        writer: &mut PartitionWriter,
+        done: impl Fn(&mut State) -> Option<T>,
+    ) -> Result<T> {
         let partitions = self.destination.partitions();
         let mut state = lock(&self.state);
         loop {
@@ -151,7 +239,7 @@ impl Pool<'_> {
             if let Some(result) = done(&mut state) {
                 return Ok(result);
             }
-            let may_write = state.is_light || !hands.is_scribe;
+            let may_write = state.is_io_bound || !writer.is_spare;
             let Some(posted) =
                 state.posted.iter_mut().find(|posted| may_write && posted.claimed < partitions)
             else {
@@ -161,23 +249,25 @@ impl Pool<'_> {
             let (arena, run, partition) = (posted.arena.clone(), posted.run, posted.claimed);
             posted.claimed += 1;
             drop(state);
-            hands.write(self.destination, &arena, run, partition)?;
-            let is_light = hands.found_light(&arena);
+            writer.write(self.destination, &arena, run, partition)?;
+            let is_io_bound = writer.is_io_bound(&arena);
             drop(arena);
-            state = self.count_written(run, is_light)?;
+            state = self.count_written(run, is_io_bound)?;
         }
     }
 
     /// Frees an arena once its last partition is written.
-    fn count_written(&self, run: RunId, is_light: bool) -> Result<MutexGuard<'_, State>> {
+    fn count_written(&self, run: RunId, is_io_bound: bool) -> Result<MutexGuard<'_, State>> {
         let (mut state, partitions) = (lock(&self.state), self.destination.partitions());
-        state.is_light = is_light;
+        state.is_io_bound = is_io_bound;
         let Some(at) = state.posted.iter().position(|posted| posted.run == run) else { return Ok(state) };
         state.posted[at].written += 1;
         if state.posted[at].written == partitions {
             match state.posted.remove(at).and_then(|posted| Arc::into_inner(posted.arena)) {
                 // A half must still give each partition enough for a direct write.
-                Some(arena) if is_light && arena.can_halve(2 * LEAST_DIRECT_WRITE * partitions as usize) => {
+                Some(arena)
+                    if is_io_bound && arena.can_halve(2 * LEAST_DIRECT_WRITE * partitions as usize) =>
+                {
                     state.free.extend(arena.halves()?)
                 }
                 arena => state.free.extend(arena.map(Arena::emptied)),

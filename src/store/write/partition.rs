@@ -12,20 +12,21 @@ const LOOK_AHEAD: usize = 16;
 /// Records of this size fill a block each, so longer runs would gain nothing.
 const LARGE_RECORD: usize = 4 << 10;
 
-/// One thread's means of writing.
-pub(super) struct Hands {
+/// Each thread has one.
+pub(super) struct PartitionWriter {
     writer: RunWriter,
     sorter: Sorter,
-    pub is_scribe: bool,
+    /// Whether its thread reads no input.
+    pub is_spare: bool,
 }
 
-impl Hands {
-    pub fn new(destination: &Destination, is_scribe: bool) -> Result<Self> {
-        Ok(Self { writer: RunWriter::new(destination.blocking())?, sorter: Sorter::default(), is_scribe })
+impl PartitionWriter {
+    pub fn new(destination: &Destination, is_spare: bool) -> Result<Self> {
+        Ok(Self { writer: RunWriter::new(destination.blocking())?, sorter: Sorter::default(), is_spare })
     }
 
     /// Whether the arena that it has just written from is one of large values that do not compress.
-    pub fn found_light(&self, arena: &Arena) -> bool {
+    pub fn is_io_bound(&self, arena: &Arena) -> bool {
         self.writer.has_given_up_compressing() && arena.mean_length() >= LARGE_RECORD
     }
 
@@ -46,7 +47,7 @@ impl Hands {
                     arena.prefetch(ahead);
                 }
                 if at == group_end {
-                    group_end += untangle(arena, &mut words[at..]);
+                    group_end += sort_collisions(arena, &mut words[at..]);
                 }
                 let stored = arena.record(words[at]).map_err(|fault| Error::damaged("memory", fault))?;
                 writer.push(words[at].fingerprint(), &stored);
@@ -61,7 +62,7 @@ impl Hands {
 
 /// Sorts the records that share the first one's fingerprint by key, and returns how many they are.
 #[inline(always)]
-fn untangle(arena: &Arena, words: &mut [Word]) -> usize {
+fn sort_collisions(arena: &Arena, words: &mut [Word]) -> usize {
     let first = words[0];
     let length = words.iter().take_while(|word| word.fingerprint() == first.fingerprint()).count();
     if words[1..length].iter().any(|&word| arena.key(word) != arena.key(first)) {

@@ -1,0 +1,80 @@
+//! Asking for small inputs before they are needed, so that the waits for them overlap.
+
+use std::cell::Cell;
+use std::convert::Infallible;
+use std::fs::File;
+use std::io::Read;
+
+use super::raw::RawInput;
+use super::source::{Input, SMALL_INPUT, Source};
+use crate::context::Context;
+use crate::parallel::{self, Sleeps, Threads};
+use crate::storage::ReadAt;
+
+/// So many inputs are asked for at once.
+const BATCH: usize = 128;
+/// After so many batches of local files, one is read without, to see whether they are still cold.
+const BATCHES_WHILE_COLD: u32 = 16;
+
+/// One reader's state. Files in the page cache are never asked for, since that would only cost time.
+pub struct ReadAhead {
+    requests: usize,
+    memory: u64,
+    sleeps: Sleeps,
+    has_waited: bool,
+    cold_batches: u32,
+}
+
+impl ReadAhead {
+    pub fn new(context: &Context) -> Self {
+        let (requests, memory) =
+            (context.requests() / context.threads, context.memory_per_thread() as u64 / 8);
+        Self { requests, memory, sleeps: Sleeps::from_now(), has_waited: false, cold_batches: 0 }
+    }
+
+    /// The first of `next`, and as many more as are worth asking for now.
+    pub fn choose(&mut self, mut next: impl Iterator<Item = Input>) -> Vec<Input> {
+        let mut batch = Vec::from_iter(next.next());
+        // One wait may have been for a lock or an arena.
+        let has_waited = self.sleeps.have_grown();
+        if std::mem::replace(&mut self.has_waited, has_waited) && has_waited {
+            self.cold_batches = BATCHES_WHILE_COLD;
+        }
+        let is_remote = batch.iter().any(|first| matches!(first.source, Source::Remote(_)));
+        if (is_remote || self.cold_batches > 0) && batch.iter().all(is_small) {
+            self.cold_batches = self.cold_batches.saturating_sub(1);
+            let mut bytes = 0;
+            batch.extend(next.take(BATCH - 1).take_while(|input| {
+                bytes += input.size();
+                is_small(input) && bytes <= self.memory
+            }));
+        }
+        batch
+    }
+
+    /// Returns the bytes of remote inputs. Those of local ones come into the page cache.
+    pub fn fetch(&self, batch: &[Input]) -> Vec<Option<Vec<u8>>> {
+        if batch.len() == 1 {
+            return vec![None];
+        }
+        let is_remote = batch.iter().any(|input| matches!(input.source, Source::Remote(_)));
+        let threads = Threads { at_first: if is_remote { self.requests } else { 1 }, at_most: self.requests };
+        let Ok(fetched) = parallel::map(threads, batch, |input| Ok::<_, Infallible>(fetch(input)));
+        fetched
+    }
+}
+
+fn is_small(input: &Input) -> bool {
+    !input.source.is_pipe() && input.size() <= SMALL_INPUT
+}
+
+/// A failure is left for the reader to meet again, and to report.
+fn fetch(input: &Input) -> Option<Vec<u8>> {
+    if let Source::File(path) = &input.source {
+        File::open(path).ok()?.will_read(0..SMALL_INPUT);
+        return None;
+    }
+    let (mut bytes, grew) = (Vec::with_capacity(input.stamp?.size as usize + 1), Cell::new(false));
+    RawInput::open(&input.source, input.stamp, &grew, &|_| {}).ok()?.read_to_end(&mut bytes).ok()?;
+    Some(bytes)
+}
