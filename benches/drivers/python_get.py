@@ -13,9 +13,8 @@ import lmdb
 
 import blobpack
 
-# As in a data loader, the values of so many keys are held at once, and then let go.
-IMAGES_AT_ONCE = 256
-KEYS_AT_ONCE = 20_000
+# Each is at its best: a loop lets go of its values after so many keys, and `get_many` takes all keys at once.
+KEYS_AT_ONCE = 64
 
 Lookups = Callable[[list[bytes]], Iterable[list[bytes]]]
 
@@ -57,7 +56,8 @@ def lmdb_loop(folder: Path) -> Lookups:
 def main() -> None:
     how, kind, folder = sys.argv[1:]
     keys = sys.stdin.buffer.read().splitlines()
-    ending, at_once = (b"\n", KEYS_AT_ONCE) if kind == "text" else (b"", IMAGES_AT_ONCE)
+    ending = b"\n" if kind == "text" else b""
+    at_once = len(keys) if how == "get_many" else KEYS_AT_ONCE
     opener = {each.__name__: each for each in (getitem, get_many, lmdb_get, lmdb_loop)}[how]
 
     started = time.perf_counter()

@@ -20,57 +20,59 @@ pub enum Shape {
     Labelled,
 }
 
-/// A list of values for each key, by the key's number.
-pub struct Answers {
+/// Whole values, in the order of their keys.
+pub struct Batch {
     shape: Shape,
-    lists: Vec<Py<PyList>>,
-    /// The values that are in no list yet. Each one's label, if it is wanted, comes before it in `bytes`.
-    waiting: Vec<Waiting>,
+    values: Vec<Place>,
+    /// Each value, after its label if that is wanted.
     bytes: Vec<u8>,
 }
 
-struct Waiting {
+struct Place {
     key: usize,
     label: usize,
     start: usize,
     end: usize,
 }
 
-impl Answers {
+impl Batch {
     pub fn new(shape: Shape) -> Self {
-        Self { shape, lists: Vec::new(), waiting: Vec::new(), bytes: Vec::new() }
+        Self { shape, values: Vec::new(), bytes: Vec::new() }
     }
 
-    /// Takes a value or a chunk, without the GIL. Keys come in order.
+    /// Adds a value or a chunk of the key with this number. If it is full, `empty` gets it first.
     #[inline]
-    pub fn take(&mut self, key: usize, record: &Record<'_>) -> io::Result<()> {
+    pub fn push(
+        &mut self,
+        key: usize,
+        record: &Record<'_>,
+        empty: impl FnOnce(Self) -> io::Result<()>,
+    ) -> io::Result<()> {
         if record.starts_value() {
-            if self.bytes.len() + self.waiting.len() * OBJECT >= BATCH {
-                let flushed = Python::try_attach(|py| self.flush(py).and_then(|()| py.check_signals()));
-                flushed.ok_or(io::ErrorKind::Interrupted)?.map_err(io::Error::other)?;
+            if self.bytes.len() + self.values.len() * OBJECT >= BATCH {
+                let next = Self { bytes: Vec::with_capacity(BATCH), ..Self::new(self.shape) };
+                empty(std::mem::replace(self, next))?;
             }
             let (label, size) = (self.bytes.len(), record.size() as usize);
             if self.shape == Shape::Labelled {
                 self.bytes.extend_from_slice(record.head.label);
             }
             self.bytes.try_reserve(size)?;
-            self.waiting.push(Waiting { key, label, start: self.bytes.len(), end: self.bytes.len() + size });
+            self.values.push(Place { key, label, start: self.bytes.len(), end: self.bytes.len() + size });
         }
         self.bytes.extend_from_slice(record.bytes);
         Ok(())
     }
+}
 
-    /// The lists of so many keys.
-    pub fn finish(mut self, py: Python<'_>, keys: usize) -> PyResult<Vec<Py<PyList>>> {
-        self.flush(py)?;
-        self.lists.resize_with(keys, || PyList::empty(py).unbind());
-        Ok(self.lists)
-    }
+/// A list of values for each key, by the key's number.
+#[derive(Default)]
+pub struct Answers(Vec<Py<PyList>>);
 
-    fn flush(&mut self, py: Python<'_>) -> PyResult<()> {
-        let Self { shape, lists, waiting, bytes } = self;
-        let data = |value: &Waiting| PyBytes::new(py, &bytes[value.start..value.end]);
-        for values in waiting.chunk_by(|one, next| one.key == next.key) {
+impl Answers {
+    pub fn add(&mut self, py: Python<'_>, Batch { shape, values, bytes }: Batch) -> PyResult<()> {
+        let data = |value: &Place| PyBytes::new(py, &bytes[value.start..value.end]);
+        for values in values.chunk_by(|one, next| one.key == next.key) {
             let list = match shape {
                 Shape::Bytes => PyList::new(py, values.iter().map(data))?,
                 Shape::Labelled => {
@@ -79,16 +81,31 @@ impl Answers {
                     PyList::new(py, each.collect::<PyResult<Vec<_>>>()?)?
                 }
             };
-            if let Some(begun) = lists.get(values[0].key) {
+            if let Some(begun) = self.0.get(values[0].key) {
                 begun.bind(py).as_sequence().in_place_concat(list.as_sequence())?;
             } else {
-                lists.resize_with(values[0].key, || PyList::empty(py).unbind());
-                lists.push(list.unbind());
+                self.pad(py, values[0].key);
+                self.0.push(list.unbind());
             }
         }
-        waiting.clear();
-        bytes.clear();
         Ok(())
+    }
+
+    /// For a lookup on Python's own thread, which has let go of the GIL.
+    pub fn attach_and_add(&mut self, batch: Batch) -> io::Result<()> {
+        Python::attach(|py| self.add(py, batch).and_then(|()| py.check_signals())).map_err(io::Error::other)
+    }
+
+    /// The lists of so many keys.
+    pub fn finish(mut self, py: Python<'_>, last: Batch, keys: usize) -> PyResult<Vec<Py<PyList>>> {
+        self.add(py, last)?;
+        self.pad(py, keys);
+        Ok(self.0)
+    }
+
+    /// An absent key is in no batch.
+    fn pad(&mut self, py: Python<'_>, keys: usize) {
+        self.0.resize_with(keys, || PyList::empty(py).unbind());
     }
 }
 

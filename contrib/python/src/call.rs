@@ -1,9 +1,9 @@
 //! Long calls. Python handles signals only on its main thread, so that one waits while another works.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::mpsc::{RecvTimeoutError, sync_channel};
+use std::sync::mpsc::{RecvTimeoutError, SyncSender, sync_channel};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use blobpack::{Options, Progress};
 use pyo3::prelude::*;
@@ -44,23 +44,40 @@ impl Call {
         py: Python<'_>,
         work: impl FnOnce() -> blobpack::Result<T> + Send + 'static,
     ) -> PyResult<T> {
-        let (sender, results) = sync_channel(1);
-        let thread = std::thread::Builder::new().spawn(move || drop(sender.send(work())))?;
+        self.stream(py, |_| work(), |_, ()| Ok(()))
+    }
+
+    /// The same for work that sends parts of its answer, which `take` gets meanwhile on this thread.
+    pub fn stream<Part: Send + 'static, T: Send + 'static>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(SyncSender<Part>) -> blobpack::Result<T> + Send + 'static,
+        mut take: impl FnMut(Python<'_>, Part) -> PyResult<()> + Send,
+    ) -> PyResult<T> {
+        let (sender, parts) = sync_channel(2);
+        // The channel closes when the work has ended, even if it drops its own sender at once.
+        let thread = std::thread::Builder::new().spawn(move || work(sender.clone()))?;
         let result = py.detach(move || {
-            let result = loop {
-                match results.recv_timeout(SIGNAL_CHECKS) {
-                    Err(RecvTimeoutError::Timeout) => {}
-                    ended => break ended,
-                }
-                if let Err(raised) = Python::attach(|py| self.log(py).and_then(|()| py.check_signals())) {
+            loop {
+                let part = match parts.recv_timeout(SIGNAL_CHECKS) {
+                    Err(RecvTimeoutError::Disconnected) => break,
+                    part => part.ok(),
+                };
+                let attend = |py: Python<'_>| {
+                    part.map_or(Ok(()), |part| take(py, part))?;
+                    self.log(py).and_then(|()| py.check_signals())
+                };
+                if let Err(raised) = Python::attach(attend) {
                     self.is_cancelled.store(true, Relaxed);
-                    let _ = results.recv_timeout(TIME_TO_STOP);
+                    let end = Instant::now() + TIME_TO_STOP;
+                    while end
+                        .checked_duration_since(Instant::now())
+                        .is_some_and(|left| parts.recv_timeout(left).is_ok())
+                    {}
                     return Err(raised);
                 }
-            };
-            // Joined, so that a fork right after the call finds no other thread.
-            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-            result.expect("the thread has sent a result or panicked").map_err(raise)
+            }
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map_err(raise)
         });
         self.log(py).and(result)
     }

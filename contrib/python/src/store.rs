@@ -1,14 +1,16 @@
 //! `blobpack.Store`.
 
 use std::ffi::OsString;
+use std::io;
+use std::sync::mpsc::SyncSender;
 use std::sync::{Arc, Mutex};
 
-use blobpack::{Generation, Pick, Shard};
+use blobpack::{Generation, Pick, Record, Shard};
 use pyo3::exceptions::{PyKeyError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyTuple};
 
-use crate::answers::{Answers, Shape};
+use crate::answers::{Answers, Batch, Shape};
 use crate::arguments::{self, Given};
 use crate::call::{Call, lock};
 use crate::errors::raise;
@@ -227,9 +229,10 @@ impl Store {
         let mut lists = if store.is_remote() {
             self.many(py, Arc::new([key].into_iter().collect()), pick.clone(), shape)?
         } else {
-            let mut answers = Answers::new(shape);
-            py.detach(|| store.read(key, pick, |record| answers.take(0, record))).map_err(raise)?;
-            answers.finish(py, 1)?
+            let (mut batch, mut answers) = (Batch::new(shape), Answers::default());
+            let take = |record: &Record<'_>| batch.push(0, record, |full| answers.attach_and_add(full));
+            py.detach(|| store.read(key, pick, take)).map_err(raise)?;
+            answers.finish(py, batch, 1)?
         };
         Ok(lists.swap_remove(0))
     }
@@ -241,13 +244,21 @@ impl Store {
         pick: Pick,
         shape: Shape,
     ) -> PyResult<Vec<Py<PyList>>> {
-        let (store, count) = (self.store()?, keys.len());
-        let read = move |store: &blobpack::Store| {
-            let mut answers = Answers::new(shape);
-            store.get_many(&keys, &pick, |key, record| answers.take(key, record)).map(|()| answers)
+        let (store, count, mut answers) = (self.store()?, keys.len(), Answers::default());
+        let read = move |store: &blobpack::Store, empty: &mut dyn FnMut(Batch) -> io::Result<()>| {
+            let mut batch = Batch::new(shape);
+            store.get_many(&keys, &pick, |key, record| batch.push(key, record, &mut *empty)).map(|()| batch)
         };
-        let is_quick = count <= FEW_KEYS && !store.is_remote();
-        let answers = if is_quick { py.detach(|| read(&store)).map_err(raise) } else { self.run(py, read) };
-        answers?.finish(py, count)
+        let last = if count <= FEW_KEYS && !store.is_remote() {
+            py.detach(|| read(&store, &mut |full| answers.attach_and_add(full))).map_err(raise)?
+        } else {
+            let call = Call::new();
+            let store = store.cancel_when(call.is_cancelled());
+            let work = move |batches: SyncSender<Batch>| {
+                read(&store, &mut |full| batches.send(full).or(Err(io::ErrorKind::Interrupted.into())))
+            };
+            call.stream(py, work, |py, full| answers.add(py, full))?
+        };
+        answers.finish(py, last, count)
     }
 }
