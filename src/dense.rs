@@ -101,8 +101,8 @@ impl<T: Serialize + DeserializeOwned> DenseVec<T> {
         self.cursor().get(index)
     }
 
-    pub fn cursor(&self) -> Cursor<'_, T> {
-        Cursor { list: self, page: Vec::new(), first: 0, bounds: Vec::new() }
+    pub fn cursor(&self) -> DenseCursor<'_, T> {
+        DenseCursor { list: self, page: Vec::new(), first: 0, bounds: Vec::new() }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = T> {
@@ -112,7 +112,7 @@ impl<T: Serialize + DeserializeOwned> DenseVec<T> {
 }
 
 /// Keeps the last page that it has decompressed, which makes neighbours cheap.
-pub struct Cursor<'a, T> {
+pub struct DenseCursor<'a, T> {
     list: &'a DenseVec<T>,
     page: Vec<u8>,
     /// The index of the page's first item, and where each of its items starts and ends.
@@ -120,7 +120,7 @@ pub struct Cursor<'a, T> {
     bounds: Vec<(usize, usize)>,
 }
 
-impl<T: DeserializeOwned> Cursor<'_, T> {
+impl<T: DeserializeOwned> DenseCursor<'_, T> {
     pub fn get(&mut self, index: usize) -> T {
         postcard::from_bytes(self.bytes(index)).expect("it was serialised here")
     }

@@ -17,7 +17,7 @@ const BATCH: usize = 128;
 const BATCHES_WHILE_COLD: u32 = 16;
 
 /// One reader's state. Files in the page cache are never asked for, since that would only cost time.
-pub struct ReadAhead {
+pub struct InputReadAhead {
     requests: usize,
     memory: u64,
     sleeps: Sleeps,
@@ -25,7 +25,7 @@ pub struct ReadAhead {
     cold_batches: u32,
 }
 
-impl ReadAhead {
+impl InputReadAhead {
     pub fn new(context: &Context) -> Self {
         let (requests, memory) =
             (context.requests() / context.threads, context.memory_per_thread() as u64 / 8);

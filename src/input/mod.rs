@@ -30,7 +30,7 @@ mod stream;
 #[cfg(test)]
 mod tests;
 
-pub use ahead::ReadAhead;
+pub use ahead::InputReadAhead;
 pub use codec::InputCodec;
 pub use digest::{Digest, FIRST_MARK, Prefixes};
 pub use emitter::{LineSpan, Sink};

@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use super::ingest::{Intake, LayoutOptions, Numbers};
+use super::ingest::{InputSink, LayoutOptions, Numbers};
 use crate::error::Result;
 use crate::format::dead::Dead;
 use crate::input::Sink;
@@ -21,14 +21,14 @@ pub fn add(
     let number = transaction.reserve_inputs(1);
     let destination = Destination::new(&transaction, Saved::default())?;
     let (context, fill, filled) = (&transaction.context, Mutex::new(Some(fill)), Mutex::default());
-    write_runs(&destination, context, context.memory / 4 * 3, |feed| {
+    write_runs(&destination, context, context.memory / 4 * 3, |writer| {
         // One thread fills arenas, and the others write them.
         let Some(fill) = lock(&fill).take() else { return Ok(()) };
         let (mut dead, no_spares) = (Dead::default(), Numbers::new(0..0));
-        let mut intake = Intake::new(feed, &transaction.ledger, &mut dead, Some(number), &no_spares);
-        intake.want_all()?;
-        fill(&mut intake)?;
-        *lock(&filled) = (intake.finish()?.pop().unwrap_or_default(), dead);
+        let mut sink = InputSink::new(writer, &transaction.ledger, &mut dead, Some(number), &no_spares);
+        sink.want_all()?;
+        fill(&mut sink)?;
+        *lock(&filled) = (sink.finish()?.pop().unwrap_or_default(), dead);
         Ok(())
     })?;
     let (taken, dead) = parallel::unlock(filled);

@@ -1,6 +1,6 @@
 //! `compact`: rewriting buckets so that each key's values lie together and dead records are gone.
 
-use super::copy::{Source, copy};
+use super::copy::{CopySource, copy};
 use super::ingest::LayoutOptions;
 use super::reclaim::{Reclaimed, Scope, reclaim};
 use crate::context::Context;
@@ -41,7 +41,7 @@ pub fn compact(files: &Files, context: &Context, options: &LayoutOptions) -> Res
 fn change_layout(mut transaction: Transaction, layout: Layout) -> Result<()> {
     transaction.start_over(layout);
     let destination = Destination::through_shuffle(&transaction, Saved::default())?;
-    let source = Source { snapshot: &transaction.base, renumber: &|record| Some(record.input) };
+    let source = CopySource { snapshot: &transaction.base, renumber: &|record| Some(record.input) };
     copy(&[source], &destination, &transaction.context)?;
     destination.finish(&mut transaction, &Dead::default())?;
     transaction.commit().map(drop)

@@ -148,7 +148,7 @@ impl Marker<'_> {
                     stretch.status.needs_mending() || (stretch.status == Status::Removed && stretch.read > 0);
                 if census.of(stretch.number).records > 0 || lacks_records {
                     stretch.totals -= census.of(stretch.number);
-                    stretch.thin(scope, commit);
+                    stretch.add_tombstone(scope, commit);
                 }
                 any_lacks_records |= lacks_records;
             }

@@ -31,7 +31,7 @@ pub use sealed::SealedFile;
 pub use snapshot::Snapshot;
 pub use transaction::{Purpose, Transaction};
 pub use write::destination::{Destination, Saved};
-pub use write::pipeline::{Feed, Mark, write_runs};
+pub use write::pipeline::{ArenaWriter, Mark, write_runs};
 pub use write::reduce::reduce;
 pub use write::rewrite::Rewriter;
 pub use write::shuffle::{Shuffle, Shuffled, Shuffler};

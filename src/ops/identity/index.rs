@@ -24,9 +24,9 @@ pub fn key_of(value: impl Hash) -> u64 {
 
 /// Numbers by 32 bits of a hash, at eight bytes each. What it gives has yet to be checked.
 #[derive(Default)]
-struct Table(Vec<(u32, u32)>);
+struct SlotTable(Vec<(u32, u32)>);
 
-impl Table {
+impl SlotTable {
     pub fn add(&mut self, key: impl Hash, number: u32) {
         self.0.push((key_of(key) as u32, number));
     }
@@ -44,11 +44,11 @@ impl Table {
     }
 }
 
-pub struct Index<'a> {
+pub struct LedgerIndex<'a> {
     pub ledger: &'a Ledger,
     /// The command's reading options.
     pub options: String,
-    by_path: Table,
+    by_path: SlotTable,
     /// A night on which nothing has changed never needs this.
     by_content: OnceLock<ByContent>,
 }
@@ -56,22 +56,22 @@ pub struct Index<'a> {
 #[derive(Default)]
 struct ByContent {
     /// By the hash at the end, and by that together with the file or its name, which tells twins apart.
-    ends: Table,
+    ends: SlotTable,
     /// By the first mark that lies well past the headers.
-    starts: Table,
+    starts: SlotTable,
     /// Where entries that can grow end, by their last mark.
     lengths: Vec<(u32, u64)>,
     /// The same for those with no marks: all, and the latest.
     unmarked: Vec<u64>,
     latest_unmarked: Vec<u64>,
     /// Those with no marks, by their time.
-    times: Table,
+    times: SlotTable,
     samples: HashMap<u64, u32>,
 }
 
-impl<'a> Index<'a> {
+impl<'a> LedgerIndex<'a> {
     pub fn new(ledger: &'a Ledger, options: String) -> Self {
-        let mut by_path = Table::default();
+        let mut by_path = SlotTable::default();
         for (slot, entry) in
             ledger.slots().filter(|(_, entry)| may_share_records(entry.packed_options(), &options))
         {

@@ -2,20 +2,22 @@
 //!
 //! | Question | Asked by | Answered by |
 //! | --- | --- | --- |
-//! | Need this file be read at all? | `pack`, `job plan` | [`Index::on_record`] |
+//! | Need this file be read at all? | `pack`, `job plan` | [`LedgerIndex::on_record`] |
 //! | What is it to the inputs in the ledger? | `pack`, `job map` | [`decide`] |
-//! | Is it part of another input of the same command? | `pack`, `job commit` | [`overlap`] |
+//! | Is it part of another input of the same command? | `pack`, `job commit` | [`overlap()`] |
 //! | How does another store's input stand to ours? | `merge` | [`align`] |
 
 mod index;
 mod names;
 mod options;
+mod overlap;
 mod rules;
 mod samples;
 mod stores;
 
-pub use index::{Index, key_of};
+pub use index::{LedgerIndex, key_of};
 pub use options::{may_share_records, same_keys, same_records};
-pub use rules::{Decision, Disk, Overlap, Policy, Seen, Verdict, decide, likely_start, overlap, traits};
+pub use overlap::{Overlap, overlap, traits};
+pub use rules::{Decision, PathProbe, Policy, Seen, Verdict, decide, likely_start};
 pub use samples::Sampler;
 pub use stores::{Alignment, align};

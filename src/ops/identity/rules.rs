@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use foldhash::HashSet;
 
-use super::index::{Index, key_of};
-use super::names::{is_rotation_of, may_have_become, stems, without_rotation};
+use super::index::LedgerIndex;
+use super::names::{is_rotation_of, may_have_become, stems};
 use super::options::same_records;
 use crate::input::{Digest, Fault, Reader, Reading, Reason, Stamp};
 use crate::store::ledger::{Content, Entry, Hash128, Name, Status};
@@ -21,13 +21,13 @@ pub struct Policy {
 }
 
 /// What is now at the paths that the ledger names. Each answer is `None` where that cannot be checked.
-pub trait Disk {
+pub trait PathProbe {
     /// The inner `None` says that no file is there.
     fn stamp(&mut self, path: &str) -> Option<Option<Stamp>>;
     fn starts_with(&mut self, path: &str, prefix: Digest) -> Option<bool>;
 }
 
-impl Disk for Reader {
+impl PathProbe for Reader {
     fn stamp(&mut self, path: &str) -> Option<Option<Stamp>> {
         self.stamp_of(path)
     }
@@ -78,7 +78,7 @@ impl From<Verdict> for Decision {
     }
 }
 
-impl Index<'_> {
+impl LedgerIndex<'_> {
     /// Whether an entry makes it needless to read the file that has this name, stamp and key.
     pub fn on_record(
         &self,
@@ -116,7 +116,7 @@ impl Index<'_> {
 }
 
 /// An entry all of whose bytes the input starts with.
-struct Start {
+struct Prefix {
     entry: Entry,
     /// It was seen at the input's path, or is the very file.
     is_own: bool,
@@ -126,7 +126,7 @@ struct Start {
     has_tail: bool,
 }
 
-impl Start {
+impl Prefix {
     fn has_moved(&self, policy: Policy) -> bool {
         // Equal bytes alone do not make it the same file for a user who expects equal files.
         let is_long = self.entry.content.as_ref().is_some_and(Content::is_long);
@@ -135,8 +135,13 @@ impl Start {
 }
 
 /// What a named input is to the entries of the ledger.
-pub fn decide(input: &Seen<'_>, index: &Index<'_>, policy: Policy, disk: &mut dyn Disk) -> Decision {
-    let start = find_start(input, index, policy, disk);
+pub fn decide(
+    input: &Seen<'_>,
+    index: &LedgerIndex<'_>,
+    policy: Policy,
+    probe: &mut dyn PathProbe,
+) -> Decision {
+    let start = find_prefix(input, index, policy, probe);
     let holder = input.holder().filter(|holder| !input.starts_with(holder));
     if let Some(holder) = holder.filter(|holder| is_correction(input, holder, policy)) {
         let verdict = match start {
@@ -145,10 +150,10 @@ pub fn decide(input: &Seen<'_>, index: &Index<'_>, policy: Policy, disk: &mut dy
             None => Verdict::New(Some(holder.clone()).filter(|holder| may_be_sound_copy(input, holder))),
         };
         // The records stay if a twin at another path stands for them.
-        let has_twin = !standing_names(holder, input, disk).is_empty();
+        let has_twin = !standing_names(holder, input, probe).is_empty();
         return Decision { verdict, replaces: (!has_twin).then(|| holder.clone()) };
     }
-    let verdict = match judge(input, start, index, policy, disk) {
+    let verdict = match judge(input, start, index, policy, probe) {
         Verdict::New(_) if holder.is_some() && !policy.appends => Verdict::LeftOut(
             input.fault.map_or_else(|| Fault::new(Reason::Changed, OTHER_CONTENT), not_salvaged),
         ),
@@ -179,10 +184,10 @@ fn may_be_sound_copy(input: &Seen<'_>, salvaged: &Entry) -> bool {
 
 fn judge(
     input: &Seen<'_>,
-    start: Option<Start>,
-    index: &Index<'_>,
+    start: Option<Prefix>,
+    index: &LedgerIndex<'_>,
     policy: Policy,
-    disk: &mut dyn Disk,
+    probe: &mut dyn PathProbe,
 ) -> Verdict {
     if let Some(fault) = input.fault
         && start.as_ref().is_none_or(|start| start.has_tail && start.entry.status != Status::Salvaged)
@@ -194,11 +199,11 @@ fn judge(
         return if may_be_stored { Verdict::LeftOut(not_salvaged(fault)) } else { Verdict::New(None) };
     }
     if start.as_ref().is_none_or(|start| start.has_tail && !start.is_own)
-        && let Some(verdict) = older_copy(input, index, policy, disk)
+        && let Some(verdict) = older_copy(input, index, policy, probe)
     {
         return verdict;
     }
-    let Some(start) = start else { return edited(input, index, policy, disk).unwrap_or(Verdict::New(None)) };
+    let Some(start) = start else { return edited(input, index, policy, probe).unwrap_or(Verdict::New(None)) };
 
     let was_reported = start.entry.names.iter().any(|name| name.path == input.name.path && name.is_duplicate);
     if was_reported && policy.allows_duplicates {
@@ -231,7 +236,12 @@ fn judge(
 }
 
 /// The longest entry that the input is the file of, or else the longest that it starts with.
-fn find_start(input: &Seen<'_>, index: &Index<'_>, policy: Policy, disk: &mut dyn Disk) -> Option<Start> {
+fn find_prefix(
+    input: &Seen<'_>,
+    index: &LedgerIndex<'_>,
+    policy: Policy,
+    probe: &mut dyn PathProbe,
+) -> Option<Prefix> {
     let mut longest = None;
     for &end in [&input.content.end].into_iter().chain(input.prefixes.iter().rev()) {
         let mut entries =
@@ -241,7 +251,7 @@ fn find_start(input: &Seen<'_>, index: &Index<'_>, policy: Policy, disk: &mut dy
         });
         entries.sort_by_key(|entry| Reverse((is_own(input.name, entry), entry.status.is_live())));
         for entry in entries {
-            let start = examine_start(input, entry, disk);
+            let start = examine_prefix(input, entry, probe);
             if start.is_own || start.has_moved(policy) || (start.is_tied && start.has_tail) {
                 return Some(start);
             }
@@ -256,10 +266,10 @@ fn find_start(input: &Seen<'_>, index: &Index<'_>, policy: Policy, disk: &mut dy
 }
 
 /// Leaves the entry with only those names that still hold it.
-fn examine_start(input: &Seen<'_>, mut entry: Entry, disk: &mut dyn Disk) -> Start {
+fn examine_prefix(input: &Seen<'_>, mut entry: Entry, probe: &mut dyn PathProbe) -> Prefix {
     let (is_own, path) = (is_own(input.name, &entry), &input.name.path);
     let has_tail = entry.content.as_ref().is_some_and(|old| old.end != input.content.end);
-    let standing = standing_names(&entry, input, disk);
+    let standing = standing_names(&entry, input, probe);
     let stays = !standing.is_empty() || (entry.names.is_empty() && entry.status.is_live());
     let is_tied = is_own
         || standing.iter().any(|name| is_rotation_of(&name.path, path))
@@ -271,25 +281,30 @@ fn examine_start(input: &Seen<'_>, mut entry: Entry, disk: &mut dyn Disk) -> Sta
     for name in entry.names.iter_mut().filter(|name| name.path != *path && !name.is_partial) {
         name.is_gone = !standing.contains(name);
     }
-    Start { entry, is_own, is_tied, stays, has_tail }
+    Prefix { entry, is_own, is_tied, stays, has_tail }
 }
 
 /// The entry's names, other than the input's, that still start with its bytes or cannot be checked.
-fn standing_names(entry: &Entry, input: &Seen<'_>, disk: &mut dyn Disk) -> Vec<Name> {
+fn standing_names(entry: &Entry, input: &Seen<'_>, probe: &mut dyn PathProbe) -> Vec<Name> {
     let Some(content) = &entry.content else { return Vec::new() };
-    let mut stands = |name: &&Name| match disk.stamp(&name.path) {
+    let mut stands = |name: &&Name| match probe.stamp(&name.path) {
         None => true,
         Some(None) => false,
         Some(now) if now == name.stamp => true,
         Some(now) if !content.is_text => now.map(|now| now.size) == name.stamp.map(|then| then.size),
-        Some(_) => disk.starts_with(&name.path, content.end) != Some(false),
+        Some(_) => probe.starts_with(&name.path, content.end) != Some(false),
     };
     let others = entry.present_names().filter(|name| name.path != input.name.path && !name.is_partial);
     others.filter(&mut stands).cloned().collect()
 }
 
 /// For an input that may be the start of a longer entry.
-fn older_copy(input: &Seen<'_>, index: &Index<'_>, policy: Policy, disk: &mut dyn Disk) -> Option<Verdict> {
+fn older_copy(
+    input: &Seen<'_>,
+    index: &LedgerIndex<'_>,
+    policy: Policy,
+    probe: &mut dyn PathProbe,
+) -> Option<Verdict> {
     let (content, path) = (input.content, &input.name.path);
     let was_version = |entry: &Entry| entry.more().earlier.contains(&content.end);
     let is_longer = |entry: &Entry| {
@@ -309,7 +324,7 @@ fn older_copy(input: &Seen<'_>, index: &Index<'_>, policy: Policy, disk: &mut dy
         let is_tied =
             input.has_time_of(&entry) || entry.names.iter().any(|name| may_have_become(&name.path, path));
         let is_start =
-            if was_version(&entry) { Some(true) } else { holds_start(&entry, content, path, disk) };
+            if was_version(&entry) { Some(true) } else { holds_start(&entry, content, path, probe) };
         let by_marks = entry.content.as_ref().is_some_and(|old| agree_by_marks(content, old));
         match is_start {
             // At its own path it may as well have been cut short, or edited.
@@ -336,19 +351,29 @@ pub(super) fn agree_by_marks(short: &Content, long: &Content) -> bool {
 }
 
 /// Whether an entry starts with all of `short`, if a file other than that at `path` is left to tell by.
-fn holds_start(entry: &Entry, short: &Content, path: &str, disk: &mut dyn Disk) -> Option<bool> {
+pub(super) fn holds_start(
+    entry: &Entry,
+    short: &Content,
+    path: &str,
+    probe: &mut dyn PathProbe,
+) -> Option<bool> {
     let long = entry.content.as_ref()?;
     if !long.lacks_marks() && !long.marks.starts_with(&short.marks) {
         return Some(false);
     }
     entry.present_names().filter(|name| name.path != path && !name.is_partial).find_map(|name| {
-        let is_entry = disk.stamp(&name.path)? == name.stamp || disk.starts_with(&name.path, long.end)?;
-        if is_entry { disk.starts_with(&name.path, short.end) } else { None }
+        let is_entry = probe.stamp(&name.path)? == name.stamp || probe.starts_with(&name.path, long.end)?;
+        if is_entry { probe.starts_with(&name.path, short.end) } else { None }
     })
 }
 
 /// For an input that starts like no entry, and may yet hold the records of one.
-fn edited(input: &Seen<'_>, index: &Index<'_>, policy: Policy, disk: &mut dyn Disk) -> Option<Verdict> {
+fn edited(
+    input: &Seen<'_>,
+    index: &LedgerIndex<'_>,
+    policy: Policy,
+    probe: &mut dyn PathProbe,
+) -> Option<Verdict> {
     if !policy.appends || policy.allows_duplicates {
         return None;
     }
@@ -378,7 +403,7 @@ fn edited(input: &Seen<'_>, index: &Index<'_>, policy: Policy, disk: &mut dyn Di
         was_older_copy
             || ((is_tied || is_long)
                 && holds_much_of(entry)
-                && standing_names(entry, input, disk).len() < whole_names)
+                && standing_names(entry, input, probe).len() < whole_names)
     })?;
     Some(Verdict::LeftOut(Fault::new(
         Reason::Changed,
@@ -420,7 +445,12 @@ fn is_own(name: &Name, entry: &Entry) -> bool {
 }
 
 /// The entry that an input will most likely prove to start with, going by its first bytes.
-pub fn likely_start(name: &Name, head: &Reading, at_path: &[Entry], index: &Index<'_>) -> Option<Entry> {
+pub fn likely_start(
+    name: &Name,
+    head: &Reading,
+    at_path: &[Entry],
+    index: &LedgerIndex<'_>,
+) -> Option<Entry> {
     let mut entries = at_path.to_vec();
     entries
         .extend(head.digest.iter().chain(&head.prefixes).flat_map(|&end| index.ending_at(end, Some(name))));
@@ -450,57 +480,4 @@ fn duplicate(what: &str) -> Fault {
 fn not_salvaged(fault: &Fault) -> Fault {
     let why = "it was not salvaged, since the store may hold these records already";
     Fault::new(fault.reason, format!("{}; {why}", fault.detail))
-}
-
-/// What one input of a command is to another that is no shorter.
-#[derive(PartialEq)]
-pub enum Overlap {
-    None,
-    /// Its bytes are the other's, which is packed for both.
-    Copy {
-        is_reported: bool,
-    },
-    /// The other starts with it and is packed too, as a later command would pack it.
-    Start,
-}
-
-/// Hashes of which two inputs share one if they may overlap.
-pub fn traits(name: &Name, content: &Content) -> impl Iterator<Item = u64> {
-    let by_bytes = match content.telling_marks().filter(|_| content.is_text) {
-        Some(count) => Some(key_of(&content.marks[..count])),
-        None if content.is_long() => Some(key_of(content.end)),
-        None => name.file,
-    };
-    let may_be_tied = content.is_text || !content.is_long();
-    by_bytes.into_iter().chain(may_be_tied.then(|| key_of(without_rotation(&name.path))))
-}
-
-/// `is_tied` says that both continue one entry, and `comes_first` that `short` is taken before `long`.
-pub fn overlap(
-    (short_name, short): (&Name, &Content),
-    (long_name, long): (&Name, &Content),
-    is_tied: bool,
-    comes_first: bool,
-    disk: &mut dyn Disk,
-) -> Overlap {
-    let is_same_file = short_name.file.is_some() && short_name.file == long_name.file;
-    let is_tied = is_tied || is_same_file || is_rotation_of(&short_name.path, &long_name.path);
-    if !is_tied && !short.is_long() {
-        return Overlap::None;
-    }
-    if short.end == long.end {
-        return Overlap::Copy { is_reported: !is_tied };
-    }
-    if !short.is_text || !long.is_text || short.end.length >= long.end.length {
-        return Overlap::None;
-    }
-    let entry = Entry { names: vec![long_name.clone()], content: Some(long.clone()), ..Entry::default() };
-    match holds_start(&entry, short, &short_name.path, disk) {
-        Some(false) => Overlap::None,
-        Some(true) if comes_first && !is_tied => Overlap::Start,
-        Some(true) => Overlap::Copy { is_reported: !is_tied },
-        // The longer one has been rotated away since it was read.
-        None if is_tied || agree_by_marks(short, long) => Overlap::Copy { is_reported: true },
-        None => Overlap::None,
-    }
 }

@@ -6,19 +6,19 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 
-use super::intake::{Guess, Intake, Numbers, Taken};
 use super::outcome::{Effect, Outcome};
 use super::parts::{Mode, Part, are_alike, other_options, parts};
 use super::pending::{has_new_options, on_record};
 use super::remarks::Remark;
-use super::stretches::{Read, finish_entry};
+use super::sink::{Guess, InputSink, Numbers, Taken};
+use super::stretches::{ReadResult, finish_entry};
 use crate::context::Progress;
 use crate::error::{Refusal, Result};
 use crate::format::dead::Dead;
 use crate::format::names::Txn;
 use crate::input::{Fault, HEAD, Input, Prefixes, ReadOptions, Reader, Reading, Reason, Source};
-use crate::ops::identity::{Decision, Index, Policy, Sampler, Seen, Verdict, decide, likely_start};
-use crate::store::Feed;
+use crate::ops::identity::{Decision, LedgerIndex, Policy, Sampler, Seen, Verdict, decide, likely_start};
+use crate::store::ArenaWriter;
 use crate::store::ledger::{Content, Entry, EntryReader, Hash128, Name, Status};
 use crate::text::{printable, word};
 
@@ -26,7 +26,7 @@ use crate::text::{printable, word};
 const MOST_READS: usize = 3;
 
 pub struct Examiner<'a> {
-    pub index: &'a Index<'a>,
+    pub index: &'a LedgerIndex<'a>,
     pub read: &'a ReadOptions,
     pub policy: Policy,
     /// From the store's last commit.
@@ -41,14 +41,14 @@ pub struct Examiner<'a> {
 }
 
 /// What one thread reads with, and writes to.
-pub struct Tools<'a, 'f> {
+pub struct Worker<'a, 'f> {
     pub reader: Reader,
     pub entries: EntryReader<'a>,
-    pub feed: &'a mut Feed<'f>,
+    pub writer: &'a mut ArenaWriter<'f>,
 }
 
 /// What the rules ask for an input.
-struct Order {
+struct ReadPlan {
     mode: Mode,
     /// The entry that it starts with.
     start: Option<Entry>,
@@ -60,11 +60,11 @@ impl Examiner<'_> {
         &self,
         input: &Input,
         (position, number): (u32, u64),
-        tools: &mut Tools<'_, '_>,
+        worker: &mut Worker<'_, '_>,
         dead: &mut Dead,
     ) -> Result<Outcome> {
         let at_path =
-            input.path.as_ref().map(|path| self.index.at(path, &mut tools.entries)).unwrap_or_default();
+            input.path.as_ref().map(|path| self.index.at(path, &mut worker.entries)).unwrap_or_default();
         let mut outcome = Outcome {
             position,
             number,
@@ -86,7 +86,7 @@ impl Examiner<'_> {
             outcome.displaced.clear();
             self.note_options(&mut outcome);
         } else {
-            self.read(input, &at_path, &mut outcome, tools, dead, &advance)?;
+            self.read(input, &at_path, &mut outcome, worker, dead, &advance)?;
         }
         self.progress.advance(input.size().saturating_sub(taken.get()));
         Ok(outcome)
@@ -97,7 +97,7 @@ impl Examiner<'_> {
         input: &Input,
         at_path: &[Entry],
         outcome: &mut Outcome,
-        Tools { reader, feed, .. }: &mut Tools<'_, '_>,
+        Worker { reader, writer, .. }: &mut Worker<'_, '_>,
         dead: &mut Dead,
         advance: &dyn Fn(u64),
     ) -> Result<()> {
@@ -121,19 +121,19 @@ impl Examiner<'_> {
             false => Ok(Guess { parts: vec![Part::whole()], ..Guess::default() }),
         };
 
-        let mut ordered: Option<Order> = None;
+        let mut planned: Option<ReadPlan> = None;
         for reads in 1..=MOST_READS {
             let own_number = (reads == 1).then_some(outcome.number);
-            let mut intake = Intake::new(feed, self.index.ledger, dead, own_number, self.numbers);
-            intake.keys_wanted = if outcome.position <= 3 { self.keys_shown } else { 0 };
-            match ordered.take() {
-                Some(order) => intake.want(order.into_guess(watched))?,
-                None => intake.guess_by(&guess),
+            let mut sink = InputSink::new(writer, self.index.ledger, dead, own_number, self.numbers);
+            sink.keys_wanted = if outcome.position <= 3 { self.keys_shown } else { 0 };
+            match planned.take() {
+                Some(plan) => sink.want(plan.into_guess(watched))?,
+                None => sink.guess_by(&guess),
             }
-            let reading = reader.read(input, prefixes, &mut intake, advance)?;
-            let taken = intake.finish()?;
+            let reading = reader.read(input, prefixes, &mut sink, advance)?;
+            let taken = sink.finish()?;
             self.check(input, &reading)?;
-            let Guess { parts, sampler, .. } = std::mem::take(&mut intake.guess);
+            let Guess { parts, sampler, .. } = std::mem::take(&mut sink.guess);
             let records = taken.iter().map(|taken| taken.read).sum();
             self.describe(outcome, input, &reading, records, sampler.samples);
 
@@ -156,44 +156,44 @@ impl Examiner<'_> {
                 }
                 _ => Verdict::New(None).into(),
             };
-            let order = match self.order(verdict, outcome)? {
-                Some(order) if order.parts.iter().all(|part| !part.is_wanted) => {
-                    intake.discard(&taken);
+            let plan = match self.plan(verdict, outcome)? {
+                Some(plan) if plan.parts.iter().all(|part| !part.is_wanted) => {
+                    sink.discard(&taken);
                     outcome.replaces = replaces.map(|old| old.id);
-                    self.conclude(outcome, order, Read { reading, taken: Vec::new(), now: self.now });
+                    self.conclude(outcome, plan, ReadResult { reading, taken: Vec::new(), now: self.now });
                     return Ok(());
                 }
-                Some(order) if !are_alike(&order.parts, &parts) => {
-                    intake.discard(&taken);
-                    ordered = Some(order);
+                Some(plan) if !are_alike(&plan.parts, &parts) => {
+                    sink.discard(&taken);
+                    planned = Some(plan);
                     continue;
                 }
                 Some(_) if self.would_shrink(input, records, replaces.as_ref()) => {
                     outcome.leave_out(&Fault::new(Reason::Changed, SHRINKING_PIPE));
                     None
                 }
-                order => order,
+                plan => plan,
             };
-            let Some(order) = order else {
-                intake.discard(&taken);
+            let Some(plan) = plan else {
+                sink.discard(&taken);
                 return Ok(());
             };
-            outcome.banned_records = intake.banned_records;
-            if !intake.first_keys.is_empty() {
-                let keys = Vec::from_iter(intake.first_keys.iter().map(printable)).join(", ");
+            outcome.banned_records = sink.banned_records;
+            if !sink.first_keys.is_empty() {
+                let keys = Vec::from_iter(sink.first_keys.iter().map(printable)).join(", ");
                 outcome
                     .remarks
                     .push(Remark::Note(format!("first keys of {}: {keys}", printable(&input.shown))));
             }
             outcome.replaces = replaces.map(|old| old.id);
             // The guess may have had other parts that are not wanted, and so other numbers for these.
-            let wanted = Vec::from_iter((0..order.parts.len()).filter(|&at| order.parts[at].is_wanted));
+            let wanted = Vec::from_iter((0..plan.parts.len()).filter(|&at| plan.parts[at].is_wanted));
             let renumber = |mut taken: Taken| {
                 taken.part = wanted[parts[..taken.part].iter().filter(|part| part.is_wanted).count()];
                 taken
             };
             let taken = taken.into_iter().map(renumber).collect();
-            self.conclude(outcome, order, Read { reading, taken, now: self.now });
+            self.conclude(outcome, plan, ReadResult { reading, taken, now: self.now });
             return Ok(());
         }
         outcome.leave_out(&Fault::changed());
@@ -214,7 +214,7 @@ impl Examiner<'_> {
             file: head.file,
             ..Name::default()
         };
-        let whole = Order { mode: Mode::Share, start: None, parts: vec![Part::whole()] };
+        let whole = ReadPlan { mode: Mode::Share, start: None, parts: vec![Part::whole()] };
         let only_hash = Guess { is_unsure: true, ..Guess::default() };
         let Some(start) = likely_start(&name, head, at_path, self.index) else {
             let is_held = at_path.iter().any(|entry| entry.packed_content().is_some());
@@ -233,7 +233,7 @@ impl Examiner<'_> {
         };
         Ok(match parts(start, mode, has_grown, self.index)? {
             Ok((start, parts)) => {
-                Guess { is_unsure: true, ..Order { mode, start: Some(start), parts }.into_guess(None) }
+                Guess { is_unsure: true, ..ReadPlan { mode, start: Some(start), parts }.into_guess(None) }
             }
             Err(_) => only_hash,
         })
@@ -298,10 +298,10 @@ impl Examiner<'_> {
     }
 
     /// What is to be packed for this verdict. If that is not for reading to tell, the outcome is final.
-    fn order(&self, verdict: Verdict, outcome: &mut Outcome) -> Result<Option<Order>> {
+    fn plan(&self, verdict: Verdict, outcome: &mut Outcome) -> Result<Option<ReadPlan>> {
         let (mode, start) = match verdict {
             Verdict::New(None) => {
-                return Ok(Some(Order { mode: Mode::Share, start: None, parts: vec![Part::whole()] }));
+                return Ok(Some(ReadPlan { mode: Mode::Share, start: None, parts: vec![Part::whole()] }));
             }
             Verdict::LeftOut(fault) => return Ok(None).inspect(|_| outcome.leave_out(&fault)),
             // Its path spells out a key that was removed, and must not come back into the ledger.
@@ -322,7 +322,7 @@ impl Examiner<'_> {
         let has_grown =
             start.content.as_ref().map(|old| old.end) != outcome.entry.content.as_ref().map(|new| new.end);
         Ok(match parts(start, mode, has_grown, self.index)? {
-            Ok((start, parts)) => Some(Order { mode, start: Some(start), parts }),
+            Ok((start, parts)) => Some(ReadPlan { mode, start: Some(start), parts }),
             Err(fault) => {
                 outcome.leave_out(&fault);
                 None
@@ -337,7 +337,7 @@ impl Examiner<'_> {
             && had.is_some_and(|had| records < had.records)
     }
 
-    fn conclude(&self, outcome: &mut Outcome, Order { mode, start, parts }: Order, read: Read) {
+    fn conclude(&self, outcome: &mut Outcome, ReadPlan { mode, start, parts }: ReadPlan, read: ReadResult) {
         let is_own = |start: &Entry| Some(start.id) == outcome.replaces || start.status == Status::Salvaged;
         if let Some(start) = start.as_ref().filter(|start| mode == Mode::Share && !is_own(start))
             && start.content.as_ref().is_some_and(Content::is_long)
@@ -390,7 +390,7 @@ impl Examiner<'_> {
 const SHRINKING_PIPE: &str = "it has fewer records than the input that it would replace, as it would if the program \
     before the pipe had failed; have blobpack run that program with --exec, or pack a file";
 
-impl Order {
+impl ReadPlan {
     fn into_guess<'g>(self, watched: Option<&'g dyn Fn(u64) -> bool>) -> Guess<'g> {
         let old = self.start.filter(|_| self.mode == Mode::Continue).and_then(|start| start.content);
         let sampler = match old {

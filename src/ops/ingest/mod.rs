@@ -1,13 +1,12 @@
 //! Taking inputs into a store, each whole or not at all, and only once. `pack`, jobs and the library's
 //! writer all go this way:
 //!
-//! 1. [`pending`] finds the inputs, and drops those that the ledger knows by path, size and time.
+//! 1. [`find`] lists the inputs, and [`pending()`] drops those that the ledger knows by path, size and time.
 //! 2. [`read_inputs`] has an [`Examiner`] read each, on all cores. That gives an [`Outcome`].
 //! 3. [`Done::remove_overlaps`] finds the inputs that are part of others of the same command.
-//! 4. [`record`] writes the outcomes into the ledger.
+//! 4. [`record()`] writes the outcomes into the ledger.
 
 mod examine;
-mod intake;
 mod options;
 mod outcome;
 mod overlaps;
@@ -16,15 +15,16 @@ mod pending;
 mod record;
 mod remarks;
 mod report;
+mod sink;
 mod stretches;
 mod tasks;
 
 pub use examine::Examiner;
-pub use intake::{Intake, Numbers};
-pub use options::{LayoutOptions, Limit, OnChange, PackOptions, Rules, settled_layout};
+pub use options::{LayoutOptions, Limit, OnChange, PackOptions, Rules, existing_layout};
 pub use outcome::{Done, Effect, Outcome};
-pub use pending::{Pending, find, pending};
+pub use pending::{PendingInputs, find, pending};
 pub use record::record;
 pub use remarks::{Announcer, Remark};
 pub use report::{Counts, Report};
+pub use sink::{InputSink, Numbers};
 pub use tasks::{Tracker, Work, read_inputs};

@@ -153,7 +153,7 @@ impl LayoutOptions {
     }
 
     pub(crate) fn apply(&self, transaction: &mut Transaction, input_bytes: u64) -> Result<()> {
-        let existing = settled_layout(&transaction.base.commit, &transaction.ledger);
+        let existing = existing_layout(&transaction.base.commit, &transaction.ledger);
         transaction.next.shape.layout = self.layout(existing, transaction.context.hash, input_bytes)?;
         self.set_blocks(&mut transaction.next);
         Ok(())
@@ -175,7 +175,7 @@ fn parse_block_size(text: &str) -> Result<u32, String> {
 }
 
 /// `None` for a new store, and for one that has seen nothing but jobs that came to nothing.
-pub fn settled_layout(commit: &Commit, ledger: &Ledger) -> Option<Layout> {
+pub fn existing_layout(commit: &Commit, ledger: &Ledger) -> Option<Layout> {
     let is_used = !ledger.is_empty() || !commit.lists.is_empty() || commit.open_jobs().next().is_some();
     is_used.then_some(commit.shape.layout)
 }

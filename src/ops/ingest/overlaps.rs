@@ -8,8 +8,8 @@ use foldhash::HashSet;
 
 use super::outcome::{Done, Effect, Outcome};
 use super::remarks::Remark;
-use crate::dense::Cursor;
-use crate::ops::identity::{Disk, Overlap, overlap};
+use crate::dense::DenseCursor;
+use crate::ops::identity::{Overlap, PathProbe, overlap};
 use crate::store::ledger::{Entry, Name, Status, Stretch};
 
 /// An input is compared with so many of the longer ones that are most like it.
@@ -20,19 +20,19 @@ impl Done {
     pub fn remove_overlaps(
         &mut self,
         allows_duplicates: bool,
-        disk: &mut dyn Disk,
+        probe: &mut dyn PathProbe,
         mut revised: impl FnMut(&Outcome, &Outcome),
     ) {
         let mut traits = std::mem::take(&mut self.traits);
         traits.sort_unstable();
         traits.dedup();
         let mut outcomes = self.outcomes.cursor();
-        let mut revision =
-            Revision { allows_duplicates, disk, noted: HashSet::default(), all: Default::default() };
+        let mut comparer =
+            Comparer { allows_duplicates, probe, noted: HashSet::default(), all: Default::default() };
         for group in traits.chunk_by(|one, next| one.0 == next.0).filter(|group| group.len() > 1) {
-            revision.compare(group.iter().map(|&(_, index)| index as usize), &mut outcomes);
+            comparer.compare(group.iter().map(|&(_, index)| index as usize), &mut outcomes);
         }
-        let mut all = revision.finish();
+        let mut all = comparer.finish();
         all.sort_unstable_by_key(|&(index, _)| (self.positions[index], index));
         for (index, change) in all {
             let before = outcomes.get(index);
@@ -51,7 +51,7 @@ impl Done {
 }
 
 #[derive(Clone, Copy)]
-enum Change {
+enum Revision {
     CopyOf {
         index: usize,
         is_reported: bool,
@@ -61,11 +61,11 @@ enum Change {
     StartsWith(usize),
 }
 
-struct Revision<'a> {
+struct Comparer<'a> {
     allows_duplicates: bool,
-    disk: &'a mut dyn Disk,
+    probe: &'a mut dyn PathProbe,
     /// By the index of the outcome.
-    all: foldhash::HashMap<usize, Change>,
+    all: foldhash::HashMap<usize, Revision>,
     /// The pairs that have been found to be two files.
     noted: HashSet<(usize, usize)>,
 }
@@ -75,8 +75,8 @@ fn rank(outcome: &Outcome) -> (bool, bool, u32) {
     (outcome.effect != Effect::Continued, outcome.displaced.is_empty(), outcome.position)
 }
 
-impl Revision<'_> {
-    fn compare(&mut self, group: impl Iterator<Item = usize>, outcomes: &mut Cursor<'_, Outcome>) {
+impl Comparer<'_> {
+    fn compare(&mut self, group: impl Iterator<Item = usize>, outcomes: &mut DenseCursor<'_, Outcome>) {
         // In this order the inputs that start with an input come just before it.
         let sort_key = |index| {
             let outcome = outcomes.get(index);
@@ -88,7 +88,7 @@ impl Revision<'_> {
         order.sort_unstable();
         let (mut kept, mut continued) = (std::collections::VecDeque::new(), HashSet::default());
         for (_, _, index) in order {
-            if matches!(self.all.get(&index), Some(Change::CopyOf { .. })) {
+            if matches!(self.all.get(&index), Some(Revision::CopyOf { .. })) {
                 continue;
             }
             let outcome = outcomes.get(index);
@@ -99,7 +99,7 @@ impl Revision<'_> {
                 continue;
             }
             if outcome.effect == Effect::Continued && !continued.insert(outcome.entry.id) {
-                self.all.insert(index, Change::Fork);
+                self.all.insert(index, Revision::Fork);
             }
             kept.push_front((index, outcome));
             kept.truncate(MOST_TRIED);
@@ -110,7 +110,7 @@ impl Revision<'_> {
         &mut self,
         (index, short): (usize, &Outcome),
         (longer, long): (usize, &Outcome),
-    ) -> Option<Change> {
+    ) -> Option<Revision> {
         let is_one_entry = short.effect == Effect::Continued && short.entry.id == long.entry.id;
         let is_own_file =
             short.effect == Effect::Continued || short.replaces.is_some() || self.allows_duplicates;
@@ -118,13 +118,13 @@ impl Revision<'_> {
             return None;
         }
         if is_one_entry && short.written.is_empty() {
-            return Some(Change::CopyOf { index: longer, is_reported: false });
+            return Some(Revision::CopyOf { index: longer, is_reported: false });
         }
         let short_side = (short.name.as_ref()?, short.entry.content.as_ref()?);
         let long_side = (long.name.as_ref()?, long.entry.content.as_ref()?);
-        match overlap(short_side, long_side, is_one_entry, rank(short) < rank(long), self.disk) {
-            Overlap::Copy { is_reported } => return Some(Change::CopyOf { index: longer, is_reported }),
-            Overlap::Start => _ = self.all.entry(longer).or_insert(Change::StartsWith(index)),
+        match overlap(short_side, long_side, is_one_entry, rank(short) < rank(long), self.probe) {
+            Overlap::Copy { is_reported } => return Some(Revision::CopyOf { index: longer, is_reported }),
+            Overlap::Start => _ = self.all.entry(longer).or_insert(Revision::StartsWith(index)),
             Overlap::None => {}
         }
         self.noted.insert((index, longer));
@@ -132,23 +132,25 @@ impl Revision<'_> {
     }
 
     /// The changes, with each copy of a copy made one of the original.
-    fn finish(self) -> Vec<(usize, Change)> {
+    fn finish(self) -> Vec<(usize, Revision)> {
         let original = |mut index| {
-            while let Some(&Change::CopyOf { index: longer, .. }) = self.all.get(&index) {
+            while let Some(&Revision::CopyOf { index: longer, .. }) = self.all.get(&index) {
                 index = longer;
             }
             index
         };
         let resolve = |change| match change {
-            Change::CopyOf { index, is_reported } => Change::CopyOf { index: original(index), is_reported },
+            Revision::CopyOf { index, is_reported } => {
+                Revision::CopyOf { index: original(index), is_reported }
+            }
             other => other,
         };
         self.all.iter().map(|(&index, &change)| (index, resolve(change))).collect()
     }
 }
 
-impl Change {
-    fn apply(self, mut outcome: Outcome, outcomes: &mut Cursor<'_, Outcome>) -> Outcome {
+impl Revision {
+    fn apply(self, mut outcome: Outcome, outcomes: &mut DenseCursor<'_, Outcome>) -> Outcome {
         match self {
             Self::CopyOf { index, is_reported } => {
                 outcome.entry.id = outcome.number;

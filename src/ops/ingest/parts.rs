@@ -2,8 +2,8 @@
 
 use crate::error::Result;
 use crate::input::{Fault, Reason};
-use crate::ops::identity::{Index, same_keys, same_records};
-use crate::store::ledger::{Entry, Status, Stretch, Thinning};
+use crate::ops::identity::{LedgerIndex, same_keys, same_records};
+use crate::store::ledger::{Entry, Status, Stretch, Tombstone};
 use crate::text::printable;
 
 /// Lines that are treated alike. An input's parts follow each other, and the last has no end.
@@ -15,19 +15,19 @@ pub struct Part {
     /// The stretch that these lines, or the first of them, were packed in.
     pub old: Option<Stretch>,
     /// What keeps the records out that `rm` took from that.
-    pub thinnings: Vec<Thinning>,
+    pub tombstones: Vec<Tombstone>,
 }
 
 impl Part {
     pub fn whole() -> Self {
-        Self { lines: (0, u64::MAX), is_wanted: true, old: None, thinnings: Vec::new() }
+        Self { lines: (0, u64::MAX), is_wanted: true, old: None, tombstones: Vec::new() }
     }
 }
 
 /// Whether reading an input by the one gives the records that the other asks for.
 pub fn are_alike(one: &[Part], other: &[Part]) -> bool {
-    fn wanted(parts: &[Part]) -> impl Iterator<Item = ((u64, u64), &[Thinning])> {
-        parts.iter().filter(|part| part.is_wanted).map(|part| (part.lines, &*part.thinnings))
+    fn wanted(parts: &[Part]) -> impl Iterator<Item = ((u64, u64), &[Tombstone])> {
+        parts.iter().filter(|part| part.is_wanted).map(|part| (part.lines, &*part.tombstones))
     }
     wanted(one).eq(wanted(other))
 }
@@ -50,7 +50,7 @@ pub fn parts(
     entry: Entry,
     mode: Mode,
     has_grown: bool,
-    index: &Index<'_>,
+    index: &LedgerIndex<'_>,
 ) -> Result<Result<(Entry, Vec<Part>), Fault>> {
     let needs_all = mode != Mode::Continue || entry.status.needs_mending();
     let entry = if needs_all { index.ledger.whole(entry)? } else { entry };
@@ -80,7 +80,7 @@ pub fn parts(
             lines: old.lines,
             is_wanted: is_wanted(at, old),
             old: Some(old.clone()),
-            thinnings: Vec::new(),
+            tombstones: Vec::new(),
         };
         if old.is_open {
             (part.lines.1, part.is_wanted) = (u64::MAX, part.is_wanted || has_grown);
@@ -97,7 +97,7 @@ pub fn parts(
             {
                 return Ok(Err(other_options(&old.options)));
             }
-            part.thinnings = thinnings(old, old.is_open && has_grown, returns);
+            part.tombstones = tombstones(old, old.is_open && has_grown, returns);
         }
         end = part.lines.1;
         parts.push(part);
@@ -110,17 +110,17 @@ pub fn parts(
 }
 
 /// Those for reading a stretch's lines again, perhaps with `more` after them.
-fn thinnings(old: &Stretch, more: bool, returns: bool) -> Vec<Thinning> {
+fn tombstones(old: &Stretch, more: bool, returns: bool) -> Vec<Tombstone> {
     // Other options may cut the same lines into more records.
-    let widen = |thinning: &Thinning| {
-        let is_of_all = thinning.records >= old.read && !more && thinning.scope != Thinning::EVERY_KEY;
-        Thinning { records: if is_of_all { u64::MAX } else { thinning.records }, ..*thinning }
+    let widen = |tombstone: &Tombstone| {
+        let is_of_all = tombstone.records >= old.read && !more && tombstone.scope != Tombstone::EVERY_KEY;
+        Tombstone { records: if is_of_all { u64::MAX } else { tombstone.records }, ..*tombstone }
     };
-    let mut all: Vec<Thinning> = old.thinnings.iter().map(widen).collect();
+    let mut all: Vec<Tombstone> = old.tombstones.iter().map(widen).collect();
     if returns {
-        all.retain(|thinning| thinning.scope != Thinning::EVERY_KEY);
+        all.retain(|tombstone| tombstone.scope != Tombstone::EVERY_KEY);
     } else if old.status == Status::Removed {
-        all.push(Thinning { scope: Thinning::EVERY_KEY, commit: 0, records: old.read });
+        all.push(Tombstone { scope: Tombstone::EVERY_KEY, commit: 0, records: old.read });
     }
     all
 }

@@ -6,7 +6,7 @@ use super::report::Report;
 use crate::context::Context;
 use crate::error::Result;
 use crate::input::{self, Input, Inputs, Reader};
-use crate::ops::identity::{Index, Policy, same_records};
+use crate::ops::identity::{LedgerIndex, Policy, same_records};
 use crate::store::Files;
 use crate::store::ledger::{Entry, Hash128, Status};
 use crate::text::{printable, word};
@@ -22,14 +22,14 @@ pub fn find(files: &Files, context: &Context, options: &PackOptions, needs_stamp
     Ok(found.inputs)
 }
 
-pub struct Pending {
+pub struct PendingInputs {
     pub inputs: Inputs,
     /// It counts those that are left out here.
     pub report: Report,
     pub remarks: Vec<Remark>,
 }
 
-pub fn pending(found: Inputs, index: &Index<'_>, options: &PackOptions) -> Pending {
+pub fn pending(found: Inputs, index: &LedgerIndex<'_>, options: &PackOptions) -> PendingInputs {
     let (count, mut remarks, policy) = (found.list.len() as u64, Vec::new(), options.rules.policy());
     let mut entries = index.ledger.reader();
     let needs_work = |input: &Input| {
@@ -44,7 +44,7 @@ pub fn pending(found: Inputs, index: &Index<'_>, options: &PackOptions) -> Pendi
         has_new_options(&entry, &index.options)
     };
     let inputs = if index.ledger.is_empty() { found } else { found.list.iter().filter(needs_work).collect() };
-    Pending {
+    PendingInputs {
         report: Report::new(count, inputs.list.len() as u64, options.read.key_option()),
         inputs,
         remarks,
@@ -55,7 +55,7 @@ pub fn pending(found: Inputs, index: &Index<'_>, options: &PackOptions) -> Pendi
 pub(super) fn on_record(
     input: &Input,
     at_path: impl IntoIterator<Item = Entry>,
-    index: &Index<'_>,
+    index: &LedgerIndex<'_>,
     policy: Policy,
 ) -> Option<Entry> {
     let (path, stamp, key) = (input.path.as_ref()?, input.stamp?, input.key.as_deref().map(Hash128::of));

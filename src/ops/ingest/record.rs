@@ -25,20 +25,20 @@ pub fn record(transaction: &mut Transaction, done: Done, report: &Report) -> Res
             .extend(report.formats.iter().map(|format| (word(format), option.clone())));
     }
     let (has_bans, commit) = (!transaction.ledger.banned().0.is_empty(), transaction.next.number);
-    let (order, threads, mut all) = (done.order(), transaction.context.threads, Leftovers::default());
+    let (order, threads, mut all) = (done.order(), transaction.context.threads, Deferred::default());
     // A few shares at a time, so that the ledger is not in memory twice.
     for shares in Vec::from_iter(order.chunks(SHARE)).chunks(4 * threads) {
         let sort = |share: &&[u32]| -> Result<_> {
-            let (mut ledger, mut leftovers) = (Ledger::for_commit(commit), Leftovers::default());
-            done.at(share.iter().copied()).for_each(|outcome| leftovers.take(outcome, has_bans, &mut ledger));
-            Ok((ledger, leftovers))
+            let (mut ledger, mut deferred) = (Ledger::for_commit(commit), Deferred::default());
+            done.at(share.iter().copied()).for_each(|outcome| deferred.take(outcome, has_bans, &mut ledger));
+            Ok((ledger, deferred))
         };
-        for (ledger, leftovers) in parallel::map(threads, shares, sort)? {
+        for (ledger, deferred) in parallel::map(threads, shares, sort)? {
             transaction.ledger.put_all(ledger);
-            all.append(leftovers);
+            all.append(deferred);
         }
     }
-    let Leftovers { superseded, continued, corrections, mut displaced, has_copies } = all;
+    let Deferred { superseded, continued, corrections, mut displaced, has_copies } = all;
     superseded.into_iter().for_each(|number| transaction.next.dead.add_input(number));
     let has_corrections = !corrections.is_empty();
     let mut corrected = HashSet::default();
@@ -74,7 +74,7 @@ pub fn record(transaction: &mut Transaction, done: Done, report: &Report) -> Res
 
 /// What can be done only once the entries of all outcomes are in the ledger.
 #[derive(Default)]
-struct Leftovers {
+struct Deferred {
     /// The numbers of the stretches that have been read again.
     superseded: Vec<u64>,
     /// The ids of the entries whose files are still there.
@@ -86,7 +86,7 @@ struct Leftovers {
     has_copies: bool,
 }
 
-impl Leftovers {
+impl Deferred {
     fn take(&mut self, mut outcome: Outcome, has_bans: bool, ledger: &mut Ledger) {
         // Where there is no true header it is a record, which may be that of a banned key.
         outcome.entry.more.iter_mut().filter(|_| has_bans).for_each(|more| more.header = None);
@@ -122,7 +122,7 @@ impl Leftovers {
 /// Takes an entry's records out of the store, and makes `new` its next version.
 fn correct(transaction: &mut Transaction, old: Entry, new: Option<Entry>) -> Result<()> {
     let mut old = transaction.ledger.whole(old)?;
-    transaction.bury(&old.stretches);
+    transaction.mark_dead(&old.stretches);
     old.replace_stretches();
     let Some(mut new) = new else {
         transaction.ledger.put(Entry { status: Status::Replaced, ..old });

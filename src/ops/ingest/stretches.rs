@@ -1,25 +1,31 @@
 //! Making an input's entry from the one that it starts with, and from what was read of it.
 
-use super::intake::Taken;
 use super::outcome::{Effect, Outcome};
 use super::parts::{Mode, Part};
 use super::remarks::Remark;
+use super::sink::Taken;
 use crate::input::{BadRecord, Reading};
-use crate::store::ledger::{Entry, Hash128, Status, Stretch, Thinning};
+use crate::store::ledger::{Entry, Hash128, Status, Stretch, Tombstone};
 use crate::text::printable;
 
 /// So many of each input's bad records are shown, and so many are kept in the ledger.
 const BAD_RECORDS_SHOWN: usize = 5;
 const BAD_RECORDS_KEPT: usize = 100;
 
-pub struct Read {
+pub struct ReadResult {
     pub reading: Reading,
     pub taken: Vec<Taken>,
     pub now: i64,
 }
 
 /// The outcome's entry describes the input alone at first, and is as the ledger is to have it afterwards.
-pub fn finish_entry(outcome: &mut Outcome, start: Option<Entry>, mode: Mode, parts: &[Part], read: Read) {
+pub fn finish_entry(
+    outcome: &mut Outcome,
+    start: Option<Entry>,
+    mode: Mode,
+    parts: &[Part],
+    read: ReadResult,
+) {
     let has_grown = |start: &Entry| {
         start.content.as_ref().map(|old| old.end) != outcome.entry.content.as_ref().map(|new| new.end)
     };
@@ -53,9 +59,9 @@ fn stretches(
     outcome: &Outcome,
     (mode, has_grown, version): (Mode, bool, u32),
     parts: &[Part],
-    read: &Read,
+    read: &ReadResult,
 ) -> Vec<Stretch> {
-    let Read { reading, taken, now } = read;
+    let ReadResult { reading, taken, now } = read;
     let fresh = Stretch {
         version,
         end: outcome.entry.content.as_ref().map_or(0, |content| content.end.hash.short()),
@@ -96,15 +102,15 @@ fn stretches(
         }
         for taken in taken.iter().filter(|taken| taken.part == at) {
             let is_open = taken.is_open || !reading.is_text;
-            let kept = taken.thinnings.iter().filter(|_| taken.is_thinned);
+            let kept = taken.tombstones.iter().filter(|_| taken.has_erased_records);
             let stretch = Stretch {
                 number: taken.number,
                 is_open,
                 lines: if is_open { (like.lines.1, like.lines.1) } else { like.lines },
                 read: taken.read,
                 totals: taken.totals,
-                thinnings: kept
-                    .map(|&old| Thinning { records: old.records.min(taken.read), ..old })
+                tombstones: kept
+                    .map(|&old| Tombstone { records: old.records.min(taken.read), ..old })
                     .collect(),
                 ..like.clone()
             };

@@ -7,11 +7,11 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use super::examine::{Examiner, Tools};
+use super::examine::{Examiner, Worker};
 use super::outcome::{Done, Outcome};
 use crate::context::Context;
 use crate::error::Result;
-use crate::input::{Input, Inputs, ReadAhead, Reader};
+use crate::input::{Input, InputReadAhead, Inputs, Reader};
 use crate::parallel::lock;
 use crate::store::{Destination, write_runs};
 
@@ -36,13 +36,13 @@ pub struct Work<'a> {
     pub longest_task: Duration,
 }
 
-struct Board<'a> {
-    /// What is left of each task, and whether a thread has it.
+struct TaskQueue<'a> {
+    /// What is left of each task, and whether a thread has it. It is never held during a read.
     tasks: Mutex<Vec<(Range<usize>, bool)>>,
     position: &'a (dyn Fn(usize) -> u32 + Sync),
 }
 
-impl Board<'_> {
+impl TaskQueue<'_> {
     fn claim(&self) -> Option<usize> {
         let mut tasks = lock(&self.tasks);
         if let Some(free) = tasks.iter().position(|(_, taken)| !taken) {
@@ -83,40 +83,42 @@ pub fn read_inputs(
     context: &Context,
     tracker: &dyn Tracker,
 ) -> Result<()> {
-    let board = Board { tasks: Mutex::new(todo.into_iter().map(|range| (range, false)).collect()), position };
+    let queue =
+        TaskQueue { tasks: Mutex::new(todo.into_iter().map(|range| (range, false)).collect()), position };
     let ledger = examiner.index.ledger;
     let held = inputs.list.size() + OUTCOME_BYTES * inputs.list.len() + ledger.size();
     let arenas = (context.memory / 4 * 3).saturating_sub(held).max(context.memory / 4);
-    write_runs(destination, context, arenas, |feed| {
+    write_runs(destination, context, arenas, |writer| {
         let reader = Reader::new(examiner.read)?.with_budget(context.threads, context.memory / 4);
-        let (mut tools, mut list) = (Tools { reader, entries: ledger.reader(), feed }, inputs.list.cursor());
-        let mut ahead = ReadAhead::new(context);
-        while let Some(task) = board.claim() {
+        let (mut worker, mut list) =
+            (Worker { reader, entries: ledger.reader(), writer }, inputs.list.cursor());
+        let mut ahead = InputReadAhead::new(context);
+        while let Some(task) = queue.claim() {
             let (mut done, mut started, mut starts_run) = (Done::default(), Instant::now(), true);
             let batches = std::iter::from_fn(|| {
                 let (first, batch) =
-                    board.next_inputs(task, |left| ahead.choose(left.map(|at| list.get(at))));
+                    queue.next_inputs(task, |left| ahead.choose(left.map(|at| list.get(at))));
                 (!batch.is_empty()).then(|| (first..).zip(ahead.fetch(&batch).into_iter().zip(batch)))
             });
             for (at, (fetched, input)) in batches.flatten() {
-                tools.feed.check()?;
+                worker.writer.check()?;
                 if starts_run {
-                    tools.feed.begin_task(position(at))?;
+                    worker.writer.begin_task(position(at))?;
                 }
-                tools.reader.fetched = fetched;
+                worker.reader.fetched = fetched;
                 let place = (position(at), first_number + at as u64);
-                let outcome = examiner.examine(&input, place, &mut tools, &mut done.dead)?;
+                let outcome = examiner.examine(&input, place, &mut worker, &mut done.dead)?;
                 tracker.input_read(&outcome)?;
                 done.push(&outcome);
                 // A resumed pack must be able to put an input's runs between those of its neighbours.
                 starts_run = outcome.is_passing();
                 if started.elapsed() >= longest_task {
-                    tools.feed.flush()?;
+                    worker.writer.flush()?;
                     tracker.task_done(std::mem::take(&mut done), true)?;
                     (started, starts_run) = (Instant::now(), true);
                 }
             }
-            tools.feed.flush()?;
+            worker.writer.flush()?;
             tracker.task_done(done, false)?;
         }
         Ok(())

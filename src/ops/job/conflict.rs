@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::plan::Plan;
 use crate::error::{Refusal, Result};
-use crate::ops::identity::{Disk, Overlap, key_of, may_share_records, overlap, traits};
+use crate::ops::identity::{Overlap, PathProbe, key_of, may_share_records, overlap, traits};
 use crate::ops::ingest::{Done, Effect, Outcome};
 use crate::store::Transaction;
 use crate::store::ledger::{Content, Entry, Ledger, Name, Status};
@@ -13,7 +13,12 @@ use crate::text::printable;
 /// An input is compared with so many of the changed entries that have one of its traits.
 const MOST_TRIED: usize = 8;
 
-pub fn check_store(transaction: &Transaction, plan: &Plan, done: &Done, disk: &mut dyn Disk) -> Result<()> {
+pub fn check_store(
+    transaction: &Transaction,
+    plan: &Plan,
+    done: &Done,
+    probe: &mut dyn PathProbe,
+) -> Result<()> {
     let refuse = |what: &str| Err(Refusal::JobOutdated { change: what.into() }.into());
     if transaction.next.shape != plan.opened.shape {
         return refuse("the store's layout has changed");
@@ -22,7 +27,7 @@ pub fn check_store(transaction: &Transaction, plan: &Plan, done: &Done, disk: &m
         return refuse("keys have been banned or let back in");
     }
     let changed = Changed::since(plan, &transaction.ledger);
-    match done.in_order().find(|outcome| changed.touches(outcome) || changed.overlaps(outcome, disk)) {
+    match done.in_order().find(|outcome| changed.touches(outcome) || changed.overlaps(outcome, probe)) {
         Some(outcome) => {
             refuse(&format!("another command has dealt with {} or its content", printable(outcome.shown)))
         }
@@ -69,7 +74,7 @@ impl<'a> Changed<'a> {
             || outcome.name.as_ref().is_some_and(|name| self.paths.contains(&key_of(&name.path)))
     }
 
-    fn overlaps(&self, outcome: &Outcome, disk: &mut dyn Disk) -> bool {
+    fn overlaps(&self, outcome: &Outcome, probe: &mut dyn PathProbe) -> bool {
         let Some(own @ (name, content)) = outcome.name.as_ref().zip(outcome.entry.packed_content()) else {
             return false;
         };
@@ -80,7 +85,7 @@ impl<'a> Changed<'a> {
             read_as(&entry).any(|other| {
                 let (short, long) =
                     if content.end.length < other.1.end.length { (own, other) } else { (other, own) };
-                overlap(short, long, false, false, disk) != Overlap::None
+                overlap(short, long, false, false, probe) != Overlap::None
             })
         })
     }

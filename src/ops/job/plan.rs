@@ -13,8 +13,8 @@ use crate::format::commit::{Commit, Job};
 use crate::format::document;
 use crate::format::names::{self, Txn};
 use crate::input::{Input, Inputs, ReadOptions};
-use crate::ops::identity::{Index, key_of};
-use crate::ops::ingest::{PackOptions, Pending, Remark, Report, Rules, find, pending};
+use crate::ops::identity::{LedgerIndex, key_of};
+use crate::ops::ingest::{PackOptions, PendingInputs, Remark, Report, Rules, find, pending};
 use crate::parallel;
 use crate::store::ledger::{Entry, Hash128, Ledger};
 use crate::store::{Files, Purpose, Transaction, damage};
@@ -98,8 +98,8 @@ pub fn plan(files: &Files, context: &Context, options: &PackOptions, tasks: Opti
     }
     let mut transaction = Transaction::begin(files, context, Purpose::Add)?;
     options.layout.apply(&mut transaction, found.bytes)?;
-    let Pending { inputs, mut report, remarks } =
-        pending(found, &Index::new(&transaction.ledger, options.read.signature()), options);
+    let PendingInputs { inputs, mut report, remarks } =
+        pending(found, &LedgerIndex::new(&transaction.ledger, options.read.signature()), options);
     let (next, bans) = (&transaction.next, transaction.ledger.banned().fingerprint());
     let all_inputs = inputs.list.iter().fold(0, |all, input| key_of((all, document::to_json(&input))));
     let blocks = (next.compression, next.block_size);

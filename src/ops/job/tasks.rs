@@ -16,7 +16,7 @@ use crate::format::dead::Dead;
 use crate::format::names::Txn;
 use crate::format::seal::FileKind;
 use crate::input::{Inputs, Reason};
-use crate::ops::identity::Index;
+use crate::ops::identity::LedgerIndex;
 use crate::ops::ingest::{Announcer, Done, Examiner, Numbers, Outcome, Tracker, Work, read_inputs};
 use crate::parallel::{self, lock};
 use crate::store::ledger::Ledger;
@@ -57,7 +57,7 @@ pub fn map(files: &Files, context: &Context, job: Txn, number: u32, id: Option<&
         // The pin keeps old files from being cleared away, and only the archive may yet be read.
         let _pin = (!snapshot.commit.archive.is_empty()).then_some(snapshot);
         let examiner = Examiner {
-            index: &Index::new(&ledger, plan.read.signature()),
+            index: &LedgerIndex::new(&ledger, plan.read.signature()),
             read: &plan.read,
             policy: plan.rules.policy(),
             key_options: &plan.opened.key_options,

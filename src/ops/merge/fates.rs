@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use crate::error::Result;
-use crate::ops::identity::{Alignment, Index, align, may_share_records, same_records};
+use crate::ops::identity::{Alignment, LedgerIndex, align, may_share_records, same_records};
 use crate::store::ledger::{Entry, Ledger, Status};
 
 pub enum Fate {
@@ -22,7 +22,7 @@ pub fn fates(own: &Ledger, source: &Ledger) -> Result<Vec<Fate>> {
     // Each entry of the store stands for at most one of the source, which may have equal inputs on purpose.
     let mut claimed: HashSet<u64> =
         source.entries().filter_map(|entry| by_origin.get(&entry.origin).copied()).collect();
-    let (index, mut reader) = (Index::new(own, String::new()), own.reader());
+    let (index, mut reader) = (LedgerIndex::new(own, String::new()), own.reader());
     let mut fate = |theirs: Entry| -> Result<Fate> {
         let theirs = source.whole(theirs)?;
         if let Some(ours) = by_origin.get(&theirs.origin).and_then(|&id| reader.get(id)) {

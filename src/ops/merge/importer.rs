@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::format::names;
 use crate::ops::identity::Alignment;
 use crate::store::Transaction;
-use crate::store::ledger::{Entry, Erasure, Hash128, Ledger, Status, Stretch, Thinning};
+use crate::store::ledger::{Entry, Erasure, Hash128, Ledger, Status, Stretch, Tombstone};
 use crate::text::printable;
 
 const DAMAGED: &str = "it has lost records there, and this store has a sound earlier version; \
@@ -26,9 +26,9 @@ pub struct Import {
     /// By the source's number, that of each stretch that is to be copied.
     pub numbers: HashMap<u64, u64>,
     /// By the new number, what this store has erased from the stretch that it takes the place of.
-    pub own_thinnings: HashMap<u64, Vec<Thinning>>,
-    /// By this store's number, the thinnings by which the source has erased keys that may still be here.
-    pub to_erase: HashMap<u64, Vec<Thinning>>,
+    pub own_tombstones: HashMap<u64, Vec<Tombstone>>,
+    /// By this store's number, the tombstones by which the source has erased keys that may still be here.
+    pub to_erase: HashMap<u64, Vec<Tombstone>>,
     /// The erasures of the source have other scopes here, since a copy of the store has the same id.
     pub scopes: HashMap<u64, u64>,
 }
@@ -39,8 +39,8 @@ pub struct Importer<'a> {
     pub mirrors: bool,
     pub report: &'a mut Merged,
     pub import: Import,
-    /// The source's thinnings that have been taken over.
-    pub thinnings: HashSet<Thinning>,
+    /// The source's tombstones that have been taken over.
+    pub tombstones: HashSet<Tombstone>,
 }
 
 impl Importer<'_> {
@@ -65,7 +65,7 @@ impl Importer<'_> {
             }
         }
         let ledger = &mut self.transaction.ledger;
-        for erasure in self.source.erased().bearing_on(self.thinnings) {
+        for erasure in self.source.erased().bearing_on(self.tombstones) {
             ledger.erase(Erasure { scope: self.import.scopes[&erasure.scope], ..erasure });
         }
         self.source.banned().0.iter().for_each(|&key| _ = ledger.ban(key));
@@ -81,30 +81,30 @@ impl Importer<'_> {
         None
     }
 
-    /// Their stretch as this store is to have it, less what `own` thinnings keep out.
-    fn copy(&mut self, theirs: &Stretch, own: &[Thinning]) -> Stretch {
+    /// Their stretch as this store is to have it, less what `own` tombstones keep out.
+    fn copy(&mut self, theirs: &Stretch, own: &[Tombstone]) -> Stretch {
         let mut copy = Stretch { number: self.transaction.reserve_inputs(1), ..theirs.clone() };
-        copy.thinnings = theirs.thinnings.iter().map(|&thinning| self.take_over(thinning)).collect();
+        copy.tombstones = theirs.tombstones.iter().map(|&tombstone| self.take_over(tombstone)).collect();
         if theirs.status.is_live() {
             self.import.numbers.insert(theirs.number, copy.number);
         }
         if !own.is_empty() {
             let own =
-                Vec::from_iter(own.iter().map(|&thinning| Thinning { records: theirs.read, ..thinning }));
-            copy.thinnings.extend(&own);
-            self.import.own_thinnings.insert(copy.number, own);
+                Vec::from_iter(own.iter().map(|&tombstone| Tombstone { records: theirs.read, ..tombstone }));
+            copy.tombstones.extend(&own);
+            self.import.own_tombstones.insert(copy.number, own);
         }
         copy
     }
 
-    fn take_over(&mut self, thinning: Thinning) -> Thinning {
-        if thinning.scope == Thinning::EVERY_KEY {
-            return thinning;
+    fn take_over(&mut self, tombstone: Tombstone) -> Tombstone {
+        if tombstone.scope == Tombstone::EVERY_KEY {
+            return tombstone;
         }
-        self.thinnings.insert(Thinning { records: 0, ..thinning });
-        Thinning {
-            scope: *self.import.scopes.entry(thinning.scope).or_insert_with(names::random_id),
-            ..thinning
+        self.tombstones.insert(Tombstone { records: 0, ..tombstone });
+        Tombstone {
+            scope: *self.import.scopes.entry(tombstone.scope).or_insert_with(names::random_id),
+            ..tombstone
         }
     }
 
@@ -139,9 +139,10 @@ impl Importer<'_> {
                 ours.stretches.push(own);
                 continue;
             }
-            self.transaction.bury([&own]);
+            self.transaction.mark_dead([&own]);
             ours.stretches.extend(
-                same.iter().map(|other| Stretch { version: own.version, ..self.copy(other, &own.thinnings) }),
+                same.iter()
+                    .map(|other| Stretch { version: own.version, ..self.copy(other, &own.tombstones) }),
             );
             ours.more.iter_mut().for_each(|more| more.detail = None);
         }
@@ -175,23 +176,23 @@ impl Importer<'_> {
             };
             let Some(other) = theirs.current_stretches().iter().rfind(is_same) else { continue };
             let is_removed = other.status == Status::Removed;
-            let is_thinned =
+            let lacks_keys =
                 || other.has_lost_keys() && other.read == own.read && self.may_hold_more(own, other);
-            if !is_removed && !is_thinned() {
+            if !is_removed && !lacks_keys() {
                 continue;
             }
             if !self.mirrors {
                 self.report.still_held += own.totals.records.saturating_sub(other.totals.records);
             } else if is_removed {
-                self.transaction.bury([&*own]);
+                self.transaction.mark_dead([&*own]);
                 self.report.removed_records += own.totals.records;
                 own.retire(Status::Removed);
             } else {
                 // One that ends within the stretch is from the read that made it, so ours has had it too.
                 let of_all =
-                    other.thinnings.iter().copied().filter(|thinning| thinning.records >= other.read);
+                    other.tombstones.iter().copied().filter(|tombstone| tombstone.records >= other.read);
                 self.import.to_erase.insert(own.number, of_all.collect());
-                own.thinnings.extend(other.thinnings.iter().map(|&thinning| self.take_over(thinning)));
+                own.tombstones.extend(other.tombstones.iter().map(|&tombstone| self.take_over(tombstone)));
             }
         }
         if self.mirrors && theirs.names.is_empty() && ours.more().key.is_some() {
@@ -216,8 +217,8 @@ impl Importer<'_> {
     /// Whether their stretch, which has the lines of our open one and more, may hold what we have erased.
     fn would_revive(&self, old: &Stretch, new: &Stretch) -> bool {
         let lacks_all =
-            |thinning: &Thinning| thinning.scope == Thinning::EVERY_KEY && thinning.records >= old.read;
-        if !new.status.is_live() || old.totals.records == old.read || new.thinnings.iter().any(lacks_all) {
+            |tombstone: &Tombstone| tombstone.scope == Tombstone::EVERY_KEY && tombstone.records >= old.read;
+        if !new.status.is_live() || old.totals.records == old.read || new.tombstones.iter().any(lacks_all) {
             return false;
         }
         // A mirror's damaged stretch has only taken over the source's erasures.
@@ -225,7 +226,7 @@ impl Importer<'_> {
             return false;
         }
         // Of an unended line, which is one record, it is enough to know that they have erased it too.
-        let is_erased_there = old.read == 1 && !new.thinnings.is_empty();
+        let is_erased_there = old.read == 1 && !new.tombstones.is_empty();
         let own_keys = || erased_keys(&self.transaction.ledger, old);
         !is_erased_there
             && (old.status == Status::Removed || !own_keys().is_subset(&erased_keys(self.source, new)))
@@ -267,15 +268,15 @@ impl Importer<'_> {
         }
         let is_reread = is_corrected
             && ours.content.as_ref().map(|old| old.end) == theirs.content.as_ref().map(|new| new.end);
-        let own_thinnings =
-            Vec::from_iter(superseded.iter().filter(|_| is_reread).flat_map(|old| old.thinnings.clone()));
+        let own_tombstones =
+            Vec::from_iter(superseded.iter().filter(|_| is_reread).flat_map(|old| old.tombstones.clone()));
         if let (false, [old], [first, ..]) = (is_corrected, &superseded[..], new)
             && self.would_revive(old, first)
         {
             return Some(ERASED_HERE);
         }
 
-        self.transaction.bury(&superseded);
+        self.transaction.mark_dead(&superseded);
         if is_corrected {
             ours.replace_stretches();
             new = theirs.current_stretches();
@@ -284,7 +285,7 @@ impl Importer<'_> {
         }
         let (is_same_origin, version) = (ours.origin == theirs.origin, ours.next_version());
         for stretch in new {
-            let copy = self.copy(stretch, &own_thinnings);
+            let copy = self.copy(stretch, &own_tombstones);
             ours.stretches
                 .push(Stretch { version: if is_same_origin { copy.version } else { version }, ..copy });
         }
@@ -310,12 +311,12 @@ impl Importer<'_> {
 
 /// The keys that are kept out of a stretch.
 fn erased_keys(ledger: &Ledger, stretch: &Stretch) -> HashSet<Hash128> {
-    if stretch.thinnings.is_empty() {
+    if stretch.tombstones.is_empty() {
         return HashSet::default();
     }
     ledger
         .erased()
-        .bearing_on(stretch.thinnings.iter().copied())
+        .bearing_on(stretch.tombstones.iter().copied())
         .into_iter()
         .map(|erasure| erasure.key)
         .collect()

@@ -11,7 +11,7 @@ use foldhash::{HashMap, HashSet};
 use importer::{Import, Importer};
 use serde::Serialize;
 
-use super::copy::{Source, copy};
+use super::copy::{CopySource, copy};
 use super::erasure::Remains;
 use super::reclaim::{Reclaimed, Scope, commit_and_reclaim};
 use super::select::Selection;
@@ -21,7 +21,7 @@ use crate::format::commit::Totals;
 use crate::format::dead::Dead;
 use crate::parallel::{self, lock};
 use crate::record::Record;
-use crate::store::ledger::{Hash128, Ledger, Thinning};
+use crate::store::ledger::{Hash128, Ledger, Tombstone};
 use crate::store::{Census, Destination, Files, Purpose, Saved, Snapshot, Transaction};
 
 #[derive(Default, Serialize)]
@@ -54,14 +54,14 @@ pub fn merge(files: &Files, context: &Context, sources: &[Files], mirrors: bool)
     }
     let (mut report, mut imports) = (Merged::default(), Vec::new());
     for snapshot in &snapshots {
-        let (source, (import, thinnings)) = (&Ledger::read(snapshot)?, Default::default());
+        let (source, (import, tombstones)) = (&Ledger::read(snapshot)?, Default::default());
         let import = Importer {
             transaction: &mut transaction,
             source,
             mirrors,
             report: &mut report,
             import,
-            thinnings,
+            tombstones,
         }
         .run()?;
         report.removed_records += erase_keys(&mut transaction, source, &import.to_erase)?;
@@ -96,14 +96,14 @@ fn copy_records(
             banned.fetch_add(record.starts_value().into(), Relaxed);
             return None;
         }
-        let is_erased = |own: &Vec<Thinning>| ledger.erased().holds(own, 0, Hash128::of(record.head.key));
-        (!import.own_thinnings.get(&number).is_some_and(is_erased)).then_some(number)
+        let is_erased = |own: &Vec<Tombstone>| ledger.erased().holds(own, 0, Hash128::of(record.head.key));
+        (!import.own_tombstones.get(&number).is_some_and(is_erased)).then_some(number)
     };
     let wanted = || snapshots.iter().zip(imports).filter(|(_, import)| !import.numbers.is_empty());
     let renumberings =
         Vec::from_iter(wanted().map(|(_, import)| move |record: &Record<'_>| renumbering(import, record)));
     let sources = Vec::from_iter(
-        wanted().zip(&renumberings).map(|((snapshot, _), renumber)| Source { snapshot, renumber }),
+        wanted().zip(&renumberings).map(|((snapshot, _), renumber)| CopySource { snapshot, renumber }),
     );
     let destination = Destination::new(transaction, Saved::default())?;
     let census = copy(&sources, &destination, &transaction.context)?;
@@ -127,7 +127,7 @@ fn copy_records(
 fn erase_keys(
     transaction: &mut Transaction,
     source: &Ledger,
-    stretches: &HashMap<u64, Vec<Thinning>>,
+    stretches: &HashMap<u64, Vec<Tombstone>>,
 ) -> Result<u64> {
     if stretches.is_empty() {
         return Ok(0);
@@ -137,11 +137,11 @@ fn erase_keys(
     let found = Mutex::new((Census::default(), HashMap::<u64, BTreeSet<Hash128>>::default()));
     parallel::map(context.threads, &all.buckets(base, context, "searching")?, |&(bucket, _)| {
         all.scan(base, context, bucket, |record| {
-            let Some(thinnings) = stretches.get(&record.input).filter(|_| !dead.holds(record)) else {
+            let Some(tombstones) = stretches.get(&record.input).filter(|_| !dead.holds(record)) else {
                 return Ok(());
             };
             let key = Hash128::of(record.head.key);
-            if source.erased().holds(thinnings, 0, key) || source.banned().0.contains(&key) {
+            if source.erased().holds(tombstones, 0, key) || source.banned().0.contains(&key) {
                 let (census, keys) = &mut *lock(&found);
                 census.count(record);
                 keys.entry(record.input).or_default().insert(key);

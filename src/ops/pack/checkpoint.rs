@@ -32,20 +32,20 @@ struct Checkpoint {
 }
 
 /// Where a pack writes, and what an earlier process has done of it.
-pub struct Start {
+pub struct PackStart {
     pub destination: Destination,
-    pub progress: Progress,
+    pub remaining: Remaining,
     pub receipts: Vec<String>,
 }
 
-pub struct Progress {
+pub struct Remaining {
     pub done: Done,
     /// The indexes of the inputs that are left, and the position of each input.
     pub todo: Vec<Range<usize>>,
     pub positions: Vec<u32>,
 }
 
-impl Progress {
+impl Remaining {
     pub fn none(inputs: usize) -> Self {
         Self::around(Done::default(), &vec![None; inputs])
     }
@@ -78,7 +78,7 @@ pub fn command(transaction: &Transaction, PackOptions { read, rules, layout, .. 
 }
 
 /// Takes up the checkpoint if it fits, and otherwise starts afresh.
-pub fn start(transaction: &mut Transaction, command: Hash128, inputs: &Inputs) -> Result<Start> {
+pub fn start(transaction: &mut Transaction, command: Hash128, inputs: &Inputs) -> Result<PackStart> {
     let fresh = transaction.next.clone();
     if let Ok(Some(start)) = damage(resume(transaction, command, inputs))? {
         return Ok(start);
@@ -86,10 +86,10 @@ pub fn start(transaction: &mut Transaction, command: Hash128, inputs: &Inputs) -
     transaction.next = fresh;
     transaction.start_afresh()?;
     let destination = Destination::new(transaction, Saved::default())?;
-    Ok(Start { destination, progress: Progress::none(inputs.list.len()), receipts: Vec::new() })
+    Ok(PackStart { destination, remaining: Remaining::none(inputs.list.len()), receipts: Vec::new() })
 }
 
-fn resume(transaction: &mut Transaction, command: Hash128, inputs: &Inputs) -> Result<Option<Start>> {
+fn resume(transaction: &mut Transaction, command: Hash128, inputs: &Inputs) -> Result<Option<PackStart>> {
     let files = transaction.files();
     let found = files.document_if_present::<Checkpoint>(CHECKPOINT)?;
     let Some(Checkpoint { layout, next_input, receipts, saved, .. }) =
@@ -123,7 +123,7 @@ fn resume(transaction: &mut Transaction, command: Hash128, inputs: &Inputs) -> R
     let destination = Destination::new(transaction, saved)?;
     let count = counted(done.outcomes.len() as u64, "input");
     transaction.context.progress.note(&format!("resuming from a checkpoint, with {count} done"));
-    Ok(Some(Start { destination, progress: Progress::around(done, &done_at), receipts }))
+    Ok(Some(PackStart { destination, remaining: Remaining::around(done, &done_at), receipts }))
 }
 
 pub struct Saver<'a> {

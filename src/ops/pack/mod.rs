@@ -3,12 +3,12 @@
 mod checkpoint;
 mod packer;
 
-use checkpoint::{Saver, Start};
+use checkpoint::{PackStart, Saver};
 use packer::Packer;
 
-use super::identity::Index;
+use super::identity::LedgerIndex;
 pub use super::ingest::{LayoutOptions, PackOptions, Report};
-use super::ingest::{Numbers, find, pending, record, settled_layout};
+use super::ingest::{Numbers, existing_layout, find, pending, record};
 use crate::context::Context;
 use crate::error::{Error, Refusal, Result};
 use crate::format::commit::Commit;
@@ -25,11 +25,11 @@ pub fn pack(files: &Files, context: &Context, options: &PackOptions) -> Result<R
     options.layout.apply(&mut transaction, found.bytes)?;
     // The index borrows the ledger, which the transaction has no use for until the inputs are read.
     let ledger = std::mem::take(&mut transaction.ledger);
-    let index = Index::new(&ledger, options.read.signature());
+    let index = LedgerIndex::new(&ledger, options.read.signature());
     let pending = pending(found, &index, options);
 
     let command = checkpoint::command(&transaction, options);
-    let Start { destination, progress, receipts } =
+    let PackStart { destination, remaining, receipts } =
         checkpoint::start(&mut transaction, command, &pending.inputs)?;
     let first_number = transaction.reserve_inputs(pending.inputs.list.len() as u64);
     let numbers = Numbers::new(transaction.next.next_input..INPUT_NUMBERS);
@@ -47,7 +47,7 @@ pub fn pack(files: &Files, context: &Context, options: &PackOptions) -> Result<R
         first_number,
         numbers: &numbers,
     };
-    let read = packer.read(pending, progress, saver);
+    let read = packer.read(pending, remaining, saver);
     (transaction.ledger, transaction.next.next_input) = (ledger, numbers.first_unused());
 
     let finished = read
@@ -88,15 +88,15 @@ pub fn dry_run(files: &Files, context: &Context, options: &PackOptions) -> Resul
         opened => Some(opened?),
     };
     let ledger = snapshot.as_ref().map(Ledger::read).transpose()?.unwrap_or_default();
-    let existing = snapshot.as_ref().and_then(|snapshot| settled_layout(&snapshot.commit, &ledger));
+    let existing = snapshot.as_ref().and_then(|snapshot| existing_layout(&snapshot.commit, &ledger));
     let layout = options.layout.layout(existing, context.hash, found.bytes)?;
     let commit = &snapshot.as_ref().map_or_else(|| Commit::empty(layout), |snapshot| snapshot.commit.clone());
-    let index = Index::new(&ledger, options.read.signature());
+    let index = LedgerIndex::new(&ledger, options.read.signature());
     let pending = pending(found, &index, options);
     let (first_number, count) = (commit.next_input, pending.inputs.list.len());
     let (destination, numbers) =
         (&Destination::nowhere(layout), &Numbers::new(first_number + count as u64..INPUT_NUMBERS));
     let packer =
         Packer { options, context, destination, index, commit, txn: commit.txn, first_number, numbers };
-    Ok(packer.read(pending, checkpoint::Progress::none(count), None)?.0)
+    Ok(packer.read(pending, checkpoint::Remaining::none(count), None)?.0)
 }

@@ -3,15 +3,16 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use super::checkpoint::{Progress, Saver};
+use super::checkpoint::{Remaining, Saver};
 use crate::context::Context;
 use crate::error::Result;
 use crate::format::commit::Commit;
 use crate::format::names::Txn;
 use crate::input::Reader;
-use crate::ops::identity::Index;
+use crate::ops::identity::LedgerIndex;
 use crate::ops::ingest::{
-    Announcer, Done, Examiner, Numbers, Outcome, PackOptions, Pending, Report, Tracker, Work, read_inputs,
+    Announcer, Done, Examiner, Numbers, Outcome, PackOptions, PendingInputs, Report, Tracker, Work,
+    read_inputs,
 };
 use crate::parallel::{self, lock};
 use crate::store::Destination;
@@ -21,7 +22,7 @@ pub struct Packer<'a> {
     pub options: &'a PackOptions,
     pub context: &'a Context,
     pub destination: &'a Destination,
-    pub index: Index<'a>,
+    pub index: LedgerIndex<'a>,
     /// The commit that the pack builds on, and the name of its own.
     pub commit: &'a Commit,
     pub txn: Txn,
@@ -33,8 +34,8 @@ impl Packer<'_> {
     /// Reads the inputs that are not done yet, and holds the whole pack to its limits.
     pub fn read(
         self,
-        Pending { inputs, report, remarks }: Pending,
-        Progress { done, todo, positions }: Progress,
+        PendingInputs { inputs, report, remarks }: PendingInputs,
+        Remaining { done, todo, positions }: Remaining,
         saver: Option<Saver<'_>>,
     ) -> Result<(Report, Done)> {
         let PackOptions { read, rules, .. } = self.options;
@@ -91,6 +92,7 @@ impl Packer<'_> {
 struct Tracking<'a> {
     packer: &'a Packer<'a>,
     announcer: &'a Announcer<'a>,
+    /// Held only to count one input.
     report: Mutex<Report>,
     /// Held while a checkpoint is saved, so that only one thread does that.
     log: Mutex<Log<'a>>,

@@ -67,7 +67,7 @@ impl Archive {
         if self.unsaved.is_empty() {
             return Ok(None);
         }
-        let mut out = file::Writer::new()?;
+        let mut out = file::ChangeWriter::new()?;
         self.unsaved.iter().try_for_each(|addition| out.add(Change::Archive, addition))?;
         out.finish().map(Some)
     }

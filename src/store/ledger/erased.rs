@@ -16,13 +16,13 @@ pub struct Erasure {
 
 /// Says of a stretch that its first `records` lack every key erased in `scope` from `commit` on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Thinning {
+pub struct Tombstone {
     pub scope: u64,
     pub commit: u32,
     pub records: u64,
 }
 
-impl Thinning {
+impl Tombstone {
     /// The scope in which all keys are erased, for records that were removed along with their stretch.
     pub const EVERY_KEY: u64 = u64::MAX;
 }
@@ -42,24 +42,24 @@ impl Erased {
         self.0.iter().map(|(&(scope, key), &commit)| Erasure { scope, commit, key })
     }
 
-    /// The erasures that any of these thinnings stands for.
-    pub fn bearing_on(&self, thinnings: impl IntoIterator<Item = Thinning>) -> Vec<Erasure> {
+    /// The erasures that any of these tombstones stands for.
+    pub fn bearing_on(&self, tombstones: impl IntoIterator<Item = Tombstone>) -> Vec<Erasure> {
         let mut since = HashMap::<u64, u32>::default();
-        for thinning in thinnings {
-            let first = since.entry(thinning.scope).or_insert(u32::MAX);
-            *first = thinning.commit.min(*first);
+        for tombstone in tombstones {
+            let first = since.entry(tombstone.scope).or_insert(u32::MAX);
+            *first = tombstone.commit.min(*first);
         }
         self.all()
             .filter(|erasure| since.get(&erasure.scope).is_some_and(|&first| erasure.commit >= first))
             .collect()
     }
 
-    /// Whether the `nth` record, from 1, of a stretch with these thinnings was erased, if it has this key.
-    pub fn holds(&self, thinnings: &[Thinning], nth: u64, key: Hash128) -> bool {
-        let has_erased = |thinning: &Thinning| {
-            thinning.scope == Thinning::EVERY_KEY
-                || self.0.get(&(thinning.scope, key)) >= Some(&thinning.commit)
+    /// Whether the `nth` record, from 1, of a stretch with these tombstones was erased, if it has this key.
+    pub fn holds(&self, tombstones: &[Tombstone], nth: u64, key: Hash128) -> bool {
+        let has_erased = |tombstone: &Tombstone| {
+            tombstone.scope == Tombstone::EVERY_KEY
+                || self.0.get(&(tombstone.scope, key)) >= Some(&tombstone.commit)
         };
-        thinnings.iter().any(|thinning| nth <= thinning.records && has_erased(thinning))
+        tombstones.iter().any(|tombstone| nth <= tombstone.records && has_erased(tombstone))
     }
 }

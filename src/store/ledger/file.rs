@@ -41,9 +41,9 @@ pub fn decode<T: serde::de::DeserializeOwned>(body: &[u8]) -> io::Result<T> {
     postcard::from_bytes(body).map_err(io::Error::other)
 }
 
-pub struct Writer(BufWriter<zstd::Encoder<'static, Vec<u8>>>);
+pub struct ChangeWriter(BufWriter<zstd::Encoder<'static, Vec<u8>>>);
 
-impl Writer {
+impl ChangeWriter {
     pub fn new() -> io::Result<Self> {
         let mut encoder = zstd::Encoder::new(Vec::new(), 1)?;
         encoder.include_checksum(true)?;

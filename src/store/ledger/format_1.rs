@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use serde::Deserialize;
 
 use super::entry::{Content, Entry, More, Name};
-use super::erased::{Erasure, Thinning};
+use super::erased::{Erasure, Tombstone};
 use super::stretch::{Status, Stretch};
 use crate::dense::DenseVec;
 use crate::format::commit::Totals;
@@ -56,7 +56,8 @@ struct OldMore {
     copies: Vec<OldName>,
     /// Shared by the versions of one file.
     family: Option<u64>,
-    thinnings: Vec<Thinning>,
+    #[serde(rename = "thinnings")]
+    tombstones: Vec<Tombstone>,
     key: Option<Hash128>,
     origin: Option<(u64, u64)>,
 }
@@ -115,7 +116,7 @@ impl OldLedger {
 }
 
 fn convert(old: OldEntry, store_id: u64) -> (Entry, Option<u64>) {
-    let OldMore { reason, detail, bad_records, rejected, header, copies, family, thinnings, key, origin } =
+    let OldMore { reason, detail, bad_records, rejected, header, copies, family, tombstones, key, origin } =
         old.more.unwrap_or_default();
     let stretch = Stretch {
         number: old.number,
@@ -127,7 +128,7 @@ fn convert(old: OldEntry, store_id: u64) -> (Entry, Option<u64>) {
         options: old.options.clone(),
         read: old.read,
         totals: old.totals,
-        thinnings,
+        tombstones,
         ..Stretch::default()
     };
     let more = More { reason, detail, bad_records, rejected, header, key, ..More::default() };

@@ -13,7 +13,7 @@ use std::io;
 
 use archive::Archive;
 pub use entry::{Content, Entry, More, Name};
-pub use erased::{Erased, Erasure, Thinning};
+pub use erased::{Erased, Erasure, Tombstone};
 use file::Change;
 use foldhash::{HashMap, HashSet};
 use format_1::OldLedger;
@@ -21,7 +21,7 @@ pub use stretch::{Status, Stretch};
 
 use super::files::Files;
 use super::snapshot::Snapshot;
-use crate::dense::{Cursor, DenseVec};
+use crate::dense::{DenseCursor, DenseVec};
 use crate::error::{Error, Result};
 use crate::format::commit::{Commit, Health, Totals};
 pub use crate::format::hash::Hash128;
@@ -142,7 +142,7 @@ impl Ledger {
                 check(&entry)?;
                 self.place(&entry, Some(body));
             }
-            Change::Forget => self.displace(file::decode(body)?),
+            Change::Forget => self.drop_slot(file::decode(body)?),
             Change::Ban => _ = self.banned.0.insert(file::decode(body)?),
             Change::Unban => _ = self.banned.0.remove(&file::decode(body)?),
             Change::Erase => _ = self.erased.add(file::decode(body)?),
@@ -188,7 +188,7 @@ impl Ledger {
         ids.into_iter().zip(other.slots).for_each(|(id, state)| self.point(id, before + state));
     }
 
-    fn displace(&mut self, id: u64) {
+    fn drop_slot(&mut self, id: u64) {
         if let Some(slot) = self.slot_by_id.remove(&id) {
             let last = std::mem::replace(&mut self.slots[slot as usize], FORGOTTEN);
             self.uncount(last);
@@ -342,7 +342,7 @@ impl Ledger {
 
     pub fn forget(&mut self, id: u64) {
         self.unsaved.push(Unsaved::Forget(id));
-        self.displace(id);
+        self.drop_slot(id);
     }
 
     /// False if it was banned already.
@@ -367,7 +367,7 @@ impl Ledger {
 
     /// Files of the changes since it was last saved.
     pub(super) fn encode_changes(&self, threads: usize) -> io::Result<Encoded> {
-        let mut out = file::Writer::new()?;
+        let mut out = file::ChangeWriter::new()?;
         for change in &self.unsaved {
             match change {
                 Unsaved::Forget(id) => out.add(Change::Forget, id),
@@ -389,18 +389,18 @@ impl Ledger {
 
     /// Files that stand for all others, with no trace of what has been changed since.
     pub(super) fn encode_whole(&self, threads: usize) -> Result<io::Result<Encoded>> {
-        let (mut thinnings, mut archive) = (HashSet::default(), Archive::default());
+        let (mut tombstones, mut archive) = (HashSet::default(), Archive::default());
         for entry in self.entries() {
             let (id, archived) = (entry.id, entry.archived.0 as usize);
             let mut stretches = self.whole(entry)?.stretches;
-            let all = stretches.iter().flat_map(|stretch| &stretch.thinnings);
-            thinnings.extend(all.map(|&thinning| Thinning { records: 0, ..thinning }));
+            let all = stretches.iter().flat_map(|stretch| &stretch.tombstones);
+            tombstones.extend(all.map(|&tombstone| Tombstone { records: 0, ..tombstone }));
             if archived > 0 {
                 stretches.truncate(archived);
                 archive.add((id, 0, stretches));
             }
         }
-        let entries = self.encode_with(self.erased.bearing_on(thinnings).into_iter(), threads);
+        let entries = self.encode_with(self.erased.bearing_on(tombstones).into_iter(), threads);
         Ok(entries.and_then(|entries| Ok(Encoded { entries, archive: archive.encode_changes()? })))
     }
 
@@ -409,17 +409,17 @@ impl Ledger {
         mut erasures: impl Iterator<Item = Erasure>,
         threads: usize,
     ) -> io::Result<Vec<u8>> {
-        let mut out = file::Writer::new()?;
+        let mut out = file::ChangeWriter::new()?;
         self.banned.0.iter().try_for_each(|key| out.add(Change::Ban, key))?;
         erasures.try_for_each(|erasure| out.add(Change::Erase, &erasure))?;
         self.encode_states(out, 0, threads)
     }
 
     /// The frame of `start`, and then frames of the entries whose last state is `first` or later.
-    fn encode_states(&self, start: file::Writer, first: usize, threads: usize) -> io::Result<Vec<u8>> {
+    fn encode_states(&self, start: file::ChangeWriter, first: usize, threads: usize) -> io::Result<Vec<u8>> {
         let mut frames =
             parallel::map(threads, &Vec::from_iter(self.slots.chunks(ENTRIES_IN_A_FRAME)), |slots| {
-                let (mut out, mut states) = (file::Writer::new()?, self.states.cursor());
+                let (mut out, mut states) = (file::ChangeWriter::new()?, self.states.cursor());
                 for &state in slots.iter().filter(|&&state| state != FORGOTTEN && state as usize >= first) {
                     out.add_bytes(Change::Entry, states.bytes(state as usize))?;
                 }
@@ -444,7 +444,7 @@ fn check(entry: &Entry) -> io::Result<()> {
 /// Fetches entries, and neighbours fastest.
 pub struct EntryReader<'a> {
     ledger: &'a Ledger,
-    states: Cursor<'a, Entry>,
+    states: DenseCursor<'a, Entry>,
 }
 
 impl EntryReader<'_> {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::erased::Thinning;
+use super::erased::Tombstone;
 use crate::format::commit::Totals;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,7 +58,7 @@ pub struct Stretch {
     pub read: u64,
     /// Of its records in the store.
     pub totals: Totals,
-    pub thinnings: Vec<Thinning>,
+    pub tombstones: Vec<Tombstone>,
 }
 
 impl Stretch {
@@ -69,7 +69,7 @@ impl Stretch {
 
     /// Whether `rm`, or a ban, has kept any of its keys out of the store.
     pub fn has_lost_keys(&self) -> bool {
-        !self.thinnings.is_empty() || (self.status == Status::Packed && self.totals.records < self.read)
+        !self.tombstones.is_empty() || (self.status == Status::Packed && self.totals.records < self.read)
     }
 
     /// Whether all lines of `other` are its own.
@@ -81,13 +81,13 @@ impl Stretch {
     pub fn retire(&mut self, status: Status) {
         (self.status, self.totals) = (status, Totals::default());
         // A removed input that is let back in stays without the keys that it had lost.
-        self.thinnings.retain(|_| status == Status::Removed);
+        self.tombstones.retain(|_| status == Status::Removed);
     }
 
     /// Notes that this commit of this store erases keys from it.
-    pub fn thin(&mut self, scope: u64, commit: u32) {
-        if !self.thinnings.iter().any(|earlier| earlier.scope == scope && earlier.records >= self.read) {
-            self.thinnings.push(Thinning { scope, commit, records: self.read });
+    pub fn add_tombstone(&mut self, scope: u64, commit: u32) {
+        if !self.tombstones.iter().any(|earlier| earlier.scope == scope && earlier.records >= self.read) {
+            self.tombstones.push(Tombstone { scope, commit, records: self.read });
         }
     }
 
@@ -100,15 +100,15 @@ impl Stretch {
         };
         if joins {
             let (start, read) = (self.lines.0, self.read.saturating_add(next.read));
-            let mut thinnings = [&self.thinnings[..], &next.thinnings].concat();
-            thinnings.retain(|_| next.status == Status::Removed);
-            thinnings.sort_by_key(|thinning| (thinning.scope, thinning.commit));
-            thinnings.dedup_by_key(|thinning| thinning.scope);
-            thinnings
+            let mut tombstones = [&self.tombstones[..], &next.tombstones].concat();
+            tombstones.retain(|_| next.status == Status::Removed);
+            tombstones.sort_by_key(|tombstone| (tombstone.scope, tombstone.commit));
+            tombstones.dedup_by_key(|tombstone| tombstone.scope);
+            tombstones
                 .iter_mut()
-                .filter(|one| one.scope != Thinning::EVERY_KEY)
+                .filter(|one| one.scope != Tombstone::EVERY_KEY)
                 .for_each(|one| one.records = read);
-            *self = Self { lines: (start, next.lines.1), read, thinnings, ..next.clone() };
+            *self = Self { lines: (start, next.lines.1), read, tombstones, ..next.clone() };
         }
         joins
     }

@@ -155,7 +155,7 @@ impl Transaction {
     }
 
     /// Takes the records of these stretches out of the store.
-    pub fn bury<'a>(&mut self, stretches: impl IntoIterator<Item = &'a Stretch>) {
+    pub fn mark_dead<'a>(&mut self, stretches: impl IntoIterator<Item = &'a Stretch>) {
         let with_records = stretches.into_iter().filter(|stretch| stretch.totals.records > 0);
         with_records.for_each(|stretch| self.next.dead.add_input(stretch.number));
     }

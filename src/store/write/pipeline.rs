@@ -24,20 +24,20 @@ use crate::storage::LEAST_DIRECT_WRITE;
 
 const READERS_PER_SPARE_THREAD: usize = 4;
 
-/// Runs `read` on each of the context's threads, and writes all that they feed to `destination`.
+/// Runs `read` on each of the context's threads, and writes all that they push to `destination`.
 /// The arenas take `memory` between them.
 pub fn write_runs(
     destination: &Destination,
     context: &Context,
     memory: usize,
-    read: impl Fn(&mut Feed<'_>) -> Result<()> + Sync,
+    read: impl Fn(&mut ArenaWriter<'_>) -> Result<()> + Sync,
 ) -> Result<()> {
     let threads = context.threads;
     let free = (0..threads).map(|_| Arena::new(memory / threads)).collect::<Result<_>>()?;
-    let pool = Pool {
+    let pool = ArenaPool {
         destination,
         cancel: &context.cancel,
-        state: Mutex::new(State { free, readers_wanted: threads, ..State::default() }),
+        state: Mutex::new(Arenas { free, readers_wanted: threads, ..Arenas::default() }),
         changed: Condvar::new(),
         stopped: AtomicBool::new(false),
     };
@@ -51,8 +51,8 @@ pub fn write_runs(
 }
 
 /// One thread's way of handing records to [`write_runs`].
-pub struct Feed<'a> {
-    pool: &'a Pool<'a>,
+pub struct ArenaWriter<'a> {
+    pool: &'a ArenaPool<'a>,
     writer: &'a mut PartitionWriter,
     layout: Layout,
     arena: Option<Arena>,
@@ -60,15 +60,15 @@ pub struct Feed<'a> {
     arenas_posted: u64,
 }
 
-/// A moment that a feed can go back to.
+/// A moment that a writer can go back to.
 #[derive(Clone, Copy)]
 pub struct Mark {
     arenas_posted: u64,
     level: Level,
 }
 
-impl<'a> Feed<'a> {
-    fn new(pool: &'a Pool<'a>, writer: &'a mut PartitionWriter) -> Self {
+impl<'a> ArenaWriter<'a> {
+    fn new(pool: &'a ArenaPool<'a>, writer: &'a mut PartitionWriter) -> Self {
         Self { pool, writer, layout: pool.layout(), arena: None, task: 0, arenas_posted: 0 }
     }
 
@@ -133,17 +133,17 @@ impl<'a> Feed<'a> {
     }
 }
 
-struct Pool<'a> {
+struct ArenaPool<'a> {
     destination: &'a Destination,
     cancel: &'a Cancel,
     /// Guards which arenas are free and posted. It is never held while one is filled or written.
-    state: Mutex<State>,
+    state: Mutex<Arenas>,
     changed: Condvar,
     stopped: AtomicBool,
 }
 
 #[derive(Default)]
-struct State {
+struct Arenas {
     free: Vec<Arena>,
     posted: VecDeque<Posted>,
     readers: usize,
@@ -161,13 +161,13 @@ struct Posted {
     written: u32,
 }
 
-impl Pool<'_> {
-    fn work(&self, read: impl Fn(&mut Feed<'_>) -> Result<()>) -> Result<()> {
+impl ArenaPool<'_> {
+    fn work(&self, read: impl Fn(&mut ArenaWriter<'_>) -> Result<()>) -> Result<()> {
         let mut writer = PartitionWriter::new(self.destination, !self.become_reader())?;
         if !writer.is_spare {
-            let mut feed = Feed::new(self, &mut writer);
-            read(&mut feed)?;
-            feed.flush()?;
+            let mut arenas = ArenaWriter::new(self, &mut writer);
+            read(&mut arenas)?;
+            arenas.flush()?;
             lock(&self.state).readers -= 1;
             self.changed.notify_all();
         }
@@ -230,7 +230,7 @@ impl Pool<'_> {
     fn help_until<T>(
         &self,
         writer: &mut PartitionWriter,
-        done: impl Fn(&mut State) -> Option<T>,
+        done: impl Fn(&mut Arenas) -> Option<T>,
     ) -> Result<T> {
         let partitions = self.destination.partitions();
         let mut state = lock(&self.state);
@@ -257,7 +257,7 @@ impl Pool<'_> {
     }
 
     /// Frees an arena once its last partition is written.
-    fn count_written(&self, run: RunId, is_io_bound: bool) -> Result<MutexGuard<'_, State>> {
+    fn count_written(&self, run: RunId, is_io_bound: bool) -> Result<MutexGuard<'_, Arenas>> {
         let (mut state, partitions) = (lock(&self.state), self.destination.partitions());
         state.is_io_bound = is_io_bound;
         let Some(at) = state.posted.iter().position(|posted| posted.run == run) else { return Ok(state) };
@@ -279,7 +279,7 @@ impl Pool<'_> {
 }
 
 /// Keeps the other threads from waiting for ever on one that has panicked.
-struct StopOnPanic<'a>(&'a Pool<'a>);
+struct StopOnPanic<'a>(&'a ArenaPool<'a>);
 
 impl Drop for StopOnPanic<'_> {
     fn drop(&mut self) {

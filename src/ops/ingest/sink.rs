@@ -12,8 +12,8 @@ use crate::format::dead::Dead;
 use crate::input::{LineSpan, Reading, Sink};
 use crate::ops::identity::Sampler;
 use crate::record::{CHUNK, Chunk, Head, Record};
-use crate::store::ledger::{Hash128, Ledger, Thinning};
-use crate::store::{Feed, Mark};
+use crate::store::ledger::{Hash128, Ledger, Tombstone};
+use crate::store::{ArenaWriter, Mark};
 
 /// Input numbers for the stretches that an input makes beside its first.
 pub struct Numbers {
@@ -47,9 +47,9 @@ pub struct Taken {
     /// How many records have come, and what is kept of them.
     pub read: u64,
     pub totals: Totals,
-    pub thinnings: Vec<Thinning>,
+    pub tombstones: Vec<Tombstone>,
     /// Whether those have kept any record out.
-    pub is_thinned: bool,
+    pub has_erased_records: bool,
 }
 
 /// What is to be packed of an input, as far as can be told so far.
@@ -63,8 +63,8 @@ pub struct Guess<'a> {
 
 type Guesser<'a, 'g> = &'a dyn Fn(&Reading) -> Result<Guess<'g>>;
 
-pub struct Intake<'a, 'f, 'g> {
-    feed: &'a mut Feed<'f>,
+pub struct InputSink<'a, 'f, 'g> {
+    writer: &'a mut ArenaWriter<'f>,
     ledger: &'a Ledger,
     /// What has been written and must not be seen.
     dead: &'a mut Dead,
@@ -89,17 +89,17 @@ pub struct Intake<'a, 'f, 'g> {
     pub keys_wanted: usize,
 }
 
-impl<'a, 'f, 'g> Intake<'a, 'f, 'g> {
+impl<'a, 'f, 'g> InputSink<'a, 'f, 'g> {
     pub fn new(
-        feed: &'a mut Feed<'f>,
+        writer: &'a mut ArenaWriter<'f>,
         ledger: &'a Ledger,
         dead: &'a mut Dead,
         own_number: Option<u64>,
         numbers: &'a Numbers,
     ) -> Self {
         Self {
-            start: feed.mark(),
-            feed,
+            start: writer.mark(),
+            writer,
             ledger,
             dead,
             own_number,
@@ -129,11 +129,11 @@ impl<'a, 'f, 'g> Intake<'a, 'f, 'g> {
     }
 
     pub fn want(&mut self, guess: Guess<'g>) -> Result<()> {
-        for (part, Part { thinnings, .. }) in
+        for (part, Part { tombstones, .. }) in
             guess.parts.iter().enumerate().filter(|(_, part)| part.is_wanted)
         {
             let number = self.own_number.take().map_or_else(|| self.numbers.take(), Ok)?;
-            self.taken.push(Taken { part, number, thinnings: thinnings.clone(), ..Taken::default() });
+            self.taken.push(Taken { part, number, tombstones: tombstones.clone(), ..Taken::default() });
         }
         self.current = (0, self.taken.first_mut().map(std::mem::take).unwrap_or_default());
         self.guess = guess;
@@ -156,7 +156,7 @@ impl<'a, 'f, 'g> Intake<'a, 'f, 'g> {
 
     /// Leaves none of these records behind.
     pub fn discard(self, taken: &[Taken]) {
-        if !self.feed.take_back(self.start) {
+        if !self.writer.take_back(self.start) {
             taken.iter().for_each(|taken| self.dead.add_input(taken.number));
         }
     }
@@ -172,10 +172,10 @@ impl<'a, 'f, 'g> Intake<'a, 'f, 'g> {
                 self.first_keys.push(head.key.to_vec());
             }
         }
-        if !current.thinnings.is_empty()
-            && self.ledger.erased().holds(&current.thinnings, current.read, Hash128::of(head.key))
+        if !current.tombstones.is_empty()
+            && self.ledger.erased().holds(&current.tombstones, current.read, Hash128::of(head.key))
         {
-            current.is_thinned = true;
+            current.has_erased_records = true;
             return Ok(());
         }
         if self.ledger.banned().holds(head.key) {
@@ -183,11 +183,11 @@ impl<'a, 'f, 'g> Intake<'a, 'f, 'g> {
             return Ok(());
         }
         current.totals.count(&record);
-        self.feed.push(&record)
+        self.writer.push(&record)
     }
 }
 
-impl Sink for Intake<'_, '_, '_> {
+impl Sink for InputSink<'_, '_, '_> {
     fn begin(&mut self, head: &Reading) -> Result<bool> {
         if let Some(guesser) = self.guesser {
             self.want(guesser(head)?)?;
@@ -216,16 +216,17 @@ impl Sink for Intake<'_, '_, '_> {
 
     fn open_record(&mut self) {
         let closed = &self.current.1;
-        let later = closed.thinnings.iter().filter(|thinning| thinning.records > closed.read);
-        let thinnings =
-            later.map(|&thinning| Thinning { records: thinning.records - closed.read, ..thinning }).collect();
+        let later = closed.tombstones.iter().filter(|tombstone| tombstone.records > closed.read);
+        let tombstones = later
+            .map(|&tombstone| Tombstone { records: tombstone.records - closed.read, ..tombstone })
+            .collect();
         match self.numbers.take() {
             Ok(number) => {
                 self.taken.push(Taken {
                     part: closed.part,
                     is_open: true,
                     number,
-                    thinnings,
+                    tombstones,
                     ..Taken::default()
                 });
                 self.switch_to(self.taken.len() - 1);
@@ -243,7 +244,7 @@ impl Sink for Intake<'_, '_, '_> {
     }
 
     fn stream(&mut self, head: Head<'_>, size: u64, from: &mut dyn Read) -> Result<io::Result<()>> {
-        self.before_stream = Some((self.feed.mark(), self.current.1.read, self.current.1.totals));
+        self.before_stream = Some((self.writer.mark(), self.current.1.read, self.current.1.totals));
         let serial = self.streamed_values;
         self.streamed_values += 1;
         let mut buffer = std::mem::take(&mut self.buffer);
@@ -263,7 +264,7 @@ impl Sink for Intake<'_, '_, '_> {
         let Some((mark, read, totals)) = self.before_stream.take() else { return };
         let current = &mut self.current.1;
         (current.read, current.totals) = (read, totals);
-        if !self.feed.take_back(mark) {
+        if !self.writer.take_back(mark) {
             self.dead.add_value(current.number, self.streamed_values - 1);
         }
     }
