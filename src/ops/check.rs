@@ -1,7 +1,7 @@
 //! Checking each bucket's data files and indexes against each other, for `verify` and `repair`.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::gaps::gaps;
 use super::index_check::{IndexCheck, SegmentCheck};
@@ -14,7 +14,7 @@ use crate::format::commit::{Segment, Totals};
 use crate::format::index::Extent;
 use crate::parallel::{self, Threads, lock};
 use crate::storage::ALIGNMENT;
-use crate::store::{Census, MergeLimits, Run, SealedFile, Snapshot, find_sound_blocks, merge};
+use crate::store::{Census, MergeLimits, Run, SealedFile, Snapshot, damage, find_sound_blocks, merge};
 
 /// What one bucket holds, as far as it is sound.
 #[derive(Default)]
@@ -55,11 +55,15 @@ fn check_bucket(
 ) -> Result<Checked> {
     let mut checked = Checked::default();
     let limits = MergeLimits::new(&snapshot.files, context, 2);
-    let threads = Threads { at_first: limits.requests, at_most: context.requests() / context.threads };
+    let side_by_side = limits.requests.min(segments.len()).max(1);
+    let threads = Threads {
+        at_first: limits.requests / side_by_side,
+        at_most: context.requests() / context.threads / side_by_side,
+    };
     let memory = context.memory_per_thread() / 2 / segments.len().max(1);
     let (mut tables, mut indexed) = (Vec::new(), Vec::new());
     let check = |segment: &Segment| check_segment(snapshot, bucket, segment, threads, memory);
-    for (problems, extents, index) in parallel::map(limits.requests, segments, check)? {
+    for (problems, extents, index) in parallel::map(side_by_side, segments, check)? {
         checked.problems.0.extend(problems.0);
         tables.push(extents);
         indexed.extend(index);
@@ -100,15 +104,22 @@ fn check_segment(
     threads: Threads,
     memory: usize,
 ) -> Result<(Problems, Option<Vec<Extent>>, Option<SegmentCheck>)> {
-    let (data, mut index) = (snapshot.data(bucket, segment), snapshot.index(bucket, segment));
-    let mut problems = Problems::default();
-    problems.note(check_size(&data, |size| size >= segment.end).and_then(|()| data.check_header()))?;
-    let mut opened = check_size(index.file(), |size| size == segment.index_bytes());
-    // That takes one request in place of four.
-    if opened.is_ok() && index.file().is_remote() && segment.index_bytes() <= memory as u64 {
-        opened = index.in_memory().map(|copy| index = copy);
-    }
-    let indexed = match problems.note(opened.and_then(|()| index.file().check_header()))? {
+    let (data, index) = (snapshot.data(bucket, segment), snapshot.index(bucket, segment));
+    let (mut problems, copy) = (Problems::default(), OnceLock::new());
+    let open_data = || check_size(&data, |size| size >= segment.end).and_then(|()| data.check_header());
+    let open_index = || {
+        check_size(index.file(), |size| size == segment.index_bytes())?;
+        // A copy takes one request in place of four.
+        if index.file().is_remote() && segment.index_bytes() <= memory as u64 {
+            let _ = copy.set(index.in_memory()?);
+        }
+        copy.get().unwrap_or(&index).file().check_header()
+    };
+    let steps: [&(dyn Fn() -> Result<()> + Sync); 2] = [&open_data, &open_index];
+    let opened = parallel::map(threads.at_first, &steps, |step| damage(step()))?;
+    let opened: Vec<_> = opened.into_iter().map(|result| problems.note(result)).collect::<Result<_>>()?;
+    let index = copy.into_inner().unwrap_or(index);
+    let indexed = match opened[1] {
         Some(()) => problems.note(SegmentCheck::read(&index, data.seal))?,
         None => None,
     };
