@@ -1,5 +1,6 @@
 //! The library, as a program that embeds it sees it.
 
+mod allocations;
 mod reading;
 mod writing;
 
