@@ -33,7 +33,7 @@ def test_a_host_with_no_port_and_a_mount_table(hdfs, tmp_path):
 def test_a_file_that_is_still_open_is_reported_and_packed_once_closed(hdfs, tmp_path, blocks):
     line = b"key\t" + b"v" * 1019 + b"\n"
     lines = blocks * 1024 + 512
-    upload(hdfs, "inputs", {"closed.tsv": line * 1024})
+    upload(hdfs, "inputs", {"closed.tsv": line.upper() * 1024})
     address = hdfs.on_data_node("inputs/open.tsv", "CREATE&blocksize=1048576").partition(":9864")[2]
     with socket.create_connection((HOST, 9864)) as writer:
         head = f"PUT {address} HTTP/1.1\r\nHost: {HOST}\r\nContent-Length: {(lines + 1) * 1024}\r\n\r\n"
