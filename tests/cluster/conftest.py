@@ -17,6 +17,11 @@ from services import BUCKET, S3, S3_SETTINGS, Hdfs, s3_client
 pytest.register_assert_rewrite("support")
 
 
+def pytest_collection_modifyitems(items):
+    """The name node offers a dead data node for ten minutes, so the test that kills one comes last."""
+    items.sort(key=lambda item: "dead_data_node" in item.name)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _environment():
     """Nothing of the developer's own accounts or clusters reaches a test."""

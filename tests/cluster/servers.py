@@ -144,9 +144,6 @@ def hadoop_settings(folder, classpath):
             "dfs.datanode.ipc.address": f"{HOST}:9867",
             # With one data node, the name node has nowhere else to turn when it thinks that one busy.
             "dfs.namenode.redundancy.considerLoad": "false",
-            # A data node that one test kills is not offered to the tests after it.
-            "dfs.namenode.avoid.write.stale.datanode": "true",
-            "dfs.namenode.stale.datanode.interval": 40_000,
         },
         "yarn-site": {
             "yarn.resourcemanager.hostname": HOST,

@@ -2,7 +2,6 @@
 
 import hashlib
 import socket
-import time
 
 import pytest
 
@@ -64,15 +63,9 @@ def test_a_dead_data_node_does_not_stop_a_write(hdfs, hadoop_folder, tmp_path):
         servers.start("datanode", [*node, f"-Ddfs.datanode.data.dir={tmp_path}/data"])
         alone = name_node("CapacityTotal")
         servers.wait_until(lambda: name_node("CapacityTotal") > alone, "a second data node")
-    died = time.monotonic()
-    try:
-        command = ["pack", inputs, "--from", "files", "--buckets", "1"]
-        blobpack(hdfs.url("store"), *command, env={"HADOOP_CONF_DIR": str(tmp_path)})
-        assert name_node("NumStaleDataNodes") == 0, (
-            f"the node was passed over after {time.monotonic() - died} s"
-        )
-    finally:
-        wait_until(lambda: name_node("NumStaleDataNodes") == 1, "the name node to pass the dead node over")
+    command = ["pack", inputs, "--from", "files", "--buckets", "1"]
+    blobpack(hdfs.url("store"), *command, env={"HADOOP_CONF_DIR": str(tmp_path)})
+    assert name_node("NumLiveDataNodes") == 2
     assert blobpack(hdfs.url("store"), "get", "blob").stdout == blob
     for name in hdfs.sizes("store"):
         assert fetch_json(9870, hdfs.address(name, "GETFILESTATUS"))["FileStatus"]["replication"] == 2
