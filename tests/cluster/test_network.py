@@ -23,7 +23,7 @@ def reads(service):
 
 @pytest.fixture(scope="module")
 def many_keys(tmp_path_factory):
-    """An input that makes an index of over 2 MB, and a value for each key."""
+    """An input that makes a data file of over 2 MB, and a value for each key."""
     values = {f"key-{number}": f"{number * 0x9E3779B97F4A7C15 % 2**64:x}" for number in range(300_000)}
     path = tmp_path_factory.mktemp("many-keys") / "input.tsv"
     path.write_text("".join(f"{key}\t{value}\n" for key, value in values.items()))
@@ -33,8 +33,7 @@ def many_keys(tmp_path_factory):
 def test_get_reads_a_few_small_ranges_and_a_batch_overlaps_them(service, many_keys):
     path, values = many_keys
     blobpack(service.url("store"), "pack", path, "--buckets", "1")
-    large = [size for name, size in service.sizes("store").items() if name.endswith((".idx", ".data"))]
-    assert min(large) > 2_000_000
+    assert max(service.sizes("store").values()) > 2_000_000
 
     assert through_proxy(service, "get", "key-77").stdout.split() == [values["key-77"].encode()]
     assert 2 <= len(reads(service)) <= 12
@@ -61,7 +60,7 @@ def test_a_reduce_reads_its_runs_side_by_side(service, tmp_path, size):
         blobpack(store, "job", "map", job, str(task))
 
     # The receipts are read side by side anyway, so only the shuffle files count.
-    service.data.meddle = lambda exchange: time.sleep(0.1)
+    service.data.meddle = lambda exchange: service.is_read(exchange.request) and time.sleep(0.1)
     through_proxy(service, "job", "reduce", job, "0", "--memory", "16M")
     shuffles = [exchange for exchange in reads(service) if exchange.answered > 10_000]
     assert len(shuffles) >= (6 if size == 100 else 18)

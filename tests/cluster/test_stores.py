@@ -67,7 +67,7 @@ def test_append_compact_and_rm(twins):
     twins.run("compact", "--buckets", "2", "--compress", "lz4")
     twins.assert_alike()
 
-    for removal in [["key-7"], ["--input", "*/second/*"]]:
+    for removal in [["key-7"], ["--input", twins.inputs / "second/*"]]:
         twins.run("rm", *removal, env={"BLOBPACK_GRACE_SECONDS": "0"})
     twins.assert_alike()
     twins.run("get", "key-7", status=1)
@@ -97,7 +97,7 @@ def test_merge_in_both_directions(twins, tmp_path):
 
 def test_repair_rebuilds_an_index_that_is_cut_short(twins, service):
     index = max(name for name in service.sizes("store") if name.endswith(".idx"))
-    service.write(index, service.read(index)[:100])
+    service.write(index, service.read(index)[:-10])
     assert index.removeprefix("store/") in str(report(twins.remote, "verify", status=1)["problems"])
     assert "damaged" in blobpack(twins.remote, "dump", status=2).stderr
 

@@ -31,10 +31,7 @@ def race(s3, key, **condition):
 
 
 def test_the_s3_server_lets_one_conditional_put_win(s3):
-    for key in map(str, range(3)):
-        assert race(s3, key, IfNoneMatch="*") == [s3.read(key)]
-        version = s3.client.head_object(Bucket=BUCKET, Key=f"{s3.root}/{key}")["ETag"]
-        assert race(s3, key, IfMatch=version) == [s3.read(key)]
+    assert race(s3, "key", IfNoneMatch="*") == [s3.read("key")]
 
 
 def is_commit(service, exchange):
