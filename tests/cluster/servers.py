@@ -154,6 +154,8 @@ def hadoop_settings(folder, classpath):
             "yarn.nodemanager.pmem-check-enabled": "false",
             "yarn.nodemanager.vmem-check-enabled": "false",
             "yarn.nodemanager.disk-health-checker.enable": "false",
+            # Even with that check off, a disk that is 90% full at the start is not used.
+            "yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage": 100,
             "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms": 200,
         },
         "capacity-scheduler": {f"{queue}.root.queues": "default", f"{queue}.root.default.capacity": 100},

@@ -23,19 +23,20 @@ def inputs(tmp_path):
 
 
 def test_rm_ends_in_one_line_whose_command_finishes_it(service, inputs):
-    store, grace = service.url("store"), {"BLOBPACK_GRACE_SECONDS": "4"}
+    store, began = service.url("store"), time.time()
     blobpack(store, "pack", inputs / "0.tsv", *PLAIN)
 
-    [line] = blobpack(store, "rm", "-q", "gone", status=3, env=grace).stderr.splitlines()
+    [line] = blobpack(store, "rm", "-q", "gone", status=3).stderr.splitlines()
     holder, until, command = re.search(r"be in (\S+) .*ends at (\S+);.* run: blobpack (.*)", line).groups()
     assert SECRET in service.read(holder.removeprefix(service.url("")))
     assert holder in report(store, "rm", "--finish", status=3)["may_remain_in"]
+    assert began < datetime.strptime(until, "%Y-%m-%dT%H:%M:%S%z").timestamp() - 3600 <= time.time() + 1
 
-    time.sleep(max(0, datetime.strptime(until, "%Y-%m-%dT%H:%M:%S%z").timestamp() - time.time()))
+    time.sleep(3)
     # What later packs supersede is within its own grace period, and is none of the erasure's business.
     for night in ["1.tsv", "2.tsv"]:
         blobpack(store, "pack", inputs / night)
-    finish(start(BINARY, *shlex.split(command), env=grace))
+    finish(start(BINARY, *shlex.split(command), env={"BLOBPACK_GRACE_SECONDS": "3"}))
     assert not any(SECRET in service.read(name) for name in service.sizes("store"))
     assert dump(store) == b"kept\t0\nkept\t1\nkept\t2\n"
 
