@@ -15,7 +15,7 @@ use crate::ops::stat::{Stat, stat};
 use crate::text::{counted, printable, word};
 
 #[derive(clap::Args)]
-#[command(globals_last())]
+#[command(globals_last(), mut_args(shorten_help))]
 pub struct Arguments {
     /// Read everything, report, and show the first keys found, but write nothing
     #[arg(long)]
@@ -23,6 +23,26 @@ pub struct Arguments {
 
     #[command(flatten)]
     options: PackOptions,
+}
+
+/// Leaves in `-h` only the options that most people need. `--help` has them all.
+fn shorten_help(option: clap::Arg) -> clap::Arg {
+    const COMMON: &[&str] = &[
+        "inputs",
+        "dry_run",
+        "include",
+        "from",
+        "key",
+        "value",
+        "key_regex",
+        "delimiter",
+        "no_header",
+        "on_change",
+        "store",
+        "quiet",
+    ];
+    let is_common = COMMON.contains(&option.get_id().as_str());
+    option.hide_short_help(!is_common)
 }
 
 pub fn run(session: &Session, arguments: &Arguments) -> Result<Exit> {

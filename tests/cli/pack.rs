@@ -230,3 +230,11 @@ fn a_folder_of_many_small_files_is_packed_in_order_and_known_again() {
     }
     sandbox.holds(&String::from_iter((0..9000).map(line)));
 }
+
+#[test]
+fn the_short_help_fits_a_screen_and_the_long_one_has_the_rest() {
+    let sandbox = Sandbox::new();
+    let [short, long] = ["pack -h", "pack --help"].map(|line| sandbox.run(line).exits(0).text());
+    assert!(short.lines().count() <= 45 && short.contains("--key <FIELD>"), "{short}");
+    assert!(!short.contains("--salvage") && long.contains("--salvage"));
+}
