@@ -56,6 +56,9 @@ fn follow(section: &str) {
     if let Some(tool) = ["jq", "make", "python3"].into_iter().find(lacks) {
         return eprintln!("skipped: {tool} is not installed");
     }
+    if section.contains("import duckdb") && sandbox.shell("python3 -c 'import duckdb'").status != Some(0) {
+        return eprintln!("skipped: Python's duckdb is not installed");
+    }
     sandbox.shell(&format!("cp -R '{ROOT}/testdata' .")).exits(0);
     let mut commands = 0;
     for (language, text) in blocks(section) {
