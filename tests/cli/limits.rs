@@ -1,7 +1,7 @@
 //! Sizes that break careless programs, each within 350 MiB on two threads and a few open files.
 //!
 //! These take minutes and 6 GiB of disk. With `--nocapture` they print each step's time and memory:
-//! `cargo test --release --test cli -- --ignored --test-threads 1 --nocapture`
+//! `cargo test --release --test cli limits -- --ignored --test-threads 1 --nocapture`
 
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};

@@ -1,21 +1,20 @@
 //! Sample files from other projects' test suites. They keep their own licences and so lie outside this
-//! repository, in `../shared/public-files`; without that folder these tests say so and pass.
+//! repository, in `../shared/public-files`. So these tests are ignored unless asked for:
+//!
+//! `cargo test --test cli public_files -- --ignored`
 
 use std::fs;
-use std::io::{Read, Write};
+use std::io::Read;
 use std::path::PathBuf;
 
 use serde_json::Value;
 
 use super::{Packed, Record, in_project, text};
 
-fn samples(project: &str) -> Option<PathBuf> {
+fn samples(project: &str) -> PathBuf {
     let folder = in_project("../shared/public-files").join(project);
-    if !folder.is_dir() {
-        // Written directly, since the test harness hides what a passing test prints.
-        let _ = writeln!(std::io::stderr(), "skipped: {} is absent", folder.display());
-    }
-    folder.is_dir().then_some(folder)
+    assert!(folder.is_dir(), "{} is absent", folder.display());
+    folder
 }
 
 fn has(records: &[Record], key: &str, value: &[u8]) -> bool {
@@ -28,14 +27,16 @@ fn sizes(records: &[Record]) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "needs the public samples"]
 fn sequence_files_of_bytes() {
-    let Some(folder) = samples("colinmarc-sequencefile") else { return };
+    let folder = samples("colinmarc-sequencefile");
     assert_eq!(Packed::new(folder, &[]).pairs(), [["Alice=Practice"; 11], ["Bob=Hope"; 11]].concat());
 }
 
 #[test]
+#[ignore = "needs the public samples"]
 fn sequence_files_of_numbers_and_custom_classes() {
-    let Some(folder) = samples("sequencefile-rs") else { return };
+    let folder = samples("sequencefile-rs");
     let mut letters: Vec<_> =
         ('A'..='Z').zip(0..).flat_map(|(letter, key)| vec![format!("{key}=\0{letter}"); 10]).collect();
     letters.sort_by_key(|pair| pair.split('=').next().map(String::from));
@@ -48,8 +49,9 @@ fn sequence_files_of_numbers_and_custom_classes() {
 }
 
 #[test]
+#[ignore = "needs the public samples"]
 fn a_job_output_folder_with_one_bad_part() {
-    let Some(folder) = samples("sequins") else { return };
+    let folder = samples("sequins");
     let packed = Packed::new(folder, &[]);
     let records = packed.records(3);
     assert!(records.len() == 64 && has(&records, "1881/boy", b"John") && has(&records, "1883/girl", b"Mary"));
@@ -58,8 +60,9 @@ fn a_job_output_folder_with_one_bad_part() {
 }
 
 #[test]
+#[ignore = "needs the public samples"]
 fn gzip_of_one_member_or_two() {
-    let Some(folder) = samples("flate2") else { return };
+    let folder = samples("flate2");
     let plain = fs::read_to_string(folder.join("good-file.txt")).unwrap();
     let mut lines: Vec<_> = plain.lines().map(|line| line.split_once('\t').unwrap()).collect();
     lines.sort();
@@ -73,8 +76,9 @@ fn gzip_of_one_member_or_two() {
 }
 
 #[test]
+#[ignore = "needs the public samples"]
 fn bgzf() {
-    let Some(folder) = samples("htslib") else { return };
+    let folder = samples("htslib");
     assert_eq!(
         Packed::new(folder.join("bgziptest.txt.gz"), &["--key-regex", "(.)"]).pairs(),
         ["1=122333444455555"]
@@ -100,8 +104,9 @@ fn bgzf() {
 }
 
 #[test]
+#[ignore = "needs the public samples"]
 fn webdataset_shards() {
-    let Some(folder) = samples("webdataset") else { return };
+    let folder = samples("webdataset");
     let read = |name| Packed::new(folder.join(name), &["--from", "webdataset"]).records(0);
     let sample = read("sample.tgz");
     assert_eq!((sample.len(), &sample[0].label[..], &sample[1].label[..]), (180, "cls", "png"));
@@ -114,8 +119,9 @@ fn webdataset_shards() {
 }
 
 #[test]
+#[ignore = "needs the public samples"]
 fn tar_dialects() {
-    let (Some(rust), Some(node)) = (samples("tar-rs"), samples("tar-stream")) else { return };
+    let (rust, node) = (samples("tar-rs"), samples("tar-stream"));
     let members = [
         (&rust, "simple", "a:0 b:0 c:0"),
         (&rust, "simple_missing_last_header", "a:0 b:0 c:0"),
@@ -154,8 +160,9 @@ fn tar_dialects() {
 }
 
 #[test]
+#[ignore = "needs the public samples"]
 fn web_archives() {
-    let (Some(warcio), Some(crawl)) = (samples("warcio"), samples("whirlwind")) else { return };
+    let (warcio, crawl) = (samples("warcio"), samples("whirlwind"));
     const EXAMPLE: &str = "http://example.com/";
     const ARTICLE: &str = "https://an.wikipedia.org/wiki/Escopete";
     // The file, its status and count of records, and one of them: key, type and size if known.
@@ -193,8 +200,9 @@ fn web_archives() {
 }
 
 #[test]
+#[ignore = "needs the public samples"]
 fn csv_cells_equal_those_of_the_reference() {
-    let Some(folder) = samples("csv-spectrum") else { return };
+    let folder = samples("csv-spectrum");
     for entry in fs::read_dir(folder.join("csvs")).unwrap() {
         let csv = entry.unwrap().path();
         let json = folder.join("json").join(csv.file_name().unwrap()).with_extension("json");
@@ -213,8 +221,9 @@ fn csv_cells_equal_those_of_the_reference() {
 }
 
 #[test]
+#[ignore = "needs the public samples"]
 fn json_lines_of_a_corpus() {
-    let Some(folder) = samples("dolma") else { return };
+    let folder = samples("dolma");
     let records = Packed::new(folder.join("provided"), &[]).records(0);
     assert!(records.len() == 20 && records.chunk_by(|a, b| a.key == b.key).all(|values| values.len() == 2));
     assert!(
