@@ -41,8 +41,12 @@ fn shorten_help(option: clap::Arg) -> clap::Arg {
         "store",
         "quiet",
     ];
-    let is_common = COMMON.contains(&option.get_id().as_str());
-    option.hide_short_help(!is_common)
+    if COMMON.contains(&option.get_id().as_str()) {
+        return option;
+    }
+    // The man page shows nothing of such an option unless it has a long help.
+    let help = option.get_long_help().or(option.get_help()).cloned().unwrap_or_default();
+    option.hide_short_help(true).long_help(help)
 }
 
 pub fn run(session: &Session, arguments: &Arguments) -> Result<Exit> {
