@@ -1,6 +1,8 @@
 """What the wheel installs."""
 
 import os
+import subprocess
+import sys
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -15,6 +17,10 @@ def test_it_is_an_abi3_wheel_with_types_from_outside_the_checkout(path):
     assert ROOT not in Path(blobpack.__file__).parents
     assert installed.version == blobpack.__version__
     assert command(path, "--version").stdout.decode() == f"blobpack {blobpack.__version__}\n"
+
+
+def test_the_stubs_match_the_native_module(tmp_path):
+    subprocess.run([sys.executable, "-m", "mypy.stubtest", "blobpack._native"], cwd=tmp_path, check=True)
 
 
 def test_the_command_keeps_its_statuses_and_arguments_of_any_bytes(path):
