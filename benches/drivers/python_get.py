@@ -3,6 +3,7 @@
 It prints the values as `blobpack get` would, and on stderr the seconds that the lookups took.
 """
 
+import gc
 import sys
 import time
 from collections.abc import Callable, Iterable
@@ -66,6 +67,7 @@ def main() -> None:
     for first in range(0, len(keys), at_once):
         started = time.perf_counter()
         answers = look_up(keys[first : first + at_once])
+        gc.collect(0)  # The new lists have not been paid for until the collector has seen them.
         seconds += time.perf_counter() - started
         for values in answers:
             sys.stdout.buffer.writelines(value + ending for value in values)

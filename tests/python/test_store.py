@@ -1,5 +1,6 @@
 """Reading."""
 
+import gc
 import pickle
 import random
 import shutil
@@ -61,7 +62,9 @@ def test_picks(path):
 @pytest.mark.parametrize("count", [0, 1, 20, 3000])
 def test_get_many_answers_in_order(store, expected, count):
     keys = [b"key-%d" % number for number in random.Random(count).choices(range(600), k=count)]
-    assert store.get_many(iter(keys)) == [expected.get(key, []) for key in keys]
+    answers = store.get_many(iter(keys))
+    assert answers == [expected.get(key, []) for key in keys]
+    assert all(map(gc.is_tracked, answers))
 
 
 def test_get_many_refuses_one_key(store):

@@ -1,9 +1,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from os import PathLike
 from types import TracebackType
-from typing import Any, SupportsIndex, TypeAlias, final, overload
+from typing import Any, SupportsIndex, final, overload
 
-from typing_extensions import Buffer, Self, disjoint_base
+from typing_extensions import Buffer, Self, TypeAlias, disjoint_base
 
 from blobpack._results import Value
 

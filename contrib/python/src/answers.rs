@@ -3,6 +3,7 @@
 use std::io;
 
 use blobpack::Record;
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyList, PyString, PyType};
@@ -66,6 +67,9 @@ impl Batch {
 }
 
 /// A list of values for each key, by the key's number.
+///
+/// Until `finish`, the lists are hidden from Python's cycle collector. It would go through them again and
+/// again as their number grows, which takes as long as making them.
 #[derive(Default)]
 pub struct Answers(Vec<Py<PyList>>);
 
@@ -85,7 +89,7 @@ impl Answers {
                 begun.bind(py).as_sequence().in_place_concat(list.as_sequence())?;
             } else {
                 self.pad(py, values[0].key);
-                self.0.push(list.unbind());
+                self.0.push(untracked(list));
             }
         }
         Ok(())
@@ -100,13 +104,23 @@ impl Answers {
     pub fn finish(mut self, py: Python<'_>, last: Batch, keys: usize) -> PyResult<Vec<Py<PyList>>> {
         self.add(py, last)?;
         self.pad(py, keys);
+        for list in &self.0 {
+            // SAFETY: this thread has the GIL. Each list came from `untracked`, and nobody else has seen it.
+            unsafe { ffi::PyObject_GC_Track(list.as_ptr().cast()) };
+        }
         Ok(self.0)
     }
 
     /// An absent key is in no batch.
     fn pad(&mut self, py: Python<'_>, keys: usize) {
-        self.0.resize_with(keys, || PyList::empty(py).unbind());
+        self.0.resize_with(keys, || untracked(PyList::empty(py)));
     }
+}
+
+fn untracked(list: Bound<'_, PyList>) -> Py<PyList> {
+    // SAFETY: this thread has the GIL. A list may be changed and freed while it is not tracked.
+    unsafe { ffi::PyObject_GC_UnTrack(list.as_ptr().cast()) };
+    list.unbind()
 }
 
 fn labelled<'py>(label: &[u8], data: Bound<'py, PyBytes>) -> PyResult<Bound<'py, PyAny>> {
