@@ -24,7 +24,8 @@ def test_the_manuals_data_loader(path, tmp_path):
 def test_ctrl_c_ends_a_pack_with_nothing_committed(store, path):
     # Slow to compress, so that little is written meanwhile.
     endless = "exec=\"yes 'key\\tvalue'\", compress='zstd:19'"
-    check_ctrl_c_ends(f"blobpack.pack([], {str(path)!r}, {endless})")
+    # An import lets go of the GIL too, so that one is made beforehand.
+    check_ctrl_c_ends(f"blobpack.pack([], {str(path)!r}, {endless})", setup="import json")
     assert not store.refresh()
     write(path, [("new", b"")], wait=True)
 

@@ -130,7 +130,8 @@ pub fn words(options: Option<&Bound<'_, PyDict>>) -> PyResult<Vec<OsString>> {
                 Ok(false) => {}
                 Err(_) => {
                     let mut word = OsString::from(format!("--{name}="));
-                    word.push(path(value).or_else(|_| value.str()?.extract::<OsString>())?);
+                    let is_path = value.is_instance_of::<PyBytes>() || value.hasattr("__fspath__")?;
+                    word.push(if is_path { path(value)? } else { value.str()?.extract()? });
                     words.push(word);
                 }
             }
