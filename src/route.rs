@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
-use crate::error::{Error, Result};
+use crate::error::{Refusal, Result};
 
 const MAX_BUCKETS: u32 = 1 << 20;
 const MAX_REDUCERS: u32 = 4096;
@@ -39,7 +39,7 @@ impl Layout {
         let buckets = buckets.unwrap_or(usual.max(reducers.unwrap_or(1)));
         let reducers = reducers.unwrap_or(buckets.div_ceil(8).clamp(1, MAX_REDUCERS));
         let layout = Self { hash, buckets, reducers };
-        layout.check().map_err(Error::Refused)?;
+        layout.check()?;
         Ok(layout)
     }
 
@@ -48,16 +48,14 @@ impl Layout {
         (input_bytes >> 30).clamp(64, 1024).next_power_of_two() as u32
     }
 
-    pub fn check(&self) -> Result<(), String> {
+    pub fn check(&self) -> Result<(), Refusal> {
         let Self { buckets, reducers, .. } = *self;
         if !(1..=MAX_REDUCERS).contains(&reducers) {
-            Err(format!("--reducers must be from 1 to {MAX_REDUCERS}, not {reducers}"))
+            Err(Refusal::LayoutRange { part: "reducers", most: MAX_REDUCERS, asked: reducers })
         } else if !(1..=MAX_BUCKETS).contains(&buckets) {
-            Err(format!("--buckets must be from 1 to {MAX_BUCKETS}, not {buckets}"))
+            Err(Refusal::LayoutRange { part: "buckets", most: MAX_BUCKETS, asked: buckets })
         } else if reducers > buckets {
-            Err(format!(
-                "{reducers} reducers are more than the {buckets} buckets; raise --buckets or lower --reducers"
-            ))
+            Err(Refusal::TooManyReducers { reducers, buckets })
         } else {
             Ok(())
         }

@@ -55,7 +55,7 @@ fn children_read_what_their_parent_has_opened_and_write_under_ids_of_their_own()
 
     let mut writer = Some(Writer::open(path("shared")).unwrap());
     writer.as_mut().unwrap().add(Head::text(b"late"), b"v").unwrap();
-    in_child(|| assert!(matches!(writer.take().unwrap().commit(), Err(Error::Declined(Refusal::Forked)))));
+    in_child(|| assert!(matches!(writer.take().unwrap().commit(), Err(Error::Refused(Refusal::Forked)))));
     writer.unwrap().commit().unwrap();
     assert_eq!(Store::open(path("shared")).unwrap().count(b"late", &Pick::ALL).unwrap(), 1);
 }

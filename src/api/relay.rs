@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, Read};
 use std::sync::mpsc::Receiver;
 
 use crate::error::{Error, Result};
-use crate::format::records::Records;
+use crate::format::records::RecordParser;
 use crate::input::Sink;
 use crate::record::{Head, Kind};
 
@@ -29,13 +29,13 @@ pub fn receive(messages: &Receiver<Message>, sink: &mut dyn Sink) -> Result<()> 
     loop {
         match messages.recv() {
             Ok(Message::Records(bytes)) => {
-                let mut records = Records::new(&bytes);
+                let mut records = RecordParser::new(&bytes);
                 while let Some(stored) = records.next().map_err(|fault| Error::damaged("memory", fault))? {
                     sink.record(stored.record.head, stored.record.bytes)?;
                 }
             }
             Ok(Message::Begin { key, label, kind, size }) => {
-                let mut value = Incoming { messages, bytes: io::Cursor::default() };
+                let mut value = ValueBytes { messages, bytes: io::Cursor::default() };
                 // The writer knows why a value was cut, and the sink has taken it back.
                 drop(sink.stream(Head { key: &key, label: &label, kind }, size, &mut value)?);
             }
@@ -45,12 +45,12 @@ pub fn receive(messages: &Receiver<Message>, sink: &mut dyn Sink) -> Result<()> 
     }
 }
 
-struct Incoming<'a> {
+struct ValueBytes<'a> {
     messages: &'a Receiver<Message>,
     bytes: io::Cursor<Vec<u8>>,
 }
 
-impl Read for Incoming<'_> {
+impl Read for ValueBytes<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.bytes.position() == self.bytes.get_ref().len() as u64 {
             let Ok(Message::Bytes(bytes)) = self.messages.recv() else {

@@ -14,7 +14,7 @@ pub fn explain(error: &anyhow::Error) -> String {
 
 fn advice(error: &Error) -> Option<String> {
     let advice = match error {
-        Error::Declined(refusal) => return for_refusal(refusal),
+        Error::Refused(refusal) => return for_refusal(refusal),
         Error::NoStore(_) => "name one with --store or BLOBPACK_STORE, or make one with `blobpack pack`",
         Error::NoCommit(_) => "recover its records with `blobpack repair --into NEW`",
         Error::Moved(_) => "run the command again, with --store naming its new place",
@@ -37,7 +37,7 @@ fn advice(error: &Error) -> Option<String> {
         },
         Error::Io { cause, .. } | Error::Output(cause) => for_system(cause)?,
         Error::Unreadable(_) => "run the task again, and from its third attempt on the input is skipped",
-        Error::Refused(_) | Error::Cancelled | Error::Aborted(_) => return None,
+        Error::Cancelled | Error::Aborted(_) => return None,
     };
     Some(advice.into())
 }
@@ -63,6 +63,12 @@ fn for_refusal(refusal: &Refusal) -> Option<String> {
 
         // Stores and layouts.
         NoSuchPart { .. } | NoSuchShard { .. } | NoSuchGeneration { .. } | Forked => return None,
+        LayoutRange { .. } => return None,
+        TooManyReducers { .. } => "raise --buckets or lower --reducers".into(),
+        NoSource { .. } => "check the path".into(),
+        StoreExists { .. } => "give --into a new or empty folder".into(),
+        NothingToRecover { .. } => "check --store".into(),
+        MisplacedData { .. } => "move them back".into(),
 
         // Writing records out.
         OptionNeeds { option, .. } => format!("add that, or leave {option} out"),

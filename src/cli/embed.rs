@@ -46,5 +46,5 @@ pub fn parse<T: Args>(words: Vec<OsString>) -> Result<(Options, T), Misuse> {
 
 /// An error's causes, and the remedy if there is one.
 pub fn explain(error: Error) -> String {
-    super::explain(&error.into())
+    super::advice::explain(&error.into())
 }

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 
 use super::key_reader::{KeyArguments, KeyReader};
 use super::pick::PickArguments;
-use super::{Exit, Session};
+use super::session::{Exit, Session};
 use crate::context::Progress;
 use crate::ops::get::get;
 use crate::ops::printer::{Printer, Warnings};

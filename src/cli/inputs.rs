@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Write};
 use anyhow::Result;
 use serde_json::json;
 
-use super::{Exit, Session};
+use super::session::{Exit, Session};
 use crate::Error;
 use crate::input::{Reason, unspell};
 use crate::ops::inputs::{Chooser, InputChoice, is_before};

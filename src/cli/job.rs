@@ -6,7 +6,8 @@ use std::num::NonZeroU32;
 use anyhow::Result;
 use serde_json::json;
 
-use super::{Exit, Session, pack};
+use super::pack;
+use super::session::{Exit, Session};
 use crate::format::names::Txn;
 use crate::ops::job::{self, JobStatus, Ran, State, TaskStatus};
 use crate::ops::pack::PackOptions;

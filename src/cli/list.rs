@@ -4,8 +4,9 @@ use std::io::{self, IsTerminal};
 
 use anyhow::Result;
 
+use super::get;
 use super::pick::PickArguments;
-use super::{Exit, Session, get};
+use super::session::{Exit, Session};
 use crate::ops::inputs::InputChoice;
 use crate::ops::printer::Printer;
 use crate::ops::select::Selection;

@@ -6,9 +6,9 @@ use anyhow::Result;
 use indicatif::{HumanBytes, HumanCount};
 use serde_json::json;
 
-use super::args::GlobalsLast;
+use super::help::GlobalsLast;
+use super::session::{Exit, Session};
 use super::stat::compact_advice;
-use super::{Exit, Session};
 use crate::context::Progress;
 use crate::ops::pack::{PackOptions, Report, dry_run, pack};
 use crate::ops::stat::{Stat, stat};

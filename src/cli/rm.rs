@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::advice::explain;
 use super::key_reader::{KeyArguments, KeyReader};
-use super::{Exit, Session};
+use super::session::{Exit, Session};
 use crate::Error;
 use crate::context::Progress;
 use crate::ops::erasure::{self, Remains};

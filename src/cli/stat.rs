@@ -9,7 +9,7 @@ use anyhow::Result;
 use indicatif::{HumanBytes, HumanCount};
 
 use super::list::{key_style, push_location};
-use super::{Exit, Session};
+use super::session::{Exit, Session};
 use crate::context::Progress;
 use crate::format::names::MANIFEST;
 use crate::ops::stat::{Stat, stat};

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::rm::conclude_erasure;
-use super::{Exit, Session};
+use super::session::{Exit, Session};
 use crate::context::Progress;
 use crate::ops::pack::LayoutOptions;
 use crate::ops::reclaim::Reclaimed;
@@ -67,9 +67,7 @@ pub fn merge(session: &Session, arguments: &MergeArguments) -> Result<Exit> {
     let mut merged = ops::merge::merge(&session.files, &session.context, &sources, arguments.mirror)
         .map_err(|error| match error {
             // The usual advice is about --store, which here names the target.
-            Error::NoStore(source) => {
-                Error::Refused(format!("no store at {source} to merge from; check the path"))
-            }
+            Error::NoStore(source) => crate::Refusal::NoSource { store: source }.into(),
             other => other,
         })?;
     session.conclude(json!(merged), || {

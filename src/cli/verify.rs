@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::{Exit, Session};
+use super::session::{Exit, Session};
 use crate::ops::select::Shard;
 use crate::ops::verify::{Problem, Verified, verify};
 use crate::text::counted;

@@ -15,13 +15,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The request cannot be met as it stands; the text says what to change.
-    #[error("{0}")]
-    Refused(String),
-
     /// The request cannot be met as it stands, so it is of no use to try it again.
     #[error(transparent)]
-    Declined(#[from] Refusal),
+    Refused(#[from] Refusal),
 
     /// There is no store at this location.
     #[error("no store at {0}")]

@@ -28,6 +28,18 @@ pub enum Refusal {
     NoSuchShard { index: u32, count: u32 },
     #[error("there is no commit {generation}; the newest is {newest}")]
     NoSuchGeneration { generation: u32, newest: u32 },
+    #[error("--{part} must be from 1 to {most}, not {asked}")]
+    LayoutRange { part: &'static str, most: u32, asked: u32 },
+    #[error("{reducers} reducers are more than the {buckets} buckets")]
+    TooManyReducers { reducers: u32, buckets: u32 },
+    #[error("no store at {store} to merge from")]
+    NoSource { store: String },
+    #[error("{store} is a store already")]
+    StoreExists { store: String },
+    #[error("{store} holds no data file that can be read")]
+    NothingToRecover { store: String },
+    #[error("the data files of {store} are not in their reducers' folders")]
+    MisplacedData { store: String },
     #[error("this writer belongs to the process that opened it, and not to one forked from that")]
     Forked,
 

@@ -9,7 +9,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::codec::{Codec, Compressor, Decompressor, room};
+use super::codec::{BlockDecompressor, Codec, Compressor, room};
 use super::records::LARGEST_RECORD;
 use super::seal::{CHECKSUM, Seal};
 use super::{Malformed, varint};
@@ -109,7 +109,7 @@ pub fn open(
     bytes: &[u8],
     seal: &Seal,
     offset: u64,
-    decompressor: &mut Decompressor,
+    decompressor: &mut BlockDecompressor,
     plain: &mut Vec<u8>,
 ) -> Result<Header, Malformed> {
     let header = Header::parse(bytes)?;

@@ -145,11 +145,11 @@ impl Compressor {
 }
 
 #[derive(Default)]
-pub struct Decompressor {
+pub struct BlockDecompressor {
     zstd: Option<zstd::bulk::Decompressor<'static>>,
 }
 
-impl Decompressor {
+impl BlockDecompressor {
     /// Fills all of `plain`.
     pub fn expand(&mut self, codec: Codec, packed: &[u8], plain: &mut [u8]) -> Result<(), Malformed> {
         let length = match codec {

@@ -10,7 +10,7 @@
 //! ```
 //!
 //! Blocks are in input order and entries are sorted, so a key's entries are in input order too.
-//! A summary stands for all blocks of a [span](super::span).
+//! A summary stands for all blocks of a span.
 
 use serde::{Deserialize, Serialize};
 
@@ -103,9 +103,9 @@ impl<B: Copy + PartialEq> SparseFilter<B> {
 
 /// Says that a block holds a key with this fingerprint.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Entry(u64);
+pub struct IndexEntry(u64);
 
-impl Entry {
+impl IndexEntry {
     pub fn new(fingerprint: u32, block: u32) -> Self {
         Self(u64::from(fingerprint) << 32 | u64::from(block))
     }
@@ -140,7 +140,7 @@ macro_rules! stored_as_word {
     )*};
 }
 
-stored_as_word!(Entry, BlockRef);
+stored_as_word!(IndexEntry, BlockRef);
 
 /// The length of the pages that hold so many words.
 pub fn pages_length(words: u64) -> u64 {

@@ -90,14 +90,14 @@ pub fn take_body<'a>(key: &'a [u8], bytes: &mut &'a [u8]) -> Result<Stored<'a>, 
 
 /// Reads records one after another.
 #[derive(Clone)]
-pub struct Records<'a> {
+pub struct RecordParser<'a> {
     key: &'a [u8],
     rest: &'a [u8],
     /// Whether the next record's key has been read.
     has_key: bool,
 }
 
-impl<'a> Records<'a> {
+impl<'a> RecordParser<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
         Self { key: &[], rest: bytes, has_key: false }
     }

@@ -12,7 +12,7 @@
 use super::block::LARGEST_BLOCK;
 use super::codec::Codec;
 use super::index::{BlockRef, LARGEST_FILE};
-use super::records::{self, OVERHEAD, Records};
+use super::records::{self, OVERHEAD, RecordParser};
 use super::{Malformed, varint};
 use crate::record::{CHUNK, Chunk, Head, MAX_LABEL, Record};
 
@@ -36,11 +36,11 @@ pub struct Summary<'a> {
     pub end: u64,
     pub block_count: usize,
     lengths: &'a [u8],
-    pub content: Content<'a>,
+    pub content: SpanContent<'a>,
 }
 
 #[derive(Clone, Copy)]
-pub enum Content<'a> {
+pub enum SpanContent<'a> {
     Tally(Rows<'a>),
     Value(LargeValue<'a>),
 }
@@ -98,7 +98,7 @@ impl<'a> Summary<'a> {
             None => {
                 let mut rows = Rows(rest);
                 rows.by_ref().for_each(drop);
-                rows.0.is_empty().then_some(Content::Tally(Rows(rest)))?
+                rows.0.is_empty().then_some(SpanContent::Tally(Rows(rest)))?
             }
             Some(codec) => {
                 let codec = *Codec::ALL.get(usize::from(codec))?;
@@ -107,7 +107,7 @@ impl<'a> Summary<'a> {
                 // No input has this many values, so the serial is never that of a dead one.
                 let chunk = first.chunk.or(Some(Chunk { serial: u64::MAX, offset: 0, size }));
                 let (record, is_chunked) = (Record { chunk, ..first }, first.chunk.is_some());
-                Content::Value(LargeValue { record, is_chunked, codec, offset_in_block })
+                SpanContent::Value(LargeValue { record, is_chunked, codec, offset_in_block })
             }
         };
         let summary = Self { key, offset, end, block_count, lengths, content };
@@ -149,7 +149,7 @@ impl Span {
     /// The span of one block with these records, if they are of one key and worth a summary. It has
     /// yet to be told how it is [`stored`](Self::stored).
     pub fn of(block: &[u8]) -> Option<Self> {
-        let mut records = Records::new(block);
+        let mut records = RecordParser::new(block);
         let first = records.next().ok()??.record;
         let (key, is_alone) = (first.head.key, records.next().ok()?.is_none());
         let content =
@@ -233,7 +233,7 @@ fn push_counted(out: &mut Vec<u8>, bytes: &[u8]) {
 
 /// `None` if the block holds another key, a chunk, or too many labels.
 fn tally(key: &[u8], block: &[u8]) -> Option<Vec<OpenRow>> {
-    let (mut rows, mut records) = (Vec::new(), Records::new(block));
+    let (mut rows, mut records) = (Vec::new(), RecordParser::new(block));
     let (mut inputs, mut last_input, mut all) = (0, None, (u64::MAX, 0));
     while let Some(stored) = records.next().ok()? {
         let Record { head, input, chunk, .. } = stored.record;

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 
 use super::block::{self, Header, RunId};
-use super::codec::{Compression, Compressor, Decompressor};
+use super::codec::{BlockDecompressor, Compression, Compressor};
 use super::dead::Dead;
-use super::index::{self, BlockRef, Entry, Extent, LARGEST_FILE, PAGE};
+use super::index::{self, BlockRef, Extent, IndexEntry, LARGEST_FILE, PAGE};
 use super::names::{self, Role, Txn};
-use super::records::{self, LARGEST_RECORD, Records};
+use super::records::{self, LARGEST_RECORD, RecordParser};
 use super::seal::{FileKind, Seal};
 use super::varint;
 use crate::record::{Chunk, Head, Kind, Record};
@@ -49,7 +49,7 @@ fn some_records(rng: &mut Rng) -> Vec<Record<'static>> {
 
 /// The records up to the end or the first fault, and whether it was the end.
 fn decode(bytes: &[u8]) -> (Vec<Record<'_>>, bool) {
-    let (mut records, mut found) = (Records::new(bytes), Vec::new());
+    let (mut records, mut found) = (RecordParser::new(bytes), Vec::new());
     loop {
         match records.next() {
             Ok(Some(stored)) => found.push(stored.record),
@@ -72,7 +72,7 @@ fn block_of(plain: &[u8], rng: &mut Rng) -> (Vec<u8>, RunId) {
 
 fn open(bytes: &[u8], seal: &Seal, offset: u64) -> Option<(Vec<u8>, RunId)> {
     let mut plain = Vec::new();
-    let opened = block::open(bytes, seal, offset, &mut Decompressor::default(), &mut plain);
+    let opened = block::open(bytes, seal, offset, &mut BlockDecompressor::default(), &mut plain);
     assert!(plain.capacity() <= LARGEST_RECORD);
     opened.ok().map(|header| (header.records(bytes, &plain).to_vec(), header.run))
 }
@@ -153,13 +153,13 @@ fn a_mutated_block_with_a_valid_checksum_is_refused_or_has_the_length_it_claims(
 #[test]
 fn index_pages_and_extents_come_back() {
     for_seeds(30, |rng| {
-        let entries: Vec<Entry> = (0..1100).map(|_| Entry::new(rng.u32(..), rng.u32(..))).collect();
+        let entries: Vec<IndexEntry> = (0..1100).map(|_| IndexEntry::new(rng.u32(..), rng.u32(..))).collect();
         let (entries, mut bytes) = (&entries[..rng.usize(..1100)], Vec::new());
         index::encode_pages(entries, &seal(0), 40, &mut bytes);
         assert_eq!(bytes.len() as u64, index::pages_length(entries.len() as u64));
         let pages = bytes.chunks(PAGE).zip((40..).step_by(PAGE));
         let words = pages.flat_map(|(page, offset)| seal(0).open(offset, page).unwrap().as_chunks().0);
-        assert!(words.map(|&word| Entry::from(word)).eq(entries.iter().copied()));
+        assert!(words.map(|&word| IndexEntry::from(word)).eq(entries.iter().copied()));
 
         let (offset, length) = (rng.u64(..LARGEST_FILE), rng.usize(..1 << 20));
         let block = BlockRef::from(index::Word::from(BlockRef::new(offset, length)));

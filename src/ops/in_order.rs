@@ -28,7 +28,7 @@ pub fn write_in_order<I: Sync, S>(
     work: impl Fn(&mut S, &I, &mut Spool<'_, '_>) -> Result<()> + Sync,
 ) -> Result<()> {
     let queue = Queue {
-        state: Mutex::new(State { out, turn: 0, parked: BTreeMap::new(), spare: Vec::new(), failed: false }),
+        state: Mutex::new(Turns { out, turn: 0, parked: BTreeMap::new(), spare: Vec::new(), failed: false }),
         moved: Condvar::new(),
         most_parked: context.threads,
         most_held: most_ahead(context),
@@ -46,14 +46,14 @@ pub fn write_in_order<I: Sync, S>(
 
 struct Queue<'o> {
     /// Guards the output and whose turn it is. It is held while bytes are written.
-    state: Mutex<State<'o>>,
+    state: Mutex<Turns<'o>>,
     moved: Condvar,
     most_parked: usize,
     /// How far a thread may run ahead of its turn.
     most_held: usize,
 }
 
-struct State<'o> {
+struct Turns<'o> {
     out: Out<'o>,
     turn: usize,
     /// The output of items that ended before their turn.
@@ -62,7 +62,7 @@ struct State<'o> {
     failed: bool,
 }
 
-impl State<'_> {
+impl Turns<'_> {
     fn write(&mut self, bytes: &mut Vec<u8>) -> Result<()> {
         let written = if self.failed { Ok(()) } else { self.out.write_all(bytes) };
         self.failed |= written.is_err();
@@ -100,7 +100,7 @@ impl<'q, 'o> Spool<'q, 'o> {
         Ok(())
     }
 
-    fn await_turn(&self, or: impl Fn(&State<'_>) -> bool) -> MutexGuard<'q, State<'o>> {
+    fn await_turn(&self, or: impl Fn(&Turns<'_>) -> bool) -> MutexGuard<'q, Turns<'o>> {
         let mut state = lock(&self.queue.state);
         while state.turn != self.number && !state.failed && !or(&state) {
             state = wait(&self.queue.moved, state);

@@ -11,8 +11,8 @@ use twox_hash::XxHash3_64;
 use crate::context::Progress;
 use crate::error::{Error, Result};
 use crate::format::block::Header;
-use crate::format::index::{BlockRef, Entry, SparseFilter, Word};
-use crate::format::records::Records;
+use crate::format::index::{BlockRef, IndexEntry, SparseFilter, Word};
+use crate::format::records::RecordParser;
 use crate::format::seal::Seal;
 use crate::format::span::Span;
 use crate::route::Layout;
@@ -24,7 +24,7 @@ fn item_hash(word: BlockRef, summary: Option<&[u8]>) -> u64 {
 }
 
 fn entry_hash(fingerprint: u32, item: u64) -> u64 {
-    XxHash3_64::oneshot([Word::from(Entry::new(fingerprint, 0)), item.to_le_bytes()].as_flattened())
+    XxHash3_64::oneshot([Word::from(IndexEntry::new(fingerprint, 0)), item.to_le_bytes()].as_flattened())
 }
 
 /// One segment's index.
@@ -48,7 +48,7 @@ impl SegmentCheck {
         let (table, segment) = (index.table()?, &index.segment);
         let (mut sum, mut last, mut in_order, mut followed) = (0u64, None, true, Ok(()));
         index.entries.read_all(|words| {
-            for entry in words.iter().map(|&word| Entry::from(word)) {
+            for entry in words.iter().map(|&word| IndexEntry::from(word)) {
                 in_order &= last.replace(entry) < Some(entry);
                 match index.item(&table, entry.block() as usize) {
                     Ok((word, summary)) => {
@@ -86,7 +86,7 @@ impl SegmentCheck {
 
     /// `None` if the index says what cannot be true of this block.
     fn add_block(&mut self, layout: Layout, block: BlockRef, header: &Header, bytes: &[u8]) -> Option<()> {
-        let mut records = Records::new(bytes);
+        let mut records = RecordParser::new(bytes);
         let Some(Pending { range, so_far }) = self.spans.remove(&block.offset()) else {
             let (mut key, mut last) = (&[][..], None);
             while let Some(stored) = records.next().ok()? {

@@ -12,7 +12,7 @@ use crate::format::seal::{FileKind, HEADER};
 use crate::parallel::{self, lock};
 use crate::record::Record;
 use crate::store::ledger::{Entry, Ledger, Status, Stretch};
-use crate::store::{Census, Files, Rewriter, Run, Transaction, find_sound_blocks};
+use crate::store::{Census, Files, Rewriter, Run, SealedFile, Transaction, find_sound_blocks};
 
 pub const UNVERIFIED: &str = "recovered from data files alone, and so unverified";
 
@@ -43,7 +43,7 @@ pub fn choose_runs(
     let mut candidates = Vec::new();
     for &txn in txns {
         let (file, mut census) =
-            (Arc::new(files.sealed(shape.file(FileKind::Data, bucket, txn))), Census::default());
+            (Arc::new(SealedFile::new(files, shape.file(FileKind::Data, bucket, txn))), Census::default());
         let mut extents = find_sound_blocks(&file, HEADER as u64..u64::MAX, |record| census.count(record))?;
         extents.retain(|extent| last_commit.is_none_or(|last| extent.run.commit <= last));
         candidates.push((txn, census, Run::all_of(&file, &extents)));

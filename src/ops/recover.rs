@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use super::rebuild::{Rebuilder, UNVERIFIED, choose_runs, data_files, enter_unknown_inputs, stretches};
 use crate::context::Context;
-use crate::error::{Error, Result};
+use crate::error::{Error, Refusal, Result};
 use crate::format::commit::{Shape, Totals};
 use crate::format::names::{Role, Txn};
 use crate::format::seal::{FileKind, Seal};
 use crate::parallel;
 use crate::route::Layout;
 use crate::store::ledger::{Ledger, Status};
-use crate::store::{Census, Files, Purpose, Snapshot, Transaction, damage};
+use crate::store::{Census, Files, Purpose, SealedFile, Snapshot, Transaction, damage};
 
 /// Makes a new store of all sound blocks of a ruined one, which stays as it is.
 pub fn recover(ruin: &Files, into: &Files, context: &Context) -> Result<Totals> {
@@ -21,10 +21,7 @@ pub fn recover(ruin: &Files, into: &Files, context: &Context) -> Result<Totals> 
     let shape = guess_shape(ruin, context)?;
     let mut transaction = Transaction::begin(into, context, Purpose::Add)?;
     if !transaction.is_new_store() {
-        return Err(Error::Refused(format!(
-            "{} is a store already; give --into a new or empty folder",
-            into.location()
-        )));
+        return Err(Refusal::StoreExists { store: into.location() }.into());
     }
     transaction.next.shape.layout = shape.layout;
     let ledger_is_whole = read_any_ledger(ruin, shape, &mut transaction.ledger)?;
@@ -64,7 +61,9 @@ fn guess_shape(ruin: &Files, context: &Context) -> Result<Shape> {
     let mut folders = Vec::new();
     for file in ruin.list("")? {
         let Some(Role::Data { bucket, txn }) = Role::of(&file.name) else { continue };
-        let Ok(header) = damage(ruin.sealed((file.name.clone(), Seal::scratch(txn))).read_header())? else {
+        let Ok(header) =
+            damage(SealedFile::new(ruin, (file.name.clone(), Seal::scratch(txn))).read_header())?
+        else {
             continue;
         };
         let Some((store, buckets)) = Seal::claims(&header) else { continue };
@@ -73,8 +72,7 @@ fn guess_shape(ruin: &Files, context: &Context) -> Result<Shape> {
             folders.push((buckets, bucket, txn, file.name));
         }
     }
-    let nothing =
-        || Error::Refused(format!("{} holds no data file that can be read; check --store", ruin.location()));
+    let nothing = || Refusal::NothingToRecover { store: ruin.location() };
     let ((store_id, buckets), _) = votes.into_iter().max_by_key(|&(_, bytes)| bytes).ok_or_else(nothing)?;
     folders.retain(|&(count, ..)| count == buckets);
     // The number of reducers is written nowhere but in the files' folders.
@@ -86,12 +84,7 @@ fn guess_shape(ruin: &Files, context: &Context) -> Result<Shape> {
     let mut fitting = shapes.filter(|shape| {
         folders.iter().all(|(_, bucket, txn, name)| shape.file(FileKind::Data, *bucket, *txn).0 == *name)
     });
-    fitting.next().ok_or_else(|| {
-        Error::Refused(format!(
-            "the data files of {} are not in their reducers' folders; move them back",
-            ruin.location()
-        ))
-    })
+    fitting.next().ok_or_else(|| Refusal::MisplacedData { store: ruin.location() }.into())
 }
 
 /// Takes in the ledger files that can be read, and says whether there were some and all could.

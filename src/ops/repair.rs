@@ -156,8 +156,9 @@ fn sound_runs(base: &Snapshot, bucket: u32, segments: &[Segment], misplaced: &By
     let mut runs = Vec::new();
     for segment in segments {
         let own = base.data(bucket, segment);
-        let elsewhere =
-            misplaced.get(own.seal.header()).map(|name| base.files.sealed((name.clone(), own.seal)));
+        let elsewhere = misplaced
+            .get(own.seal.header())
+            .map(|name| SealedFile::new(&base.files, (name.clone(), own.seal)));
         // A copy of the store may have appended other runs to its copy of the file.
         let indexed = damage(base.index(bucket, segment).extents())?.ok();
         let is_own = |run: &Run| {

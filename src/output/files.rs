@@ -17,7 +17,7 @@ use super::{Outline, Output};
 use crate::error::{Error, Refusal, Result};
 use crate::record::Record;
 
-pub struct Files {
+pub struct FileTree {
     root: PathBuf,
     namer: Namer,
     /// The folder of the latest file, which the next one often shares.
@@ -28,7 +28,7 @@ pub struct Files {
     unfinished: Option<File>,
 }
 
-impl Files {
+impl FileTree {
     pub fn new(root: PathBuf) -> Self {
         Self { root, namer: Namer::default(), folder: None, name: Vec::new(), unfinished: None }
     }
@@ -59,11 +59,7 @@ impl Files {
     }
 }
 
-impl Output for Files {
-    fn needs_outline(&self) -> bool {
-        true
-    }
-
+impl Output for FileTree {
     fn names_values(&self) -> bool {
         true
     }
@@ -94,7 +90,7 @@ impl Output for Files {
     }
 }
 
-impl Drop for Files {
+impl Drop for FileTree {
     fn drop(&mut self) {
         self.remove_unfinished();
     }

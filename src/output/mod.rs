@@ -7,6 +7,7 @@ mod files;
 mod jsonl;
 mod keys;
 mod names;
+mod options;
 mod parquet;
 mod tar;
 mod terminal;
@@ -15,97 +16,11 @@ mod tests;
 mod tsv;
 mod values;
 
-use std::io::Write;
-use std::path::PathBuf;
-
-use self::encode::Encoding;
 pub use self::keys::{Count, Field, KeyList, KeyStyle};
 pub use self::names::{MAX_PATH, NUMBER_WIDTH};
-use self::terminal::TextOnly;
-use crate::error::{Refusal, Result};
+pub use self::options::{OutputFormat, OutputOptions};
+use crate::error::Result;
 use crate::record::Record;
-
-/// The shape in which records are written out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
-pub enum OutputFormat {
-    /// Values alone: text with a newline after it, a blob as its exact bytes
-    Values,
-    /// A line for each record: key, tab, value
-    Tsv,
-    /// A JSON object for each record, which `pack --from dump` reads back
-    Jsonl,
-    /// For programs: each key's count of values, then each value after a line with its size
-    Batch,
-    /// The length-prefixed text that `cdb -c` and `cdbmake` read
-    Cdb,
-    /// A tar archive with a member for each value
-    Tar,
-    /// A Parquet table of key, label and value, which `pack` reads back
-    Parquet,
-    /// A file for each value, in the folder named by -C
-    Files,
-}
-
-// How `get` and `dump` print.
-#[derive(Clone, Debug, Default)]
-#[cfg_attr(feature = "cli", derive(clap::Args))]
-pub struct OutputOptions {
-    /// How to write the records [default: values for get, tsv for dump]
-    #[cfg_attr(feature = "cli", arg(long, value_name = "FORMAT"))]
-    pub to: Option<OutputFormat>,
-
-    /// Encode each value of --to tsv, so that any bytes fit on a line
-    #[cfg_attr(feature = "cli", arg(long, value_name = "ENCODING"))]
-    pub encode: Option<Encoding>,
-
-    /// The folder for --to files, made if need be; no file in it is overwritten
-    #[cfg_attr(feature = "cli", arg(short = 'C', long, value_name = "DIR"))]
-    pub directory: Option<PathBuf>,
-}
-
-impl OutputOptions {
-    /// Refuses options that contradict each other, and binary formats for a terminal. It is cheap:
-    /// `dump` opens one for each bucket and joins their bytes, with `finish` called only on the last.
-    pub fn open(&self, default: OutputFormat, to_terminal: bool) -> Result<Box<dyn Output>> {
-        let format = self.to.unwrap_or(default);
-        if self.encode.is_some() && format != OutputFormat::Tsv {
-            return Err(Refusal::OptionNeeds { option: "--encode", needs: "--to tsv" }.into());
-        }
-        if self.directory.is_some() && format != OutputFormat::Files {
-            return Err(Refusal::OptionNeeds { option: "-C", needs: "--to files" }.into());
-        }
-        let raw = |output: Box<dyn Output>| if to_terminal { Box::new(TextOnly(output)) } else { output };
-        Ok(match format {
-            OutputFormat::Values => raw(Box::<values::Values>::default()),
-            OutputFormat::Tsv if self.encode.is_some() => Box::new(tsv::Tsv::new(self.encode)),
-            OutputFormat::Tsv => raw(Box::new(tsv::Tsv::new(None))),
-            OutputFormat::Jsonl => Box::new(jsonl::Jsonl::new()),
-            OutputFormat::Batch => raw(Box::new(batch::Batch)),
-            OutputFormat::Cdb => raw(Box::new(cdb::Cdb)),
-            OutputFormat::Tar if to_terminal => {
-                return Err(Refusal::ArchiveToTerminal { format: "tar" }.into());
-            }
-            OutputFormat::Tar => Box::<tar::Tar>::default(),
-            OutputFormat::Parquet if to_terminal => {
-                return Err(Refusal::ArchiveToTerminal { format: "parquet" }.into());
-            }
-            OutputFormat::Parquet => Box::new(parquet::Frames),
-            OutputFormat::Files => match &self.directory {
-                Some(folder) => Box::new(files::Files::new(folder.clone())),
-                None => return Err(Refusal::NoFolder.into()),
-            },
-        })
-    }
-
-    /// What the joined bytes of all that `open` gives are to be written to.
-    pub fn wrap<'a>(&self, out: impl Write + Send + 'a, memory: usize) -> Box<dyn Write + Send + 'a> {
-        match self.to {
-            Some(OutputFormat::Parquet) => Box::new(parquet::Writer::new(out, memory)),
-            _ => Box::new(out),
-        }
-    }
-}
 
 /// What some formats must know of a key's values before the first.
 #[derive(Clone, Copy, Debug, Default)]
@@ -122,7 +37,7 @@ pub struct Outline {
 pub trait Output: Send {
     /// Whether `begin_key` is to be called.
     fn needs_outline(&self) -> bool {
-        false
+        self.names_values()
     }
 
     /// Whether it makes a path for each value, and so needs all of the outline.

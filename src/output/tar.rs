@@ -29,10 +29,6 @@ impl Default for Tar {
 }
 
 impl Output for Tar {
-    fn needs_outline(&self) -> bool {
-        true
-    }
-
     fn names_values(&self) -> bool {
         true
     }

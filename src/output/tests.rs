@@ -6,6 +6,7 @@ use std::process::Command;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::OutputFormat::*;
+use super::encode::Encoding;
 use super::names::Namer;
 use super::*;
 use crate::record::{Chunk, Head, Kind};

@@ -61,12 +61,12 @@ impl Team {
 #[derive(Default)]
 struct Pool {
     /// Guards the handing over of work: each offer has an idle thread to take it.
-    state: Mutex<State>,
+    state: Mutex<Offers>,
     offer_made: Condvar,
 }
 
 #[derive(Default)]
-struct State {
+struct Offers {
     idle: usize,
     offered: VecDeque<Team>,
 }

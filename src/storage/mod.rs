@@ -4,6 +4,7 @@
 //! and a read past the end is `ErrorKind::UnexpectedEof`. Callers take those two for damage, so a
 //! back end must never use them for a failure of the network.
 
+mod connect;
 mod direct;
 #[cfg(test)]
 pub mod faulty;
@@ -12,17 +13,14 @@ mod local;
 mod remote;
 mod streamed;
 
-use std::ffi::OsStr;
 use std::io::{self, Read, Write};
 use std::ops::Range;
-use std::sync::Arc;
 use std::time::SystemTime;
 
+pub use connect::connect;
 pub use direct::{ALIGNMENT, LEAST_DIRECT_WRITE};
 pub use linux::is_in_memory;
 pub use remote::{connect_remote, is_remote};
-
-use crate::error::{Error, Refusal, Result};
 
 /// A file found by [`Storage::list`].
 #[derive(Clone, Debug)]
@@ -151,21 +149,4 @@ pub trait FileSystem {
 /// A fresh name under which to write `name` before it is renamed. Clean-up knows the ending.
 pub fn aside(name: &str) -> String {
     format!("{name}.{:016x}.tmp", crate::format::names::random())
-}
-
-/// The storage at a path or URL.
-pub fn connect(location: &OsStr) -> Result<Arc<dyn Storage>> {
-    if is_remote(location) {
-        return connect_remote(&location.to_string_lossy());
-    }
-    if location.is_empty() {
-        return Err(Refusal::EmptyStoreName.into());
-    }
-    if std::path::Path::new(location).is_file() {
-        return Err(Refusal::StoreIsFile { path: crate::text::printable(location.as_encoded_bytes()) }.into());
-    }
-    match local::Local::new(location.as_ref()) {
-        Ok(local) => Ok(Arc::new(local)),
-        Err(cause) => Err(Error::io("find", location.as_encoded_bytes(), cause)),
-    }
 }

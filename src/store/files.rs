@@ -7,12 +7,10 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::sealed::SealedFile;
 use crate::context::{Context, most_threads};
 use crate::error::{Error, Result};
 use crate::format::commit::FileRef;
 use crate::format::names::{self, CHECKPOINT, MANIFEST, Role, Txn};
-use crate::format::seal::Seal;
 use crate::format::{BAD_CHECKSUM, document};
 use crate::parallel::{self, Threads};
 use crate::storage::{self, FileSystem, IfPresent, Listed, NewFile, Storage};
@@ -166,10 +164,6 @@ impl Files {
     pub fn delete_old_versions(&self) -> Result<()> {
         let is_ours = |name: &str| Role::of(name).is_some() || [MANIFEST, CHECKPOINT].contains(&name);
         self.0.delete_old_versions(&is_ours).map_err(self.failed("delete the old versions of", ""))
-    }
-
-    pub fn sealed(&self, (name, seal): (String, Seal)) -> SealedFile {
-        SealedFile::new(self.clone(), name, seal)
     }
 }
 

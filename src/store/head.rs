@@ -9,7 +9,7 @@ use crate::format::document;
 use crate::format::names::{self, MANIFEST, Role};
 use crate::parallel;
 
-pub struct Head {
+pub struct NewestCommit {
     pub commit: Commit,
     /// Whether `manifest.json` is a sound copy of it.
     pub in_manifest: bool,
@@ -27,7 +27,7 @@ pub fn read_commit(files: &Files, name: &str) -> Result<Option<Commit>> {
 }
 
 /// For readers: three small reads, however many commits there are, unless something is amiss.
-pub fn newest(files: &Files) -> Result<Option<Head>> {
+pub fn newest(files: &Files) -> Result<Option<NewestCommit>> {
     if let Some(bytes) = files.read_if_present(MANIFEST)?
         && let Ok(commit) = Commit::decode(&bytes)
     {
@@ -39,7 +39,7 @@ pub fn newest(files: &Files) -> Result<Option<Head>> {
         let found = parallel::map(files.together(), &names, read)?;
         if found[0] == Some(bytes) {
             return match found[1] {
-                None => Ok(Some(Head { commit, in_manifest: true })),
+                None => Ok(Some(NewestCommit { commit, in_manifest: true })),
                 Some(_) => newest_after(files, commit),
             };
         }
@@ -54,7 +54,7 @@ fn is_hidden(files: &Files, error: &Error) -> bool {
 }
 
 /// For a manifest that lags. A remote store keeps all its commits, so one that cannot be listed can be counted up.
-fn newest_after(files: &Files, mut commit: Commit) -> Result<Option<Head>> {
+fn newest_after(files: &Files, mut commit: Commit) -> Result<Option<NewestCommit>> {
     match newest_listed(files) {
         Err(error) if is_hidden(files, &error) => {}
         listed => return listed,
@@ -63,14 +63,14 @@ fn newest_after(files: &Files, mut commit: Commit) -> Result<Option<Head>> {
         match read_commit(files, &names::commit(commit.number.saturating_add(1))) {
             Ok(Some(next)) if next.number > commit.number => commit = next,
             Err(error) if !is_hidden(files, &error) => return Err(error),
-            _ => return Ok(Some(Head { commit, in_manifest: false })),
+            _ => return Ok(Some(NewestCommit { commit, in_manifest: false })),
         }
     }
 }
 
 /// Either of the newest commit and the manifest stands in for the other. An older commit never
 /// does, since that would bring back what was removed.
-pub fn newest_listed(files: &Files) -> Result<Option<Head>> {
+pub fn newest_listed(files: &Files) -> Result<Option<NewestCommit>> {
     loop {
         let number = highest_number(files)?;
         let names = Vec::from_iter(number.map(names::commit).into_iter().chain([MANIFEST.into()]));
@@ -79,12 +79,12 @@ pub fn newest_listed(files: &Files) -> Result<Option<Head>> {
         if matches!(listed, Ok(None)) && highest_number(files)? != number {
             continue; // A writer has just replaced it.
         }
-        let from_manifest = |commit| Ok(Some(Head { commit, in_manifest: true }));
+        let from_manifest = |commit| Ok(Some(NewestCommit { commit, in_manifest: true }));
         return match (listed, manifest) {
             (Ok(Some(listed)), Ok(Some(copy))) if listed == copy || prefer_copy(files, &listed, &copy)? => {
                 from_manifest(copy)
             }
-            (Ok(Some(commit)), _) => Ok(Some(Head { commit, in_manifest: false })),
+            (Ok(Some(commit)), _) => Ok(Some(NewestCommit { commit, in_manifest: false })),
             (_, Ok(Some(copy))) if Some(copy.number) >= number => from_manifest(copy),
             (Err(damage), _) | (_, Err(damage)) => Err(damage),
             (Ok(None), Ok(_)) => Ok(None),

@@ -11,7 +11,7 @@ use crate::error::{Refusal, Result};
 use crate::format::block::{self, LARGEST_BLOCK, RunId};
 use crate::format::codec::{Compression, Compressor};
 use crate::format::commit::{Commit, Totals};
-use crate::format::index::{self, BlockRef, Entry, Extent, LARGEST_FILE};
+use crate::format::index::{self, BlockRef, Extent, IndexEntry, LARGEST_FILE};
 use crate::format::records::{self, Stored};
 use crate::format::seal::Seal;
 use crate::format::span::Span;
@@ -51,7 +51,7 @@ pub struct Piece<'a> {
     pub padded: &'a [u8],
     pub extent: Extent,
     /// Sorted by fingerprint within each bucket.
-    pub entries: &'a [Entry],
+    pub entries: &'a [IndexEntry],
     pub blocks: &'a [BlockRef],
     pub totals: Totals,
 }
@@ -81,7 +81,7 @@ pub struct RunWriter {
     block_starts: Vec<usize>,
     /// The table of blocks.
     blocks: Vec<BlockRef>,
-    entries: Vec<Entry>,
+    entries: Vec<IndexEntry>,
     largest: usize,
     totals: Totals,
 }
@@ -224,7 +224,7 @@ impl RunWriter {
                 self.close_span();
                 let block = self.blocks.len() as u32;
                 self.entries
-                    .extend(self.fingerprints.iter().map(|&fingerprint| Entry::new(fingerprint, block)));
+                    .extend(self.fingerprints.iter().map(|&fingerprint| IndexEntry::new(fingerprint, block)));
                 self.blocks.push(BlockRef::new(self.length as u64, length));
             }
         }
@@ -240,7 +240,7 @@ impl RunWriter {
 
     fn close_span(&mut self) {
         if let Some((span, fingerprint, offset)) = self.span.take() {
-            self.entries.push(Entry::new(fingerprint, self.blocks.len() as u32));
+            self.entries.push(IndexEntry::new(fingerprint, self.blocks.len() as u32));
             index::push_summary(&mut self.blocks, offset as u64, span.summary());
         }
     }

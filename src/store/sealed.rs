@@ -22,13 +22,13 @@ pub struct SealedFile {
 }
 
 impl SealedFile {
-    pub(super) fn new(files: Files, name: String, seal: Seal) -> Self {
-        Self { files, name, seal, is_read_once: false, stand_in: None }
+    pub fn new(files: &Files, (name, seal): (String, Seal)) -> Self {
+        Self { files: files.clone(), name, seal, is_read_once: false, stand_in: None }
     }
 
     /// A nameless file outside the store.
     pub fn temporary(&self, seal: Seal, file: Arc<dyn ReadAt>) -> Self {
-        Self { stand_in: Some(file), ..Self::new(self.files.clone(), "a temporary file".into(), seal) }
+        Self { stand_in: Some(file), ..Self::new(&self.files, ("a temporary file".into(), seal)) }
     }
 
     /// The same file with its first `length` bytes in memory, which takes one request.
@@ -50,8 +50,8 @@ impl SealedFile {
         self.files.size(&self.name)
     }
 
-    pub fn open(&self) -> Result<OpenFile<'_>> {
-        Ok(OpenFile { file: self, reader: self.reader()? })
+    pub fn open(&self) -> Result<SealedReader<'_>> {
+        Ok(SealedReader { file: self, reader: self.reader()? })
     }
 
     /// For a caller that keeps the file open longer than it can borrow this.
@@ -119,12 +119,12 @@ impl SealedFile {
     }
 }
 
-pub struct OpenFile<'a> {
+pub struct SealedReader<'a> {
     file: &'a SealedFile,
     reader: Arc<dyn ReadAt>,
 }
 
-impl OpenFile<'_> {
+impl SealedReader<'_> {
     pub fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
         self.file.read_with(&*self.reader, offset, buffer)
     }

@@ -178,11 +178,14 @@ impl Snapshot {
     }
 
     pub fn data(&self, bucket: u32, segment: &Segment) -> SealedFile {
-        self.files.sealed(self.commit.shape.file(FileKind::Data, bucket, segment.data))
+        SealedFile::new(&self.files, self.commit.shape.file(FileKind::Data, bucket, segment.data))
     }
 
     pub fn index(&self, bucket: u32, segment: &Segment) -> Index {
-        Index::new(self.files.sealed(self.commit.shape.file(FileKind::Index, bucket, segment.index)), segment)
+        Index::new(
+            SealedFile::new(&self.files, self.commit.shape.file(FileKind::Index, bucket, segment.index)),
+            segment,
+        )
     }
 
     /// A bucket's segments, for a lookup. It is small lookups that gain by mapping them.

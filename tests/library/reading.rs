@@ -98,7 +98,7 @@ fn shards_hold_each_key_once() {
         }
     }
     assert_eq!((seen.len(), store.key_count().unwrap(), store.record_count()), (500, 500, 1000));
-    assert!(matches!(Shard::new(3, 3), Err(Error::Declined(Refusal::NoSuchShard { .. }))));
+    assert!(matches!(Shard::new(3, 3), Err(Error::Refused(Refusal::NoSuchShard { .. }))));
 }
 
 #[test]
@@ -119,7 +119,7 @@ fn a_store_keeps_its_generation_until_it_is_refreshed() {
     add(folder.path(), &[("other", "")]);
     assert!(matches!(open_at(first), Err(Error::Expired { generation: 1, .. })));
     let future = open_at(Generation { number: 9, ..first });
-    assert!(matches!(future, Err(Error::Declined(Refusal::NoSuchGeneration { newest: 3, .. }))));
+    assert!(matches!(future, Err(Error::Refused(Refusal::NoSuchGeneration { newest: 3, .. }))));
     assert!(matches!(open_at(Generation { store_id: !first.store_id, number: 3 }), Err(Error::Moved(_))));
 }
 

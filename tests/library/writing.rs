@@ -28,7 +28,7 @@ fn a_writer_that_is_dropped_leaves_nothing() {
 fn a_writer_goes_on_after_a_record_that_it_refuses() {
     let folder = tempfile::tempdir().unwrap();
     let mut writer = Writer::open(folder.path()).unwrap();
-    assert!(matches!(writer.add(Head::text(b""), b"v"), Err(Error::Declined(Refusal::HeadSize { .. }))));
+    assert!(matches!(writer.add(Head::text(b""), b"v"), Err(Error::Refused(Refusal::HeadSize { .. }))));
     for size in [100, 2 << 20] {
         let too_short = io::repeat(0).take(size - 1);
         assert!(matches!(writer.add_from(Head::blob(b"k"), size, too_short), Err(Error::Io { .. })));

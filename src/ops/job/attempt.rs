@@ -1,11 +1,11 @@
 //! One attempt at a task. It may be killed at any point, have a twin, or wake after the job has ended.
 
+use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
-use serde::{Deserialize, Serialize};
 
 use super::plan::Plan;
 use super::receipt::{Receipt, winner};
-use super::status::Ended;
+use super::status::{Ended, Failure};
 use super::{Task, find_job};
 use crate::error::{Error, Refusal, Result};
 use crate::format::document;
@@ -19,14 +19,6 @@ pub enum Ran {
     /// Another attempt has the receipt.
     Lost,
     JobEnded,
-}
-
-/// What an attempt that failed leaves behind, as `ATTEMPT.failed`.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Failure {
-    pub error: String,
-    /// Whether the cause was an input that could not be read.
-    pub unreadable: bool,
 }
 
 /// Takes a task back from the `attempt` that won it, unless that has been done, and notes why.

@@ -91,7 +91,7 @@ fn end(
         // The loser of a race may also have had the job's files cleared away from under it.
         let may_have_lost = matches!(
             ended,
-            Err(Error::Overtaken(_) | Error::Damaged { .. } | Error::Declined(Refusal::TaskNotDone { .. }))
+            Err(Error::Overtaken(_) | Error::Damaged { .. } | Error::Refused(Refusal::TaskNotDone { .. }))
         );
         if !(files.is_remote() && may_have_lost) {
             return ended;

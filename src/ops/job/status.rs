@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::attempt::Failure;
 use super::plan::Plan;
 use super::receipt::winner;
 use super::{Task, find_job};
@@ -15,6 +14,14 @@ use crate::format::names::{self, Txn};
 use crate::ops::ingest::{Remark, Report};
 use crate::parallel;
 use crate::store::{Files, Snapshot, damage};
+
+/// What an attempt that failed leaves behind, as `ATTEMPT.failed`.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Failure {
+    pub error: String,
+    /// Whether the cause was an input that could not be read.
+    pub unreadable: bool,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

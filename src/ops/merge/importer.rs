@@ -1,15 +1,35 @@
 //! Taking one source's entries into the store's ledger, and noting which records must follow.
 
 use foldhash::{HashMap, HashSet};
+use serde::Serialize;
 
-use super::Merged;
 use super::fates::{Fate, fates};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::format::commit::Totals;
 use crate::format::names;
+use crate::ops::erasure::Remains;
 use crate::ops::identity::Alignment;
 use crate::store::Transaction;
 use crate::store::ledger::{Entry, Erasure, Hash128, Ledger, Status, Stretch, Tombstone};
 use crate::text::printable;
+
+#[derive(Default, Serialize)]
+pub struct Merged {
+    #[serde(flatten)]
+    pub totals: Totals,
+    pub inputs: u64,
+    pub already_present: u64,
+    pub left_out: u64,
+    pub banned_records: u64,
+    /// Records that a source has erased: those that are gone here too now, and those that are not.
+    pub removed_records: u64,
+    pub still_held: u64,
+    #[serde(flatten)]
+    pub remains: Remains,
+    /// Why not all of their room has been reclaimed.
+    #[serde(skip)]
+    pub failure: Option<Error>,
+}
 
 const DAMAGED: &str = "it has lost records there, and this store has a sound earlier version; \
     pack it into the source again";

@@ -8,39 +8,20 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use foldhash::{HashMap, HashSet};
+pub use importer::Merged;
 use importer::{Import, Importer};
-use serde::Serialize;
 
 use super::copy::{CopySource, copy};
 use super::erasure::Remains;
 use super::reclaim::{Reclaimed, Scope, commit_and_reclaim};
 use super::select::Selection;
 use crate::context::Context;
-use crate::error::{Error, Result};
-use crate::format::commit::Totals;
+use crate::error::Result;
 use crate::format::dead::Dead;
 use crate::parallel::{self, lock};
 use crate::record::Record;
 use crate::store::ledger::{Hash128, Ledger, Tombstone};
 use crate::store::{Census, Destination, Files, Purpose, Saved, Snapshot, Transaction};
-
-#[derive(Default, Serialize)]
-pub struct Merged {
-    #[serde(flatten)]
-    pub totals: Totals,
-    pub inputs: u64,
-    pub already_present: u64,
-    pub left_out: u64,
-    pub banned_records: u64,
-    /// Records that a source has erased: those that are gone here too now, and those that are not.
-    pub removed_records: u64,
-    pub still_held: u64,
-    #[serde(flatten)]
-    pub remains: Remains,
-    /// Why not all of their room has been reclaimed.
-    #[serde(skip)]
-    pub failure: Option<Error>,
-}
 
 /// With `mirrors`, what the sources have erased is erased here too.
 pub fn merge(files: &Files, context: &Context, sources: &[Files], mirrors: bool) -> Result<Merged> {

@@ -70,7 +70,7 @@ fn would_recur(error: &Error) -> bool {
     matches!(
         error,
         Error::Damaged { .. }
-            | Error::Declined(
+            | Error::Refused(
                 NoKey { .. }
                     | NothingToPack { .. }
                     | TooManyBad { .. }

@@ -1,7 +1,7 @@
 //! `--to parquet`: a table of `key`, `label` and `value`, from which equal records can be packed.
 //!
 //! A Parquet file cannot be joined from parts, since its footer holds every offset. So the parts are
-//! [`Frames`], and one [`Writer`] at the end of the pipe makes the file of them.
+//! [`Frames`], and one [`ParquetWriter`] at the end of the pipe makes the file of them.
 //!
 //! ```text
 //! frame = size of key: u16, size of label: u8, is text: u8, size of value: u32, key, label, value
@@ -48,7 +48,7 @@ impl Output for Frames {
 
 /// Takes frames, cut anywhere, and writes Parquet. Without the last frame there is no footer, so that no
 /// reader takes a part for the whole.
-pub struct Writer<W> {
+pub struct ParquetWriter<W> {
     table: Table<W>,
     /// The start of a frame, up to its value.
     head: Vec<u8>,
@@ -56,7 +56,7 @@ pub struct Writer<W> {
     left: usize,
 }
 
-impl<W: Write> Writer<W> {
+impl<W: Write> ParquetWriter<W> {
     /// It holds about a quarter of `memory` bytes at most.
     pub fn new(out: W, memory: usize) -> Self {
         Self { table: Table::new(out, memory / 4), head: Vec::new(), left: 0 }
@@ -87,7 +87,7 @@ impl<W: Write> Writer<W> {
     }
 }
 
-impl<W: Write> Write for Writer<W> {
+impl<W: Write> Write for ParquetWriter<W> {
     fn write(&mut self, all: &[u8]) -> io::Result<usize> {
         let mut bytes = all;
         while !bytes.is_empty() {

@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::error::Result;
 use crate::format::codec::room;
-use crate::format::index::{self, Entry, PAGE, PAGE_WORDS, Word};
+use crate::format::index::{self, IndexEntry, PAGE, PAGE_WORDS, Word};
 use crate::format::seal::CHECKSUM;
 use crate::store::mapping::Mapping;
-use crate::store::sealed::{OpenFile, SealedFile};
+use crate::store::sealed::{SealedFile, SealedReader};
 
 #[derive(Clone)]
 pub struct Pages {
@@ -37,7 +37,7 @@ impl Pages {
 
     fn read_raw<'a>(
         &self,
-        file: &OpenFile<'_>,
+        file: &SealedReader<'_>,
         pages: Range<u64>,
         buffer: &'a mut Vec<u8>,
     ) -> Result<&'a [u8]> {
@@ -91,7 +91,7 @@ const UNCHECKED: u64 = u64::MAX;
 
 /// The first and the last fingerprint in a page of entries.
 fn bounds(page: &[Word]) -> [u32; 2] {
-    [page[0], page[page.len() - 1]].map(|word| Entry::from(word).fingerprint())
+    [page[0], page[page.len() - 1]].map(|word| IndexEntry::from(word).fingerprint())
 }
 
 impl MappedIndex {
@@ -146,7 +146,7 @@ impl PageReader<'_> {
 
 pub struct PageCache<'a> {
     pages: &'a Pages,
-    file: &'a OpenFile<'a>,
+    file: &'a SealedReader<'a>,
     /// How many pages are read at once; a power of two, and at most 32.
     group: u64,
     slots: Vec<Slot>,
@@ -162,7 +162,7 @@ struct Slot {
 }
 
 impl<'a> PageCache<'a> {
-    pub fn new(pages: &'a Pages, file: &'a OpenFile<'a>, group: u64, most_pages: u64) -> Self {
+    pub fn new(pages: &'a Pages, file: &'a SealedReader<'a>, group: u64, most_pages: u64) -> Self {
         let slots = pages.count().clamp(1, most_pages).div_ceil(group).next_power_of_two();
         Self { pages, file, group, slots: vec![Slot::default(); slots as usize] }
     }

@@ -5,10 +5,10 @@ use std::ops::RangeInclusive;
 use super::pages::{MappedIndex, PageCache, PageReader};
 use super::reader::Index;
 use crate::error::Result;
-use crate::format::index::{BlockRef, Entry, PAGE_WORDS, Word};
+use crate::format::index::{BlockRef, IndexEntry, PAGE_WORDS, Word};
 use crate::format::span::Summary;
 use crate::store::memory::prefetch_all;
-use crate::store::sealed::OpenFile;
+use crate::store::sealed::SealedReader;
 
 /// A block that may hold a key, or the summary of one of its spans, whose blocks are the hits that follow.
 #[derive(Clone, Copy, Default)]
@@ -69,7 +69,7 @@ impl<'a> Search<'a> {
     }
 
     /// For about so many fingerprints, which are best asked in ascending order.
-    pub fn in_file(index: &'a Index, file: &'a OpenFile<'a>, lookups: usize) -> Self {
+    pub fn in_file(index: &'a Index, file: &'a SealedReader<'a>, lookups: usize) -> Self {
         // One large read beats several small ones where reads are slow or most pages are needed.
         let is_remote = index.file().is_remote();
         let is_wide = is_remote || (lookups > 1 && lookups as u64 * 2 > index.entries.count());
@@ -92,7 +92,7 @@ impl<'a> Search<'a> {
         let first = self.first_entry(fingerprint)?;
         let mut next = first;
         while next < self.index.entries.words
-            && let entry = Entry::from(self.entries.word(next)?)
+            && let entry = IndexEntry::from(self.entries.word(next)?)
             && entry.fingerprint() == fingerprint
         {
             self.follow(entry, &key, hit, matches)?;
@@ -111,7 +111,7 @@ impl<'a> Search<'a> {
         let first = self.first_entry(*fingerprints.start())?;
         let mut is_wanted = vec![false; index.blocks.words as usize];
         for number in first.saturating_sub(index.segment.is_sparse().into())..index.entries.words {
-            let entry = Entry::from(self.entries.word(number)?);
+            let entry = IndexEntry::from(self.entries.word(number)?);
             if entry.fingerprint() > *fingerprints.end() {
                 break;
             }
@@ -130,7 +130,7 @@ impl<'a> Search<'a> {
     #[inline]
     fn follow<'k>(
         &mut self,
-        entry: Entry,
+        entry: IndexEntry,
         key: &impl Fn() -> &'k [u8],
         hit: Hit,
         matches: &mut Matches,
@@ -192,7 +192,7 @@ impl<'a> Search<'a> {
 /// The same within one page, starting from the `share` of it that is likely to come before.
 #[inline]
 fn first_in_page(words: &[Word], fingerprint: u32, share: f32) -> usize {
-    let is_before = |at: usize| Entry::from(words[at]).fingerprint() < fingerprint;
+    let is_before = |at: usize| IndexEntry::from(words[at]).fingerprint() < fingerprint;
     let mut at = ((share * words.len() as f32) as usize).min(words.len());
     prefetch_all(words[at.saturating_sub(20)..words.len().min(at + 28)].as_flattened());
     while at > 0 && !is_before(at - 1) {

@@ -5,8 +5,8 @@
 mod batch;
 mod block_reader;
 mod gather;
+mod hit_reader;
 mod hits;
-mod key_reader;
 mod keys;
 mod pick;
 mod point;
@@ -15,7 +15,7 @@ mod window;
 
 pub use batch::lookup_batch;
 pub use gather::Prefetch;
-pub use key_reader::Location;
+pub use hit_reader::Location;
 pub use keys::Keys;
 pub use pick::{ByteRange, InputSet, Pick, Which};
 pub use point::{is_few, lookup_each, lookup_one};

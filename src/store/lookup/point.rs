@@ -5,7 +5,7 @@ use std::cell::Cell;
 use super::batch::lookup_batch;
 use super::block_reader::ReadLimits;
 use super::gather::Prefetch;
-use super::key_reader::{KeyHits, KeyReader};
+use super::hit_reader::{HitReader, KeyHits};
 use super::keys::Keys;
 use super::values::KeyValues;
 use crate::context::Context;
@@ -20,7 +20,7 @@ const MOST_KEPT: usize = 1 << 20;
 #[derive(Default)]
 struct Buffers {
     matches: Matches,
-    reader: KeyReader,
+    reader: HitReader,
 }
 
 thread_local! {

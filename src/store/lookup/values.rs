@@ -7,10 +7,10 @@ use std::ops::{Range, RangeInclusive};
 
 use foldhash::HashMap;
 
-use super::key_reader::{KeyHits, KeyReader, Location};
+use super::hit_reader::{HitReader, KeyHits, Location};
 use super::pick::{Pick, Which};
 use crate::error::Result;
-use crate::format::span::{Content, LargeValue, Row};
+use crate::format::span::{LargeValue, Row, SpanContent};
 use crate::record::{CHUNK, Record};
 
 /// Blocks whose values have yet to be counted are read ahead by this much, though they may not be needed.
@@ -21,7 +21,7 @@ type Part = Range<usize>;
 
 pub struct KeyValues<'a> {
     key: KeyHits<'a>,
-    reader: &'a mut KeyReader,
+    reader: &'a mut HitReader,
 }
 
 /// How far the reading of values by number has come.
@@ -35,7 +35,7 @@ struct Numbering {
 
 impl<'a> KeyValues<'a> {
     #[inline]
-    pub(super) fn new(key: KeyHits<'a>, reader: &'a mut KeyReader) -> Self {
+    pub(super) fn new(key: KeyHits<'a>, reader: &'a mut HitReader) -> Self {
         reader.begin_key();
         Self { key, reader }
     }
@@ -86,7 +86,7 @@ impl<'a> KeyValues<'a> {
             visit(nth, record, location)
         };
         for part in parts(key) {
-            if let Some(Content::Value(value)) = self.content(&part) {
+            if let Some(SpanContent::Value(value)) = self.content(&part) {
                 self.read_hits(unread..part.start, &mut visit)?;
                 visit(&value.record, key.location(part.start + 1, &value))?;
                 unread = part.end;
@@ -165,7 +165,7 @@ impl<'a> KeyValues<'a> {
         Ok(())
     }
 
-    fn content(&self, part: &Part) -> Option<Content<'a>> {
+    fn content(&self, part: &Part) -> Option<SpanContent<'a>> {
         self.key.summary(part.start).map(|summary| summary.content)
     }
 
@@ -183,12 +183,12 @@ impl<'a> KeyValues<'a> {
                 _ => None,
             };
         match self.content(part) {
-            Some(Content::Value(value)) => {
+            Some(SpanContent::Value(value)) => {
                 if value.record.starts_value() && self.admits(&value, pick) {
                     count(value.record.head.label, 1);
                 }
             }
-            Some(Content::Tally(rows)) if { rows }.all(|row| admits(&row).is_some()) => {
+            Some(SpanContent::Tally(rows)) if { rows }.all(|row| admits(&row).is_some()) => {
                 rows.filter(|row| admits(row) == Some(true)).for_each(|row| count(row.label, row.values))
             }
             _ => return false,
@@ -256,7 +256,7 @@ impl<'a> KeyValues<'a> {
                     blocks.clone()
                 }
                 _ if first > 1 && seen + values < first => 0..0,
-                Some(Content::Value(value)) if self.admits(&value, pick) => {
+                Some(SpanContent::Value(value)) if self.admits(&value, pick) => {
                     chunks_within(&blocks, &value, pick)
                 }
                 _ if values > 0 => blocks.clone(),
@@ -331,7 +331,7 @@ impl<'a> KeyValues<'a> {
                 continue;
             }
             let mut hits = part.clone();
-            if let Some(Content::Value(value)) = self.content(&part) {
+            if let Some(SpanContent::Value(value)) = self.content(&part) {
                 if !self.admits(&value, pick) {
                     continue;
                 }

@@ -8,8 +8,8 @@ use std::ops::Range;
 
 use super::block_reader::ReadLimits;
 use super::gather::{self, Gathered, Gatherer, Prefetch};
+use super::hit_reader::{HitReader, KeyHits, Location};
 use super::hits::{Hits, OVERHEAD};
-use super::key_reader::{KeyHits, KeyReader, Location};
 use super::keys::Keys;
 use super::values::KeyValues;
 use crate::context::{Cancel, Context};
@@ -90,7 +90,7 @@ impl<'a> Window<'a> {
         ValueReader {
             window: self,
             first_hit: self.hits.of(self.keys.clone()).start,
-            reader: KeyReader::default(),
+            reader: HitReader::default(),
         }
     }
 }
@@ -99,7 +99,7 @@ impl<'a> Window<'a> {
 pub struct ValueReader<'a> {
     window: &'a Window<'a>,
     first_hit: usize,
-    reader: KeyReader,
+    reader: HitReader,
 }
 
 impl ValueReader<'_> {

@@ -10,14 +10,14 @@ use crate::context::Cancel;
 use crate::error::{Error, Result};
 use crate::format::Malformed;
 use crate::format::block::{FOREIGN_BLOCK, RunId};
-use crate::format::codec::Decompressor;
+use crate::format::codec::BlockDecompressor;
 use crate::format::records::{self, Stored};
 use crate::route::{Layout, Place};
 
 /// What the cursors of one merge have in common.
 pub(super) struct Common {
     pub layout: Layout,
-    pub decompressor: Decompressor,
+    pub decompressor: BlockDecompressor,
     pub cancel: Cancel,
 }
 

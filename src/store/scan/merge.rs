@@ -11,7 +11,7 @@ use super::run::Run;
 use crate::context::{Cancel, Context};
 use crate::error::{Error, Result};
 use crate::format::block::RunId;
-use crate::format::codec::Decompressor;
+use crate::format::codec::BlockDecompressor;
 use crate::format::index::Extent;
 use crate::format::names::Txn;
 use crate::format::records::Stored;
@@ -91,7 +91,7 @@ impl Merge {
     ) -> Result<Self> {
         let spare = limits.memory.saturating_sub(runs.iter().map(Run::cost).sum()) / runs.len().max(1);
         let mut common =
-            Common { layout, decompressor: Decompressor::default(), cancel: limits.cancel.clone() };
+            Common { layout, decompressor: BlockDecompressor::default(), cancel: limits.cancel.clone() };
         let mut cursors: Vec<Cursor> = runs.into_iter().map(|run| Cursor::new(run, spare)).collect();
         if limits.requests > 1 {
             top_up(&mut cursors, limits.requests)?;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::scanner::Scanner;
 use crate::error::Result;
-use crate::format::codec::Decompressor;
+use crate::format::codec::BlockDecompressor;
 use crate::format::index::Extent;
-use crate::format::records::Records;
+use crate::format::records::RecordParser;
 use crate::record::Record;
 use crate::store::files::damage;
 use crate::store::sealed::SealedFile;
@@ -21,14 +21,14 @@ pub fn find_sound_blocks(
 ) -> Result<Vec<Extent>> {
     let size = damage(file.size())?.unwrap_or(0);
     let mut scanner = Scanner::new(file.clone(), range.start..range.end.min(size), 2 << 20);
-    let (mut extents, mut decompressor) = (Vec::new(), Decompressor::default());
+    let (mut extents, mut decompressor) = (Vec::new(), BlockDecompressor::default());
     while !scanner.rest.is_empty() {
         let offset = scanner.rest.start;
         let Ok(header) = scanner.next(&mut decompressor)? else {
             scanner.rest.start += 1;
             continue;
         };
-        let mut records = Records::new(scanner.records());
+        let mut records = RecordParser::new(scanner.records());
         while let Some(stored) = records.next().map_err(file.damaged_at(offset))? {
             visit(&stored.record);
         }

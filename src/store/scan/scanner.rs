@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::error::Result;
 use crate::format::Malformed;
 use crate::format::block::{self, Header, LARGEST_HEADER};
-use crate::format::codec::{Decompressor, room};
+use crate::format::codec::{BlockDecompressor, room};
 use crate::store::sealed::SealedFile;
 
 /// How many reads the system is ahead of a scanner whose file is not cached.
@@ -43,7 +43,7 @@ impl Scanner {
 
     /// Checks and decompresses the next block and moves past it. If it is not sound, nothing moves.
     #[inline]
-    pub fn next(&mut self, decompressor: &mut Decompressor) -> Result<Result<Header, Malformed>> {
+    pub fn next(&mut self, decompressor: &mut BlockDecompressor) -> Result<Result<Header, Malformed>> {
         let header = match Header::parse(self.peek(LARGEST_HEADER)?) {
             Ok(header) => header,
             fault => return Ok(fault),

@@ -7,7 +7,7 @@ use super::run::{Heads, Run};
 use crate::error::Result;
 use crate::format::index::{Extent, Word};
 use crate::format::records::{self, OVERHEAD};
-use crate::format::span::{Content, Summary};
+use crate::format::span::{SpanContent, Summary};
 use crate::store::index::{Index, Search};
 use crate::store::sealed::SealedFile;
 
@@ -72,7 +72,7 @@ fn heads(index: &Index, extents: &[Extent], table: &[Word]) -> Result<Vec<Heads>
     let mut all = Vec::<Heads>::new();
     let starts: foldhash::HashSet<u64> = extents.iter().map(|extent| extent.offset).collect();
     for summary in index.summaries(table) {
-        let Summary { offset, end, content: Content::Value(value), .. } = summary? else { continue };
+        let Summary { offset, end, content: SpanContent::Value(value), .. } = summary? else { continue };
         if starts.contains(&offset) || all.last().is_none_or(|last| last.range.end != offset) {
             all.push(Heads { range: offset..end, records: Vec::new() });
         }

@@ -7,7 +7,7 @@ use crate::format::names::{LOCK, MANIFEST, Role};
 use crate::route::Layout;
 use crate::storage::Lock;
 use crate::store::files::Files;
-use crate::store::head::{self, Head};
+use crate::store::head::{self, NewestCommit};
 
 pub struct Opened {
     /// Of any file in `commits/`, sound or not. No commit may take this number or a lower one.
@@ -35,13 +35,17 @@ pub fn open(files: &Files, context: &Context, may_create: bool) -> Result<(Opene
         _ => head::newest_listed(files)?,
     };
     let commit = match newest {
-        Some(Head { commit, .. }) if commit.number == 0 && !may_create => {
+        Some(NewestCommit { commit, .. }) if commit.number == 0 && !may_create => {
             return Err(Error::NoStore(files.location()));
         }
         // Its writer may have died before it synced the manifest, without which data files are a ruin.
-        Some(Head { commit, .. }) if commit.number == 0 => files.sync(&[MANIFEST.into()]).map(|()| commit)?,
-        Some(Head { commit, in_manifest: true }) => commit,
-        Some(Head { commit, in_manifest: false }) => head::confirm(files, &commit).map(|()| commit)?,
+        Some(NewestCommit { commit, .. }) if commit.number == 0 => {
+            files.sync(&[MANIFEST.into()]).map(|()| commit)?
+        }
+        Some(NewestCommit { commit, in_manifest: true }) => commit,
+        Some(NewestCommit { commit, in_manifest: false }) => {
+            head::confirm(files, &commit).map(|()| commit)?
+        }
         None if may_create => {
             files.first_document(MANIFEST, &Commit::empty(Layout::choose(context.hash, None, None, 1)?))?
         }

@@ -14,6 +14,7 @@ use crate::parallel;
 use crate::storage::Listed;
 use crate::store::files::damage;
 use crate::store::head;
+use crate::store::sealed::SealedFile;
 use crate::store::snapshot::Snapshot;
 
 pub struct Sweep<'a> {
@@ -165,7 +166,7 @@ impl Sweep<'_> {
             return Ok(());
         }
         // Under this name there may be another file, every byte of which is needed.
-        let data = files.sealed(self.newest.commit.shape.file(FileKind::Data, bucket, txn));
+        let data = SealedFile::new(files, self.newest.commit.shape.file(FileKind::Data, bucket, txn));
         if data.name == file.name && damage(data.check_header())?.is_ok() {
             local.truncate(&file.name, length).map_err(files.failed("truncate", &file.name))?;
         }

@@ -9,7 +9,7 @@ use super::index_writer::{EntrySource, IndexCounts, IndexWriter};
 use super::spill::Spill;
 use crate::error::{Error, Result};
 use crate::format::commit::{Segment, Shape, Totals};
-use crate::format::index::{BlockRef, Entry, Extent};
+use crate::format::index::{BlockRef, Extent, IndexEntry};
 use crate::format::names::Txn;
 use crate::format::seal::{FileKind, HEADER};
 use crate::parallel::{self, lock};
@@ -56,7 +56,7 @@ struct Tail {
 }
 
 /// What the index needs to know of a piece of a run.
-type Note = (Extent, Vec<Entry>, Vec<BlockRef>);
+type Note = (Extent, Vec<IndexEntry>, Vec<BlockRef>);
 
 impl Tail {
     fn new(data: Txn, end: u64) -> Self {
@@ -110,7 +110,7 @@ impl Appender {
     }
 
     fn data(&self, bucket: u32, tail: &Tail) -> SealedFile {
-        self.files.sealed(self.shape.file(FileKind::Data, bucket, tail.data))
+        SealedFile::new(&self.files, self.shape.file(FileKind::Data, bucket, tail.data))
     }
 
     /// Makes sure that the data file is the right one, and that it ends where the tail does.
@@ -245,6 +245,6 @@ impl Appender {
     }
 }
 
-fn note_size(entries: &[Entry], blocks: &[BlockRef]) -> usize {
+fn note_size(entries: &[IndexEntry], blocks: &[BlockRef]) -> usize {
     size_of_val(entries) + size_of_val(blocks) + 2 * size_of::<Note>()
 }

@@ -1,7 +1,7 @@
 //! Writing an index, from one sorted stream of entries or from many.
 
 use crate::error::{Error, Refusal, Result};
-use crate::format::index::{self, BlockRef, Entry, Extent, PAGE, PAGE_WORDS, SparseFilter};
+use crate::format::index::{self, BlockRef, Extent, IndexEntry, PAGE, PAGE_WORDS, SparseFilter};
 use crate::format::seal::Seal;
 use crate::store::files::{Files, Writing};
 use crate::store::index::Pages;
@@ -11,7 +11,7 @@ const BATCH: usize = 64 * PAGE_WORDS;
 
 /// Sorted entries, and the blocks that they number from 0.
 pub enum EntrySource {
-    Held(Vec<Entry>, Vec<BlockRef>),
+    Held(Vec<IndexEntry>, Vec<BlockRef>),
     Written(Pages, Pages),
 }
 
@@ -27,7 +27,7 @@ impl EntrySource {
 pub struct IndexWriter {
     file: Writing,
     seal: Seal,
-    pending: Vec<Entry>,
+    pending: Vec<IndexEntry>,
     bytes: Vec<u8>,
     entries: u64,
     blocks: Vec<BlockRef>,
@@ -64,14 +64,14 @@ impl IndexWriter {
     }
 
     /// Adds entries that come after all so far, and the blocks that they number from 0.
-    pub fn push(&mut self, entries: &[Entry], blocks: &[BlockRef]) -> Result<()> {
+    pub fn push(&mut self, entries: &[IndexEntry], blocks: &[BlockRef]) -> Result<()> {
         let first_block = self.block_count()?;
         self.blocks.extend(blocks);
         let Some(sparse) = &mut self.sparse else { return self.push_entries(entries, first_block) };
         let mut kept = Vec::new();
         for entry in entries.iter().map(|entry| entry.counted_from(first_block)) {
             sparse.offer(entry.fingerprint(), entry.block(), |fingerprint, block| {
-                kept.push(Entry::new(fingerprint, block))
+                kept.push(IndexEntry::new(fingerprint, block))
             });
         }
         self.omitted = self.omitted + entries.len() as u64 - kept.len() as u64;
@@ -82,7 +82,7 @@ impl IndexWriter {
         self.blocks.len().try_into().map_err(|_| Refusal::IndexFull.into())
     }
 
-    fn push_entries(&mut self, mut entries: &[Entry], first_block: u32) -> Result<()> {
+    fn push_entries(&mut self, mut entries: &[IndexEntry], first_block: u32) -> Result<()> {
         while let Some(next) =
             entries.split_off(..entries.len().min(BATCH - self.pending.len())).filter(|next| !next.is_empty())
         {
@@ -115,7 +115,7 @@ impl IndexWriter {
         loop {
             streams.iter_mut().try_for_each(|stream| stream.top_up(pages_each, &mut buffer))?;
             // Nothing that is still unread can come before this.
-            let bound = streams.iter().filter_map(Stream::last_read).min();
+            let bound = streams.iter().filter_map(EntryStream::last_read).min();
             round.clear();
             streams.iter_mut().for_each(|stream| round.extend_from_slice(stream.take_up_to(bound)));
             // A stable sort finds the sorted stretches and merges them.
@@ -128,7 +128,7 @@ impl IndexWriter {
     }
 
     /// Numbers a source's blocks after those so far, which makes entries sort in input order.
-    fn take_blocks(&mut self, source: EntrySource) -> Result<Stream> {
+    fn take_blocks(&mut self, source: EntrySource) -> Result<EntryStream> {
         let first_block = self.block_count()?;
         let (entries, unread) = match source {
             EntrySource::Held(mut entries, blocks) => {
@@ -142,7 +142,7 @@ impl IndexWriter {
                 (Vec::new(), Some((entries, 0)))
             }
         };
-        Ok(Stream { entries, taken: 0, unread, first_block })
+        Ok(EntryStream { entries, taken: 0, unread, first_block })
     }
 
     pub fn finish(mut self, extents: &[Extent]) -> Result<IndexCounts> {
@@ -158,22 +158,22 @@ impl IndexWriter {
     }
 }
 
-struct Stream {
-    entries: Vec<Entry>,
+struct EntryStream {
+    entries: Vec<IndexEntry>,
     taken: usize,
     /// The pages, and the first of them that is not read yet.
     unread: Option<(Pages, u64)>,
     first_block: u32,
 }
 
-impl Stream {
+impl EntryStream {
     fn top_up(&mut self, count: u64, buffer: &mut Vec<u8>) -> Result<()> {
         let Some((pages, next)) = &mut self.unread else { return Ok(()) };
         if self.entries.len() - self.taken < count as usize * PAGE_WORDS / 2 {
             self.entries.drain(..std::mem::take(&mut self.taken));
             pages.read(*next..*next + count, buffer, |words| {
                 self.entries
-                    .extend(words.iter().map(|&word| Entry::from(word).counted_from(self.first_block)));
+                    .extend(words.iter().map(|&word| IndexEntry::from(word).counted_from(self.first_block)));
             })?;
             if !self.entries.is_sorted() {
                 return Err(Error::damaged(&pages.file.name, "its entries are out of order"));
@@ -187,11 +187,11 @@ impl Stream {
     }
 
     /// `None` once there is nothing more to read.
-    fn last_read(&self) -> Option<Entry> {
+    fn last_read(&self) -> Option<IndexEntry> {
         self.unread.as_ref().and(self.entries.last().copied())
     }
 
-    fn take_up_to(&mut self, bound: Option<Entry>) -> &[Entry] {
+    fn take_up_to(&mut self, bound: Option<IndexEntry>) -> &[IndexEntry] {
         let ready = &self.entries[self.taken..];
         let count = ready.partition_point(|&entry| bound.is_none_or(|bound| entry <= bound));
         self.taken += count;

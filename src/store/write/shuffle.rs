@@ -17,6 +17,7 @@ use crate::route::Layout;
 use crate::store::files::{Files, Writing};
 use crate::store::run_writer::RunWriter;
 use crate::store::scan::Run;
+use crate::store::sealed::SealedFile;
 
 /// A store with fewer reducers has each cut further, so that this many threads can reduce it.
 const LEAST_PARTITIONS: u32 = 64;
@@ -96,7 +97,9 @@ impl Shuffled {
         let (cut, mut runs) = (self.coarsest_cut(), Vec::new());
         for shuffle in &self.shuffles {
             let files = place(&self.store, self.scratch.as_ref(), shuffle.is_scratch);
-            let file = Arc::new(files.sealed((shuffle.name.clone(), Seal::scratch(shuffle.txn))).read_once());
+            let file = Arc::new(
+                SealedFile::new(files, (shuffle.name.clone(), Seal::scratch(shuffle.txn))).read_once(),
+            );
             for own in (partition..shuffle.partitions).step_by(cut as usize) {
                 let extents = Vec::from_iter(shuffle.share(own).iter().map(|&(_, extent)| extent));
                 runs.extend(Run::all_of(&file, &extents));

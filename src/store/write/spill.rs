@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::index_writer::EntrySource;
 use crate::error::Result;
 use crate::format::BAD_CHECKSUM;
-use crate::format::index::{self, BlockRef, EXTENT, Entry, Extent, pages_length};
+use crate::format::index::{self, BlockRef, EXTENT, Extent, IndexEntry, pages_length};
 use crate::format::names::{self, Txn};
 use crate::format::seal::{CHECKSUM, Seal};
 use crate::store::files::Files;
@@ -29,7 +29,7 @@ pub struct Spill {
 
 impl Spill {
     pub fn new(files: &Files, txn: Txn, length: u64) -> Self {
-        let file = files.sealed((format!("{}/spill", names::work(txn)), Seal::scratch(txn)));
+        let file = SealedFile::new(files, (format!("{}/spill", names::work(txn)), Seal::scratch(txn)));
         Self { files: files.clone(), file, length: length.into() }
     }
 
@@ -42,7 +42,7 @@ impl Spill {
         &self,
         last: &mut u64,
         extent: Extent,
-        entries: &[Entry],
+        entries: &[IndexEntry],
         blocks: &[BlockRef],
     ) -> Result<()> {
         let (seal, counts) = (&self.file.seal, [entries.len() as u64, blocks.len() as u64]);

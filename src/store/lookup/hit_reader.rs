@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::format::codec::Codec;
 use crate::format::dead::Dead;
 use crate::format::index::BlockRef;
-use crate::format::records::{self, Records};
+use crate::format::records::{self, RecordParser};
 use crate::format::span::{LargeValue, Summary};
 use crate::record::Record;
 use crate::store::index::{self, Hit};
@@ -85,7 +85,7 @@ impl<'a> KeyHits<'a> {
 
 /// One thread's buffers for reading keys.
 #[derive(Default)]
-pub struct KeyReader {
+pub struct HitReader {
     blocks: BlockReader,
     /// Whether what is read now will probably be asked for again.
     pub remembers: bool,
@@ -97,7 +97,7 @@ pub struct KeyReader {
     pub parts: Vec<Range<usize>>,
 }
 
-impl KeyReader {
+impl HitReader {
     #[inline]
     pub fn begin_key(&mut self) {
         self.remembers = false;
@@ -125,7 +125,7 @@ impl KeyReader {
             Some(found) => found,
             None => self.fetch(key, hit, next)?,
         };
-        let mut records = Records::after_key(key.key, bytes);
+        let mut records = RecordParser::after_key(key.key, bytes);
         while let Some(stored) = records.next().map_err(file.damaged_at(block_offset))? {
             let (record, codec) = (&stored.record, position.codec());
             let offset_in_block = position.start() + (record.bytes.as_ptr().addr() - bytes.as_ptr().addr());
