@@ -16,12 +16,14 @@ pub struct DenseVec<T> {
     /// The page that is being filled: each item's length as a `u32`, and then the item.
     open: Vec<u8>,
     length: usize,
+    /// The bytes that have been freed, and not yet returned to the system.
+    released: usize,
     item: PhantomData<fn() -> T>,
 }
 
 impl<T> Default for DenseVec<T> {
     fn default() -> Self {
-        Self { pages: Vec::new(), open: Vec::new(), length: 0, item: PhantomData }
+        Self { pages: Vec::new(), open: Vec::new(), length: 0, released: 0, item: PhantomData }
     }
 }
 
@@ -97,6 +99,20 @@ impl<T: Serialize + DeserializeOwned> DenseVec<T> {
         }
     }
 
+    /// Frees the pages that lie wholly within a range of items, which may not be asked for again.
+    pub fn release(&mut self, range: std::ops::Range<usize>) {
+        let first =
+            if range.start == 0 { 0 } else { self.pages.partition_point(|&(end, _)| end < range.start) + 1 };
+        let pages = self.pages.iter_mut().skip(first).take_while(|(end, _)| *end <= range.end);
+        for (_, page) in pages {
+            self.released += std::mem::take(page).len();
+        }
+        if self.released >= 8 << 20 {
+            self.released = 0;
+            return_free_memory();
+        }
+    }
+
     pub fn get(&self, index: usize) -> T {
         self.cursor().get(index)
     }
@@ -108,6 +124,15 @@ impl<T: Serialize + DeserializeOwned> DenseVec<T> {
     pub fn iter(&self) -> impl Iterator<Item = T> {
         let mut cursor = self.cursor();
         (0..self.length).map(move |index| cursor.get(index))
+    }
+}
+
+/// glibc keeps small freed blocks for the thread that had them, which may never ask again.
+fn return_free_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it takes the allocator's locks, and touches only memory that is free.
+    unsafe {
+        libc::malloc_trim(0);
     }
 }
 
@@ -200,6 +225,9 @@ mod tests {
         for index in (0..500).map(|_| rng.usize(..plain.len())) {
             assert_eq!(cursor.get(index), plain[index]);
         }
-        assert!(dense.size() < plain.concat().len() / 4);
+        let (size, mut dense) = (dense.size(), dense);
+        assert!(size < plain.concat().len() / 4);
+        dense.release(100..3000);
+        assert!(dense.size() < size && [99, 3000].iter().all(|&index| dense.get(index) == plain[index]));
     }
 }

@@ -208,7 +208,7 @@ fn a_million_inputs() {
     for count in ["packed", "unchanged"] {
         assert_eq!(trial.step("measured pack in --json").exits(0).json()["inputs"][count], 1_000_000);
     }
-    trial.step("echo 'new\tv' > in/new.tsv; measured pack in").exits(0);
+    trial.step("echo -e 'new\\tv' > in/new.tsv; measured pack in").exits(0);
     let literals = "$(for n in $(seq 1000 1999); do echo --input in/1/part-$n.tsv; done)";
     trial.step(&format!("measured rm {literals}")).exits(0).says("1,000 inputs");
     trial.verify(999_001, 999_001);

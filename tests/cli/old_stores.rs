@@ -9,9 +9,13 @@ use crate::common::{Ran, STORE, Sandbox};
 const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/testdata/format-1");
 
 fn copy_of_fixture() -> Sandbox {
+    copy_of(FIXTURE)
+}
+
+fn copy_of(fixture: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox
-        .shell(&format!("cp -R '{FIXTURE}/store' {STORE}; gzip -dc '{FIXTURE}/expected.jsonl.gz' > expected"))
+        .shell(&format!("cp -R '{fixture}/store' {STORE}; gzip -dc '{fixture}/expected.jsonl.gz' > expected"))
         .exits(0);
     sandbox
 }
@@ -127,4 +131,20 @@ fn a_format_1_backup_catches_up_with_its_store() {
         );
         with_old_logs(false, &script);
     }
+}
+
+#[test]
+fn format_2_is_read_whole_and_remembers_its_inputs() {
+    let sandbox = copy_of(concat!(env!("CARGO_MANIFEST_DIR"), "/testdata/format-2"));
+    assert_holds_expected(&sandbox);
+    let manifest = sandbox.shell(&format!("cat {STORE}/manifest.json")).json();
+    assert!(manifest["dead"]["keys"][0].is_object() && manifest["archive"][0].is_object(), "{manifest}");
+    sandbox.run("get hot --label l1 --nth 5000").exits(0).prints("0\n");
+
+    let log = String::from_iter((1..=4).map(|night| format!("k1\tnight {night}\nremoved\tnight {night}\n")));
+    sandbox.write("log", log + "k1\tunended\nbanned\tnew\n");
+    sandbox.shell("cat log | blobpack pack --name log; sed -i s/unen/unended/ expected").exits(0);
+    assert_holds_expected(&sandbox);
+    sandbox.run("compact").exits(0);
+    assert_holds_expected(&sandbox);
 }

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from reader import Damaged, Record, Store
 
-FIXTURE = Path(__file__).parents[2] / "testdata/format-1"
+TESTDATA = Path(__file__).parents[2] / "testdata"
 
 
 def from_json(line: bytes) -> Record:
@@ -66,10 +66,10 @@ class ReaderTest(unittest.TestCase):
             for key in [b"absent", *largest[:5], *largest[::200]]:
                 self.assertTrue(store.get(key) == expected.get(key, []), key)
 
-    def test_the_fixture(self) -> None:
-        self.check(
-            FIXTURE / "store", gzip.decompress((FIXTURE / "expected.jsonl.gz").read_bytes()).splitlines()
-        )
+    def test_the_fixture_of_each_format(self) -> None:
+        for fixture in (TESTDATA / "format-1", TESTDATA / "format-2"):
+            expected = gzip.decompress((fixture / "expected.jsonl.gz").read_bytes())
+            self.check(fixture / "store", expected.splitlines())
 
     def test_fresh_stores_in_every_codec(self) -> None:
         lines = self.write("first", invent(1)) + self.write("second", invent(2))

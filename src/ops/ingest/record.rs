@@ -4,6 +4,7 @@ use foldhash::HashSet;
 
 use super::outcome::{Done, Effect, Outcome};
 use super::report::Report;
+use crate::dense::DenseVec;
 use crate::error::Result;
 use crate::input::Reason;
 use crate::parallel;
@@ -17,7 +18,7 @@ const MOST_NAMES: usize = 8;
 /// A thread takes so many outcomes at a time.
 const SHARE: usize = 2048;
 
-pub fn record(transaction: &mut Transaction, done: Done, report: &Report) -> Result<()> {
+pub fn record(transaction: &mut Transaction, mut done: Done, report: &Report) -> Result<()> {
     if let Some(option) = &report.key_option {
         transaction
             .next
@@ -37,8 +38,11 @@ pub fn record(transaction: &mut Transaction, done: Done, report: &Report) -> Res
             transaction.ledger.put_all(ledger);
             all.append(deferred);
         }
+        for run in shares.concat().chunk_by(|&one, &next| next == one + 1) {
+            done.outcomes.release(run[0] as usize..run[0] as usize + run.len());
+        }
     }
-    let Deferred { superseded, continued, corrections, mut displaced, has_copies } = all;
+    let Deferred { superseded, continued, corrections, mut displaced, copies } = all;
     superseded.into_iter().for_each(|number| transaction.next.dead.add_input(number));
     let has_corrections = !corrections.is_empty();
     let mut corrected = HashSet::default();
@@ -53,9 +57,7 @@ pub fn record(transaction: &mut Transaction, done: Done, report: &Report) -> Res
         }
     }
     let ledger = &mut transaction.ledger;
-    if has_copies {
-        done.in_order().for_each(|outcome| add_copy(ledger, outcome));
-    }
+    copies.iter().for_each(|outcome| add_copy(ledger, outcome));
     displaced.retain(|(id, ..)| !corrected.contains(id));
     displaced.into_iter().for_each(|(id, path, takes_path)| displace(ledger, id, &path, takes_path));
     if has_corrections {
@@ -83,14 +85,14 @@ struct Deferred {
     corrections: Vec<(u64, Option<Entry>)>,
     /// An entry's id, a path that it was seen at, and whether other content has been packed there.
     displaced: Vec<(u64, String, bool)>,
-    has_copies: bool,
+    copies: DenseVec<Outcome>,
 }
 
 impl Deferred {
     fn take(&mut self, mut outcome: Outcome, has_bans: bool, ledger: &mut Ledger) {
         // Where there is no true header it is a record, which may be that of a banned key.
         outcome.entry.more.iter_mut().filter(|_| has_bans).for_each(|more| more.header = None);
-        self.superseded.extend(outcome.superseded);
+        self.superseded.extend(&outcome.superseded);
         if let Some(name) = &outcome.name {
             let takes_path = !matches!(outcome.effect, Effect::Skipped(_));
             let is_other = |&&id: &&u64| !matches!(outcome.effect, Effect::Copy { of, .. } if of == id);
@@ -100,7 +102,7 @@ impl Deferred {
         }
         match (outcome.effect, outcome.replaces) {
             (Effect::None, _) => {}
-            (Effect::Copy { .. }, _) => self.has_copies = true,
+            (Effect::Copy { .. }, _) => self.copies.push(&outcome),
             (Effect::New, Some(old)) => self.corrections.push((old, Some(outcome.entry))),
             (effect, replaces) => {
                 self.corrections.extend(replaces.map(|old| (old, None)));
@@ -115,7 +117,7 @@ impl Deferred {
         self.continued.extend(other.continued);
         self.corrections.extend(other.corrections);
         self.displaced.extend(other.displaced);
-        self.has_copies |= other.has_copies;
+        self.copies.append(other.copies);
     }
 }
 

@@ -417,16 +417,19 @@ impl Ledger {
 
     /// The frame of `start`, and then frames of the entries whose last state is `first` or later.
     fn encode_states(&self, start: file::ChangeWriter, first: usize, threads: usize) -> io::Result<Vec<u8>> {
-        let mut frames =
-            parallel::map(threads, &Vec::from_iter(self.slots.chunks(ENTRIES_IN_A_FRAME)), |slots| {
-                let (mut out, mut states) = (file::ChangeWriter::new()?, self.states.cursor());
-                for &state in slots.iter().filter(|&&state| state != FORGOTTEN && state as usize >= first) {
-                    out.add_bytes(Change::Entry, states.bytes(state as usize))?;
-                }
-                out.finish()
-            })?;
-        frames.insert(0, start.finish()?);
-        Ok(frames.concat())
+        let encode = |slots: &&[u32]| {
+            let (mut out, mut states) = (file::ChangeWriter::new()?, self.states.cursor());
+            for &state in slots.iter().filter(|&&state| state != FORGOTTEN && state as usize >= first) {
+                out.add_bytes(Change::Entry, states.bytes(state as usize))?;
+            }
+            out.finish()
+        };
+        let mut bytes = start.finish()?;
+        // A few frames at a time, so that the file is not in memory twice.
+        for shares in Vec::from_iter(self.slots.chunks(ENTRIES_IN_A_FRAME)).chunks(4 * threads) {
+            parallel::map(threads, shares, encode)?.into_iter().for_each(|frame| bytes.extend(frame));
+        }
+        Ok(bytes)
     }
 
     /// For a writer that has made this commit, and goes on to the next.

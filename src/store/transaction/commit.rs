@@ -150,6 +150,9 @@ impl Transaction {
 
     /// zstd frames may follow one another.
     fn join(&self, older: &[FileRef], new: Vec<u8>) -> Result<Vec<u8>> {
+        if older.is_empty() {
+            return Ok(new);
+        }
         let older = older.iter().map(|&file| self.files().read_either(&names::ledger(file.txn), file));
         Ok(older.chain([Ok(new)]).collect::<Result<Vec<_>>>()?.concat())
     }
