@@ -9,7 +9,7 @@ use serde_json::json;
 use super::pack;
 use super::session::{Exit, Session};
 use crate::format::names::Txn;
-use crate::ops::job::{self, JobStatus, Ran, State, TaskStatus};
+use crate::ops::job::{self, JobState, JobStatus, Ran, TaskStatus};
 use crate::ops::pack::PackOptions;
 use crate::text::{counted, parse_positive, word};
 
@@ -100,7 +100,8 @@ pub fn run(session: &Session, step: &Step) -> Result<Exit> {
         }
         Step::Abort(JobArgument { job }) => {
             job::abort(files, context, *job)?;
-            session.conclude(json!({"job": job, "state": State::Aborted}), || format!("aborted job {job}"));
+            session
+                .conclude(json!({"job": job, "state": JobState::Aborted}), || format!("aborted job {job}"));
         }
     }
     Ok(Exit::Done)

@@ -8,7 +8,7 @@ use super::attempt::undo;
 use super::conflict::check_store;
 use super::plan::Plan;
 use super::receipt::{Receipt, Winners, receipts};
-use super::status::{Ended, JobStatus, State, of_open_job};
+use super::status::{Ended, JobState, JobStatus, of_open_job};
 use super::tasks::Reduced;
 use super::{Task, find_job};
 use crate::context::Context;
@@ -42,7 +42,7 @@ pub fn abort(files: &Files, context: &Context, job: Txn) -> Result<()> {
         let status = damage(Plan::read(files, job).and_then(|plan| of_open_job(files, context, job, &plan)))?;
         let status = status.unwrap_or(JobStatus {
             job,
-            state: State::Open,
+            state: JobState::Open,
             refusal: None,
             maps: Vec::new(),
             reduces: Vec::new(),
@@ -70,7 +70,7 @@ fn end(
             return Ended::read(files, id, result);
         }
         let mut ended = decide(&mut transaction)?;
-        ended.status.state = if ended.report.is_some() { State::Committed } else { State::Aborted };
+        ended.status.state = if ended.report.is_some() { JobState::Committed } else { JobState::Aborted };
         let remarks = std::mem::take(&mut ended.remarks);
         ended.remarks = remarks.iter().filter_map(Remark::without_content).collect();
         files.replace(&names::job_result(id, transaction.txn()), &document::encode(&ended))?;

@@ -27,7 +27,7 @@ use std::fmt;
 pub use attempt::Ran;
 pub use end::{abort, commit};
 pub use plan::plan;
-pub use status::{JobStatus, State, TaskStatus, check_result, status};
+pub use status::{JobState, JobStatus, TaskStatus, check_result, status};
 pub use tasks::{map, reduce};
 
 use crate::error::{Refusal, Result};

@@ -25,7 +25,7 @@ pub(super) struct Failure {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum State {
+pub enum JobState {
     Open,
     Committed,
     Aborted,
@@ -34,7 +34,7 @@ pub enum State {
 #[derive(Serialize, Deserialize)]
 pub struct JobStatus {
     pub job: Txn,
-    pub state: State,
+    pub state: JobState,
     /// If `commit` ended it with nothing committed, why.
     pub refusal: Option<String>,
     pub maps: Vec<TaskStatus>,
@@ -98,7 +98,7 @@ impl JobStatus {
             Task::Map(number) => self.maps.get(number as usize),
             Task::Reduce(number) => self.reduces.get(number as usize),
         };
-        self.state == State::Committed && task.is_none_or(|task| task.winner.as_deref() == Some(attempt))
+        self.state == JobState::Committed && task.is_none_or(|task| task.winner.as_deref() == Some(attempt))
     }
 }
 
@@ -140,7 +140,7 @@ pub(super) fn of_open_job(files: &Files, context: &Context, job: Txn, plan: &Pla
     let of_tasks = |tasks: Vec<Task>| parallel::map(files.request_threads(context), &tasks, of_task);
     Ok(JobStatus {
         job,
-        state: State::Open,
+        state: JobState::Open,
         refusal: None,
         maps: of_tasks(plan.maps())?,
         reduces: of_tasks(plan.reduces())?,

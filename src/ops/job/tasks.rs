@@ -20,7 +20,7 @@ use crate::ops::identity::LedgerIndex;
 use crate::ops::ingest::{Announcer, Done, Examiner, Numbers, Outcome, Tracker, Work, read_inputs};
 use crate::parallel::{self, lock};
 use crate::store::ledger::Ledger;
-use crate::store::{self, Destination, Files, Shuffle, Shuffler};
+use crate::store::{self, Destination, Files, Shuffle, Shuffled, Shuffler};
 use crate::text::printable;
 use crate::time;
 
@@ -36,7 +36,7 @@ struct Mapped {
 
 /// What a reduce needs of a map's receipt.
 #[derive(Deserialize)]
-struct Shuffled {
+struct MapOutput {
     dead: Dead,
     shuffles: Vec<Shuffle>,
 }
@@ -122,7 +122,7 @@ pub fn reduce(files: &Files, context: &Context, job: Txn, reducer: u32, id: Opti
     attempt.run(|snapshot, plan| -> Result<Reduced> {
         drop(snapshot);
         let (mut attempts, mut dead, mut shuffles) = (Vec::new(), Dead::default(), Vec::new());
-        let narrow = |mut map: Shuffled| {
+        let narrow = |mut map: MapOutput| {
             map.shuffles.iter_mut().for_each(|shuffle| shuffle.narrow(plan.opened.shape.layout, reducer));
             map
         };
@@ -133,7 +133,7 @@ pub fn reduce(files: &Files, context: &Context, job: Txn, reducer: u32, id: Opti
             dead.add(&map.dead);
             shuffles.extend(map.shuffles);
         }
-        let shuffled = store::Shuffled::in_store(files, shuffles);
+        let shuffled = Shuffled::in_store(files, shuffles);
         let segments = store::reduce(files, &plan.opened, attempt.txn, context, &shuffled, &dead)
             .map_err(|error| undo_map(files, job, &attempts, error))?;
         let written = |&(bucket, _): &(u32, Segment)| {

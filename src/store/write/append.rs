@@ -27,7 +27,8 @@ pub struct Appender {
     files: Files,
     shape: Shape,
     txn: Txn,
-    tails: Vec<Mutex<Tail>>,
+    /// By bucket. Each lock guards the end of that bucket's data file, and is held while a piece is written there.
+    tails: Vec<Mutex<BucketTail>>,
     /// How much more memory notes may take before they spill.
     room: AtomicUsize,
     spill: Spill,
@@ -37,13 +38,13 @@ pub struct Appender {
 #[derive(Serialize, Deserialize)]
 pub struct Tails {
     txn: Txn,
-    tails: Vec<Tail>,
+    tails: Vec<BucketTail>,
     spill_length: u64,
 }
 
 /// What a transaction has added to one bucket.
 #[derive(Clone, Serialize, Deserialize)]
-struct Tail {
+struct BucketTail {
     data: Txn,
     start: u64,
     end: u64,
@@ -58,7 +59,7 @@ struct Tail {
 /// What the index needs to know of a piece of a run.
 type Note = (Extent, Vec<IndexEntry>, Vec<BlockRef>);
 
-impl Tail {
+impl BucketTail {
     fn new(data: Txn, end: u64) -> Self {
         Self {
             data,
@@ -81,7 +82,9 @@ impl Appender {
         let (files, shape, txn) = (transaction.files().clone(), transaction.next.shape, transaction.txn());
         let committed = |bucket| {
             let last = transaction.segments(bucket)?.last();
-            Ok(last.map_or(Tail::new(txn, HEADER as u64), |segment| Tail::new(segment.data, segment.end)))
+            Ok(last.map_or(BucketTail::new(txn, HEADER as u64), |segment| {
+                BucketTail::new(segment.data, segment.end)
+            }))
         };
         let Tails { txn, tails, spill_length } = match saved {
             Some(saved) => saved,
@@ -109,19 +112,19 @@ impl Appender {
         Ok(appender)
     }
 
-    fn data(&self, bucket: u32, tail: &Tail) -> SealedFile {
+    fn data(&self, bucket: u32, tail: &BucketTail) -> SealedFile {
         SealedFile::new(&self.files, self.shape.file(FileKind::Data, bucket, tail.data))
     }
 
     /// Makes sure that the data file is the right one, and that it ends where the tail does.
-    fn prepare(&self, bucket: u32, tail: &mut Tail) -> Result<()> {
+    fn prepare(&self, bucket: u32, tail: &mut BucketTail) -> Result<()> {
         let mut data = self.data(bucket, tail);
         // A hard link may be another store's, whose own appends would be overwritten.
         if tail.data != self.txn
             && !tail.has_runs()
             && self.files.local()?.is_shared(&data.name).map_err(self.files.read_failed(&data.name))?
         {
-            *tail = Tail::new(self.txn, HEADER as u64);
+            *tail = BucketTail::new(self.txn, HEADER as u64);
             data = self.data(bucket, tail);
         }
         if tail.end == HEADER as u64 {

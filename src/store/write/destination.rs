@@ -51,7 +51,8 @@ impl Destination {
         if transaction.files().is_remote() || layout.buckets > MOST_APPENDED_BUCKETS {
             return Self::through_shuffle(transaction, saved);
         }
-        // A copy of the store appends at the same offsets, and only their run ids tell its blocks from ours.
+        // A copy of this store would append at the same offsets. Numbering the runs from a random start
+        // lets a reader notice if it is given the copy's blocks.
         let is_fresh_append = saved.tails.is_none() && !transaction.is_new_store();
         let first_run = if is_fresh_append { transaction.txn().random as u32 >> 1 } else { saved.runs };
         Ok(Self {

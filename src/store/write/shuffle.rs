@@ -122,7 +122,7 @@ pub struct Shuffler {
     scratch: Option<Scratch>,
     /// Partition `p` is written to lane `p % lanes.len()`, so the pieces of a run stay in order.
     lanes: Vec<Mutex<Lane>>,
-    /// Held for all of a save, which writers do not wait for.
+    /// The files that are complete. A save holds this lock throughout, and writers never take it.
     finished: Mutex<Finished>,
 }
 

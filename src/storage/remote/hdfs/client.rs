@@ -36,12 +36,12 @@ impl Cluster {
 }
 
 /// A path, and single tries at what can be done with it.
-pub struct File {
+pub struct HdfsFile {
     pub cluster: Arc<Cluster>,
     pub path: String,
 }
 
-impl File {
+impl HdfsFile {
     pub fn status(&self) -> io::Result<FileStatus> {
         let status = call(self.cluster.client()?.get_file_info(&self.path))?;
         if status.isdir { Err(not_found()) } else { Ok(status) }

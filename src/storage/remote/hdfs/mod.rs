@@ -18,8 +18,8 @@ use super::network::{past_the_end, retry, retry_create};
 use super::url::Url;
 use crate::parallel::{PerProcess, lock};
 use crate::storage::{IfPresent, Listed, NewFile, ReadAt, Storage, aside};
-use client::{Cluster, File, call};
-use writer::{Writer, lost_while_writing, write_whole};
+use client::{Cluster, HdfsFile, call};
+use writer::{HdfsWriter, lost_while_writing, write_whole};
 
 pub fn connect(root: Url) -> Result<Arc<dyn Storage>, String> {
     let cluster = Arc::new(Cluster::new(root));
@@ -30,8 +30,11 @@ pub fn connect(root: Url) -> Result<Arc<dyn Storage>, String> {
 struct Hdfs(Arc<Cluster>);
 
 impl Hdfs {
-    fn file(&self, name: &str) -> File {
-        File { cluster: self.0.clone(), path: format!("/{}", self.0.root.path_of(name).trim_matches('/')) }
+    fn file(&self, name: &str) -> HdfsFile {
+        HdfsFile {
+            cluster: self.0.clone(),
+            path: format!("/{}", self.0.root.path_of(name).trim_matches('/')),
+        }
     }
 
     fn walk(&self, folder: &str) -> io::Result<Vec<Listed>> {
@@ -97,7 +100,7 @@ impl Storage for Hdfs {
     }
 
     fn open(&self, name: &str) -> io::Result<Box<dyn ReadAt>> {
-        Ok(Box::new(OpenFile { file: self.file(name), located: PerProcess::new() }))
+        Ok(Box::new(HdfsReader { file: self.file(name), located: PerProcess::new() }))
     }
 
     fn stream(&self, name: &str) -> io::Result<Box<dyn Read + Send>> {
@@ -116,7 +119,7 @@ impl Storage for Hdfs {
     }
 
     fn create(&self, name: &str) -> io::Result<Box<dyn NewFile>> {
-        Ok(Box::new(Writer::new(self.file(name))))
+        Ok(Box::new(HdfsWriter::new(self.file(name))))
     }
 
     /// A finished file is on all its replicas, and the name node journals every name.
@@ -172,13 +175,13 @@ impl Read for Body {
     }
 }
 
-struct OpenFile {
-    file: File,
-    /// Where its blocks were when the name node was last asked.
+struct HdfsReader {
+    file: HdfsFile,
+    /// Where its blocks were when the name node was last asked. The lock is held while asking, so that one thread asks.
     located: PerProcess<Mutex<Option<Arc<FileReader>>>>,
 }
 
-impl ReadAt for OpenFile {
+impl ReadAt for HdfsReader {
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         let end = offset.checked_add(buffer.len() as u64).ok_or_else(past_the_end)?;
         let mut is_retry = false;

@@ -15,7 +15,7 @@ use hdfs_native::WriteOptions;
 use hdfs_native::file::FileWriter;
 use tempfile::SpooledTempFile;
 
-use super::client::{File, call};
+use super::client::{HdfsFile, call};
 use crate::storage::NewFile;
 use crate::storage::remote::network::{is_passing, retry};
 
@@ -25,7 +25,7 @@ const PIECE: u64 = 1 << 20;
 const HESITATION: Duration = Duration::from_millis(5);
 
 /// Overwrites, since an earlier try may have left its beginning.
-fn start(file: &File, options: WriteOptions, mut content: impl Read) -> io::Result<FileWriter> {
+fn start(file: &HdfsFile, options: WriteOptions, mut content: impl Read) -> io::Result<FileWriter> {
     let mut stream = call(file.cluster.client()?.create(&file.path, options.overwrite(true)))?;
     loop {
         let mut piece = Vec::new();
@@ -38,7 +38,7 @@ fn start(file: &File, options: WriteOptions, mut content: impl Read) -> io::Resu
 
 /// One try at a file of `size` bytes. After a few that failed it asks for as little as will do, to
 /// get past a dead data node: one block, and one copy fewer until the file is closed.
-pub fn write_whole(file: &File, content: impl Read, size: u64, failed_tries: u32) -> io::Result<()> {
+pub fn write_whole(file: &HdfsFile, content: impl Read, size: u64, failed_tries: u32) -> io::Result<()> {
     if failed_tries < 2 {
         return close(start(file, WriteOptions::default(), content)?);
     }
@@ -75,8 +75,8 @@ pub fn lost_while_writing(cause: io::Error) -> io::Error {
     }
 }
 
-pub struct Writer {
-    file: File,
+pub struct HdfsWriter {
+    file: HdfsFile,
     size: u64,
     /// Given up if `TMPDIR` has no room, as long as the stream is sound.
     copy: io::Result<SpooledTempFile>,
@@ -84,8 +84,8 @@ pub struct Writer {
     stream: Option<FileWriter>,
 }
 
-impl Writer {
-    pub fn new(file: File) -> Self {
+impl HdfsWriter {
+    pub fn new(file: HdfsFile) -> Self {
         Self { file, size: 0, copy: Ok(SpooledTempFile::new(MOST_HELD)), stream: None }
     }
 
@@ -142,7 +142,7 @@ fn no_copy(cause: &io::Error) -> io::Error {
     ))
 }
 
-impl Write for Writer {
+impl Write for HdfsWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let taken = bytes.len().min(MOST_HELD);
         self.take(&bytes[..taken]).map_err(lost_while_writing)?;
@@ -154,7 +154,7 @@ impl Write for Writer {
     }
 }
 
-impl NewFile for Writer {
+impl NewFile for HdfsWriter {
     fn finish(self: Box<Self>) -> io::Result<()> {
         self.end().map_err(lost_while_writing)
     }

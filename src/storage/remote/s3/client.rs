@@ -65,23 +65,24 @@ impl<'a> Request<'a> {
     }
 }
 
-pub struct Bucket {
+pub struct S3Bucket {
     name: String,
     pub settings: Settings,
     /// Whether any answer has named a version of an object.
     pub has_shown_versions: AtomicBool,
-    session: PerProcess<Session>,
+    connections: PerProcess<Connections>,
 }
 
-struct Session {
+/// What a process needs to send requests, and cannot share with a forked child.
+struct Connections {
     agent: Agent,
     /// Keeps the credentials, and renews them before they expire. None for a public bucket.
     signer: Option<Signer<Credential>>,
-    /// The bucket's, as far as is known.
+    /// The bucket's region, as far as it is known. The lock is never held during a request.
     region: Mutex<String>,
 }
 
-impl Session {
+impl Connections {
     fn new(settings: &Settings) -> Self {
         #[allow(deprecated, reason = "ring lacks post-quantum key exchange, which S3 does not require")]
         let ring = Arc::new(rustls::crypto::ring::default_provider());
@@ -110,19 +111,20 @@ impl Session {
     }
 }
 
-impl Bucket {
+impl S3Bucket {
     pub fn new(name: &str, settings: Settings) -> Self {
         let name = utf8_percent_encode(name, IN_QUERY).to_string();
-        Self { name, settings, has_shown_versions: false.into(), session: PerProcess::new() }
+        Self { name, settings, has_shown_versions: false.into(), connections: PerProcess::new() }
     }
 
     /// Returns the answer only if it is a success.
     pub fn send(&self, request: &Request<'_>) -> io::Result<Response<Body>> {
-        let session = self.session.get_or_make(|| io::Result::Ok(Session::new(&self.settings)))?;
-        let mut region = lock(&session.region).clone();
+        let connections =
+            self.connections.get_or_make(|| io::Result::Ok(Connections::new(&self.settings)))?;
+        let mut region = lock(&connections.region).clone();
         let mut may_move = true;
         loop {
-            let mut answer = self.send_to(session, &region, request)?;
+            let mut answer = self.send_to(connections, &region, request)?;
             if header(&answer, "x-amz-version-id").is_some_and(|version| version != "null") {
                 self.has_shown_versions.store(true, Relaxed);
             }
@@ -134,7 +136,7 @@ impl Bucket {
             let named = header(&answer, "x-amz-bucket-region").map(String::from);
             match named.or_else(|| xml::first(&body, "Region")) {
                 Some(right) if may_move && right != region && is_region(&right) => {
-                    lock(&session.region).clone_from(&right);
+                    lock(&connections.region).clone_from(&right);
                     (region, may_move) = (right, false);
                 }
                 _ => return Err(refusal(status.as_u16(), &body)),
@@ -142,7 +144,12 @@ impl Bucket {
         }
     }
 
-    fn send_to(&self, session: &Session, region: &str, request: &Request<'_>) -> io::Result<Response<Body>> {
+    fn send_to(
+        &self,
+        connections: &Connections,
+        region: &str,
+        request: &Request<'_>,
+    ) -> io::Result<Response<Body>> {
         let url = request.url(&self.settings.address(&self.name, region));
         // TLS guards the body already, and hashing it again would cost as much as compressing it.
         let hash = match url.starts_with("https:") && !request.body.is_empty() {
@@ -156,13 +163,15 @@ impl Bucket {
         }
         let unsendable = |cause| io::Error::other(format!("{cause}; check the AWS_* variables"));
         let (mut head, ()) = head.body(()).map_err(unsendable)?.into_parts();
-        if let Some(signer) = &session.signer {
+        if let Some(signer) = &connections.signer {
             let signer = signer.clone().with_request_signer(RequestSigner::new("s3", region));
             pollster::block_on(signer.sign(&mut head, None)).map_err(|error| credentials::explain(&error))?;
         }
         match request.method {
-            Method::PUT | Method::POST => session.agent.run(http::Request::from_parts(head, request.body)),
-            _ => session.agent.run(http::Request::from_parts(head, ())),
+            Method::PUT | Method::POST => {
+                connections.agent.run(http::Request::from_parts(head, request.body))
+            }
+            _ => connections.agent.run(http::Request::from_parts(head, ())),
         }
         .map_err(|error| broken(&error.into_io()))
     }
@@ -192,13 +201,13 @@ pub fn header<'a>(answer: &'a Response<Body>, name: &str) -> Option<&'a str> {
 
 /// The body, whose errors say nothing about the object.
 pub fn body_of(answer: Response<Body>) -> Box<dyn Read + Send> {
-    struct Incoming<R>(R);
-    impl<R: Read> Read for Incoming<R> {
+    struct BodyReader<R>(R);
+    impl<R: Read> Read for BodyReader<R> {
         fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
             self.0.read(buffer).map_err(|cause| broken(&cause))
         }
     }
-    Box::new(Incoming(answer.into_body().into_reader()))
+    Box::new(BodyReader(answer.into_body().into_reader()))
 }
 
 fn broken(cause: &io::Error) -> io::Error {

@@ -8,7 +8,7 @@ use reqsign_core::time::Timestamp;
 use roxmltree::Node;
 use ureq::http::Method;
 
-use super::client::{Bucket, Request};
+use super::client::{Request, S3Bucket};
 use super::xml::{self, field, unexpected};
 use crate::storage::Listed;
 use crate::storage::remote::network::retry;
@@ -19,7 +19,7 @@ pub fn in_seconds(time: Timestamp) -> SystemTime {
 }
 
 /// Each is named by its whole key.
-pub fn objects(bucket: &Bucket, prefix: &str) -> io::Result<Vec<Listed>> {
+pub fn objects(bucket: &S3Bucket, prefix: &str) -> io::Result<Vec<Listed>> {
     let markers = [("NextContinuationToken", "continuation-token")];
     entries(bucket, ("list-type", "2"), prefix, &markers, |entry, name| {
         let modified = in_seconds(field(entry, "LastModified")?.parse().ok()?);
@@ -34,7 +34,7 @@ pub struct Version {
     pub is_delete_marker: bool,
 }
 
-pub fn versions(bucket: &Bucket, prefix: &str) -> io::Result<Vec<Version>> {
+pub fn versions(bucket: &S3Bucket, prefix: &str) -> io::Result<Vec<Version>> {
     let markers = [("NextKeyMarker", "key-marker"), ("NextVersionIdMarker", "version-id-marker")];
     entries(bucket, ("versions", ""), prefix, &markers, |entry, key| {
         Some(Version {
@@ -48,7 +48,7 @@ pub fn versions(bucket: &Bucket, prefix: &str) -> io::Result<Vec<Version>> {
 
 /// The entries of all pages. Each of `markers` is a field of one page, and its name in the request for the next.
 fn entries<T>(
-    bucket: &Bucket,
+    bucket: &S3Bucket,
     (kind, value): (&'static str, &str),
     prefix: &str,
     markers: &[(&str, &'static str)],

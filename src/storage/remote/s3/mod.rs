@@ -20,17 +20,17 @@ use super::download::resumable;
 use super::network::{retry, retry_create};
 use super::url::Url;
 use crate::storage::{IfPresent, Listed, NewFile, ReadAt, Storage};
-use client::Bucket;
+use client::S3Bucket;
 use object::Object;
 use settings::Settings;
 use upload::Upload;
 
 pub fn connect(root: Url) -> Result<Arc<dyn Storage>, String> {
-    Ok(Arc::new(S3 { bucket: Arc::new(Bucket::new(&root.host, Settings::load()?)), root }))
+    Ok(Arc::new(S3 { bucket: Arc::new(S3Bucket::new(&root.host, Settings::load()?)), root }))
 }
 
 struct S3 {
-    bucket: Arc<Bucket>,
+    bucket: Arc<S3Bucket>,
     root: Url,
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use reqsign_core::time::Timestamp;
 use ureq::http::Method;
 
-use super::client::{Bucket, Request, body_of, header};
+use super::client::{Request, S3Bucket, body_of, header};
 use super::listing::in_seconds;
 use super::xml::unexpected;
 use crate::storage::remote::download::Download;
@@ -15,7 +15,7 @@ use crate::storage::{IfPresent, Listed, ReadAt};
 
 #[derive(Clone)]
 pub struct Object {
-    pub bucket: Arc<Bucket>,
+    pub bucket: Arc<S3Bucket>,
     pub key: String,
 }
 

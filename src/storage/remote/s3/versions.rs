@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::client::Bucket;
+use super::client::S3Bucket;
 use super::listing;
 use super::object::Object;
 use crate::context::most_threads;
@@ -12,7 +12,7 @@ use crate::parallel;
 
 /// `is_ours` is asked about what follows `prefix` in each key.
 pub fn delete_old(
-    bucket: &Arc<Bucket>,
+    bucket: &Arc<S3Bucket>,
     prefix: &str,
     is_ours: &(dyn Fn(&str) -> bool + Sync),
 ) -> io::Result<()> {
