@@ -70,7 +70,8 @@ pub fn remove(files: &Files, context: &Context, target: Target<'_>) -> Result<Re
     };
     let scope = marker.mark(target)?;
     let Marker { report, has_erased_text, .. } = marker;
-    if has_erased_text {
+    // An archive only grows, unless it is written anew.
+    if has_erased_text || (report.removed > 0 && !transaction.next.archive.is_empty()) {
         transaction.rewrite_ledger();
     }
     let Reclaimed { lingering, failure, .. } = match scope {

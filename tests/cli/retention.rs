@@ -76,6 +76,8 @@ fn a_log_that_never_rotates_expires_by_its_stretches() {
         sandbox.holds(&lines(day.saturating_sub(2) * 10..day * 10));
     }
     assert_eq!(sandbox.stat("dead_records"), 0);
+    sandbox.run("rm --before 0s").exits(0);
+    assert_eq!(sandbox.files(format!("{STORE}/ledger")).len(), 2, "the archive has outlived its stretches");
 }
 
 #[test]
