@@ -139,7 +139,7 @@ def contenders_table(results: list[tuple[Contender, Result]]) -> str:
 def chart(verdicts: list[Verdict]) -> str:
     """The speed rows as SVG. Bars grow from 1× by doublings, so that a loss shows as plainly as a win."""
     rows = [row for row in verdicts if row.metric == "speed" and row.ratio]
-    powers = [-1, 1, *(math.log2(figure) for row in rows for figure in (row.ratio, row.must or 1))]
+    powers = [-1, 1, *(math.log2(row.ratio) for row in rows)]
     low, high, bottom, ink = math.floor(min(powers)), math.ceil(max(powers)), 56 + 22 * len(rows), "#1a202c"
 
     def x(ratio: float) -> float:
@@ -153,7 +153,7 @@ def chart(verdicts: list[Verdict]) -> str:
             f'<rect x="{left:.1f}" y="{top}" width="{right - left:.1f}" height="{height}" fill="{colour}"/>'
         )
 
-    title = "How many times as fast blobpack is; a black mark is the row's target"
+    title = "How many times as fast blobpack is"
     parts = [box(0, 900, 0, bottom + 36, "white"), label(16, 26, title, "start", 16)]
     for tick in (2.0**power for power in range(low, high + 1)):
         parts.append(box(x(tick) - 0.5, x(tick) + 0.5, 50, bottom - 50, "#e2e8f0"))
@@ -162,7 +162,6 @@ def chart(verdicts: list[Verdict]) -> str:
         colour = "#2b6cb0" if row.ratio >= 1 else "#c05621"
         parts.append(label(490, top + 11, f"{row.work.replace('`', '')} vs {row.against}", "end"))
         parts.append(box(x(min(row.ratio, 1)), x(max(row.ratio, 1)), top, 14, colour))
-        parts += [box(x(row.must) - 1, x(row.must) + 1, top - 2, 18, ink)] if row.must else []
         parts.append(label(884, top + 11, f"{row.ratio:.2f}×", "end"))
     frame = f'viewBox="0 0 900 {bottom + 36}" font-family="sans-serif" fill="{ink}"'
     return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>', *parts, "</svg>\n"])
