@@ -12,6 +12,7 @@ use crate::error::Result;
 use crate::parallel;
 use crate::route::Place;
 use crate::store::index::{Hit, Matches};
+use crate::store::open_segment::OpenSegment;
 use crate::store::snapshot::Snapshot;
 
 /// A larger batch shares its reads so well that maps would only swell the process.
@@ -34,7 +35,8 @@ pub fn lookup_batch(
         let most_hits = if end - start == 1 { usize::MAX } else { context.memory / 8 / size_of::<Hit>() };
         match search(snapshot, keys, start..end, most_hits, context)? {
             Some(hits) => {
-                let roomy = hits.matches.memory() / size_of::<Hit>() < most_hits / 4;
+                let roomy = hits.matches.memory() / size_of::<Hit>() < most_hits / 4
+                    && hits.segments.len() < most_segments(context) / 2;
                 window::read(prefetch, snapshot, keys, &hits, context, &mut answer)?;
                 (start, count) = (end, if roomy { keys.len().min(count * 2) } else { count });
             }
@@ -44,7 +46,12 @@ pub fn lookup_batch(
     Ok(())
 }
 
-/// `None` if the keys have more than `most_hits`.
+/// With very many buckets, the open segments of a batch take more memory than its hits.
+fn most_segments(context: &Context) -> usize {
+    context.memory / 4 / OpenSegment::MEMORY
+}
+
+/// `None` if the keys have more than `most_hits`, or lie in too many segments.
 fn search(
     snapshot: &Snapshot,
     keys: &Keys,
@@ -67,6 +74,9 @@ fn search(
             let shares = group.chunks(if is_scattered { SCATTERED_KEYS } else { group.len() });
             searches.extend(shares.map(|share| (segments.len() as u32, share)));
             segments.push(segment.clone());
+        }
+        if segments.len() > most_segments(context) && range.len() > 1 {
+            return Ok(None);
         }
     }
 
