@@ -2,7 +2,7 @@
 
 use super::copy::{CopySource, copy};
 use super::ingest::LayoutOptions;
-use super::reclaim::{Reclaimed, Scope, reclaim};
+use super::reclaim::{Reclaimed, Scope, choose, reclaim};
 use crate::context::Context;
 use crate::error::Result;
 use crate::format::commit::Segment;
@@ -22,27 +22,26 @@ pub fn compact(files: &Files, context: &Context, options: &LayoutOptions) -> Res
     options.set_blocks(&mut transaction.next);
     transaction.rewrite_ledger();
 
-    let all = transaction.base.buckets(files.request_threads(context), |_| true)?;
-    let (buckets, is_compact) =
-        (all.len() as u64, all.iter().all(|(_, segments)| Segment::is_one_run(segments)));
     if layout != old {
-        return change_layout(transaction, layout).map(|()| Reclaimed { buckets, ..Reclaimed::default() });
+        return change_layout(transaction, layout);
     }
-    if has_new_blocks {
-        return reclaim(transaction, Scope::Store(|_| true));
-    }
-    if is_compact && transaction.next.dead.is_empty() {
+    let scope =
+        Scope::Store(if has_new_blocks { |_| true } else { |segments| !Segment::is_one_run(segments) });
+    let buckets = choose(&transaction, &scope)?;
+    if buckets.is_empty() && !has_new_blocks && transaction.next.dead.is_empty() {
         return Ok(Reclaimed::default());
     }
-    reclaim(transaction, Scope::Store(|segments| !Segment::is_one_run(segments)))
+    reclaim(transaction, &scope, &buckets)
 }
 
 /// Every record moves, so this is one step.
-fn change_layout(mut transaction: Transaction, layout: Layout) -> Result<()> {
+fn change_layout(mut transaction: Transaction, layout: Layout) -> Result<Reclaimed> {
+    let threads = transaction.files().request_threads(&transaction.context);
+    let buckets = transaction.base.buckets(threads, |_| true)?.len() as u64;
     transaction.start_over(layout);
     let destination = Destination::through_shuffle(&transaction, Saved::default())?;
     let source = CopySource { snapshot: &transaction.base, renumber: &|record| Some(record.input) };
     copy(&[source], &destination, &transaction.context)?;
     destination.finish(&mut transaction, &Dead::default())?;
-    transaction.commit().map(drop)
+    Ok(Reclaimed { buckets, lingering: transaction.commit()?, failure: None })
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::context::Context;
 use crate::error::Result;
 use crate::format::names::{self, Role};
-use crate::store::{Files, Purpose, Transaction};
+use crate::store::{Files, Lingering, Purpose, Transaction};
 use crate::time::{self, SECOND};
 
 /// The files that may still hold removed bytes, and what keeps them.
@@ -28,15 +28,17 @@ pub struct Remains {
 
 impl Remains {
     /// Of the files that a sweep had to leave just now. `in_ledger_too` says that paths or headers were removed.
-    pub(super) fn of(files: &Files, context: &Context, lingering: Vec<String>, in_ledger_too: bool) -> Self {
+    pub(super) fn of(files: &Files, context: &Context, lingering: Lingering, in_ledger_too: bool) -> Self {
         Self::until(grace_ends(SystemTime::now(), context), files, lingering, in_ledger_too)
     }
 
-    fn until(grace_ends: i64, files: &Files, mut lingering: Vec<String>, in_ledger_too: bool) -> Self {
+    fn until(grace_ends: i64, files: &Files, lingering: Lingering, in_ledger_too: bool) -> Self {
+        let Lingering::Files(mut lingering) = lingering else {
+            return Self { paths: vec![files.path("")], ..Self::default() };
+        };
         lingering.retain(|name| may_hold_records(name, in_ledger_too));
         lingering.sort();
         let is_of_job = |name: &String| matches!(Role::of(name), Some(Role::Job(_)));
-        // The empty name stands for a sweep that failed, which waits for nothing.
         let is_superseded = lingering.iter().any(|name| Role::of(name).is_some() && !is_of_job(name));
         Self {
             paths: lingering.iter().map(|name| files.path(name)).collect(),
@@ -78,11 +80,11 @@ pub fn finish(files: &Files, context: &Context) -> Result<Remains> {
     let grace_ends = grace_ends(files.stat(&names::commit(erasure))?.modified, context);
     let is_past_grace = time::now() >= grace_ends;
     let mut lingering = transaction.leave()?;
-    if is_past_grace {
+    if is_past_grace && let Lingering::Files(names) = &mut lingering {
         // What later commits have superseded never held the bytes, and a busy store always has some of that.
         let is_of_older_job =
             |made_for: u32| made_for <= erasure && commit.open_jobs().any(|job| job.commit == made_for);
-        lingering.retain(|name| match Role::of(name) {
+        names.retain(|name| match Role::of(name) {
             Some(Role::Job(txn) | Role::Data { txn, .. }) => is_of_older_job(txn.commit),
             role => role.is_none(),
         });

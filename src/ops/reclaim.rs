@@ -7,7 +7,7 @@ use crate::format::commit::Segment;
 use crate::format::dead::Dead;
 use crate::format::hash::Hash128;
 use crate::parallel;
-use crate::store::{MergeLimits, Meter, Transaction, merge};
+use crate::store::{Lingering, Merge, MergeLimits, Meter, Transaction};
 
 /// Each step ends with a commit, which frees the old files of its buckets.
 const STEPS: u64 = 8;
@@ -17,39 +17,49 @@ const LEAST_STEP: u64 = 32 << 20;
 pub enum Scope {
     /// These, in ascending order. They hold all dead records of the `cleared` keys.
     Only { buckets: Vec<u32>, cleared: Vec<Hash128> },
-    /// All that hold a dead record, and those that this picks.
+    /// All that hold a dead record, and those whose segments this function accepts.
     Store(fn(&[Segment]) -> bool),
 }
 
 #[derive(Default)]
 pub struct Reclaimed {
     pub buckets: u64,
-    /// The superseded files that had to stay for now.
-    pub lingering: Vec<String>,
+    pub lingering: Lingering,
     /// Why it has stopped before its end.
     pub failure: Option<Error>,
 }
 
 /// Commits what the transaction has, and then reclaims. Only a failure of that commit is an error.
 pub fn commit_and_reclaim(mut transaction: Transaction, scope: Scope) -> Result<Reclaimed> {
-    // A remote store has room, and keeps its old files for a while anyway.
-    if transaction.files().is_remote() {
-        return reclaim(transaction, scope);
+    // A remote store has room, and keeps its old files for a while anyway, so one commit does both.
+    let is_committed = !transaction.files().is_remote();
+    if is_committed {
+        transaction.commit_step()?;
     }
-    let lingering = transaction.commit_step()?;
-    if !transaction.may_go_on() {
-        return Ok(Reclaimed { lingering, ..Reclaimed::default() });
+    let chosen = check_last_commit(&transaction).and_then(|()| choose(&transaction, &scope));
+    match chosen.and_then(|buckets| reclaim(transaction, &scope, &buckets)) {
+        Err(error) if is_committed => Ok(Reclaimed { failure: Some(error), ..Reclaimed::default() }),
+        result => result,
     }
-    Ok(reclaim(transaction, scope)
-        .unwrap_or_else(|error| Reclaimed { failure: Some(error), ..Reclaimed::default() }))
 }
 
-/// Fails only if it has committed nothing.
-pub fn reclaim(mut transaction: Transaction, scope: Scope) -> Result<Reclaimed> {
-    let buckets = choose(&transaction, &scope)?;
-    let bytes: u64 = buckets.iter().map(|&(_, bytes)| bytes).sum();
+/// Rewrites the buckets that [`choose`] has given for the scope. It fails only if it has committed nothing.
+pub fn reclaim(mut transaction: Transaction, scope: &Scope, buckets: &[(u32, u64)]) -> Result<Reclaimed> {
+    let mut report = Reclaimed::default();
+    match rewrite_in_steps(&mut transaction, scope, buckets, &mut report) {
+        Err(error) if report.buckets == 0 => Err(error),
+        result => Ok(Reclaimed { failure: result.err(), ..report }),
+    }
+}
+
+fn rewrite_in_steps(
+    transaction: &mut Transaction,
+    scope: &Scope,
+    mut left: &[(u32, u64)],
+    report: &mut Reclaimed,
+) -> Result<()> {
+    let bytes = size_of_all(left);
     let mut step = if transaction.files().is_remote() { u64::MAX } else { (bytes / STEPS).max(LEAST_STEP) };
-    let (mut report, mut left) = (Reclaimed::default(), &buckets[..]);
     loop {
         let mut taken = 0;
         let least = if step == 0 { 1 } else { transaction.context.threads };
@@ -60,27 +70,38 @@ pub fn reclaim(mut transaction: Transaction, scope: Scope) -> Result<Reclaimed> 
         let (now, later) = left.split_at(fitting.count().max(least).min(left.len()));
         let progress = &transaction.context.progress;
         progress.stage("rewriting", Some(bytes));
-        progress.advance(bytes - left.iter().map(|&(_, bytes)| bytes).sum::<u64>());
-        match rewrite(&mut transaction, now, later.is_empty().then_some(&scope)) {
-            Ok(lingering) => {
-                (report.buckets, report.lingering, left) =
-                    (report.buckets + now.len() as u64, lingering, later)
-            }
+        progress.advance(bytes - size_of_all(left));
+        match rewrite(transaction, now, later.is_empty().then_some(scope)) {
+            // There may still be room for one bucket at a time.
             Err(error) if is_full(&error) && now.len() > 1 && transaction.may_go_on() => {
                 transaction.roll_back()?;
                 step = 0;
+                continue;
             }
-            Err(error) if report.buckets == 0 => return Err(error),
-            Err(error) => return Ok(Reclaimed { failure: Some(error), ..report }),
+            result => report.lingering = result?,
         }
-        if left.is_empty() || !transaction.may_go_on() {
-            return Ok(report);
+        (report.buckets, left) = (report.buckets + now.len() as u64, later);
+        if left.is_empty() {
+            return Ok(());
         }
+        check_last_commit(transaction)?;
+    }
+}
+
+fn size_of_all(buckets: &[(u32, u64)]) -> u64 {
+    buckets.iter().map(|&(_, bytes)| bytes).sum()
+}
+
+/// No step may build on a commit that has been made but could not be finished.
+fn check_last_commit(transaction: &Transaction) -> Result<()> {
+    match transaction.may_go_on() {
+        true => Ok(()),
+        false => Err(Error::Aborted("the storage failed just after a commit".into())),
     }
 }
 
 /// The buckets to rewrite, each with its size.
-fn choose(transaction: &Transaction, scope: &Scope) -> Result<Vec<(u32, u64)>> {
+pub fn choose(transaction: &Transaction, scope: &Scope) -> Result<Vec<(u32, u64)>> {
     let (base, dead, context) = (&transaction.base, &transaction.next.dead, &transaction.context);
     let is_named =
         |bucket| !matches!(scope, Scope::Only { buckets, .. } if buckets.binary_search(&bucket).is_err());
@@ -102,18 +123,16 @@ fn holds_dead(transaction: &Transaction, bucket: u32, segments: &[Segment], dead
         return Ok(false);
     }
     let (mut is_found, mut meter) = (false, Meter::new(&*context.progress));
-    let scanned = merge(
-        base.runs(bucket, segments)?,
-        base.layout(),
-        &MergeLimits::new(&base.files, context, 4),
-        &mut meter,
-        |_, stored| {
-            is_found = dead.holds(&stored.record);
-            // One is enough, and an error is the way to end a scan.
-            if is_found { Err(Error::Cancelled) } else { Ok(()) }
-        },
-    );
-    if is_found { Ok(true) } else { scanned.map(|()| false) }
+    let limits = MergeLimits::new(&base.files, context, 4);
+    let mut merge = Merge::new(base.runs(bucket, segments)?, base.layout(), &limits, &mut meter)?;
+    let mut has_more = true;
+    while has_more && !is_found {
+        has_more = merge.step(&mut meter, |_, stored| {
+            is_found |= dead.holds(&stored.record);
+            Ok(())
+        })?;
+    }
+    Ok(is_found)
 }
 
 /// Rewrites each bucket as one segment, and commits. The last step is given the scope that it completes.
@@ -121,9 +140,9 @@ fn rewrite(
     transaction: &mut Transaction,
     buckets: &[(u32, u64)],
     completed: Option<&Scope>,
-) -> Result<Vec<String>> {
+) -> Result<Lingering> {
     let (base, dead) = (&transaction.base, &transaction.next.dead);
-    let rewriter = transaction.rewriter(buckets.iter().map(|&(_, bytes)| bytes).sum());
+    let rewriter = transaction.rewriter(size_of_all(buckets));
     let segments = parallel::map(rewriter.threads, buckets, |&(bucket, _)| -> Result<_> {
         let mut written =
             rewriter.rewrite(base.runs(bucket, base.segments(bucket)?)?, |record| !dead.holds(record))?;

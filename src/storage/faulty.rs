@@ -47,6 +47,8 @@ struct State {
     /// The fault, and how many of the calls that it applies to pass before it.
     planned: Option<(Fault, usize)>,
     struck: Option<Fault>,
+    /// Whether a fault is reported as a full disk.
+    is_full: bool,
     /// The bytes that range reads have asked for.
     bytes_read: usize,
     /// Each lock is held for as long as its count is above one.
@@ -69,6 +71,13 @@ impl State {
         }
         (self.struck, self.planned) = (Some(*fault), None);
         self.struck
+    }
+
+    fn error(&self) -> io::Error {
+        io::Error::new(
+            if self.is_full { ErrorKind::StorageFull } else { ErrorKind::Other },
+            "a planned fault",
+        )
     }
 
     fn is_locked(&self, name: &str) -> bool {
@@ -111,6 +120,12 @@ impl Faulty {
         lock(&self.state).planned = Some((fault, passes));
     }
 
+    /// Makes the next change fail for lack of room, and every call after it too.
+    pub fn fill_up_and_halt(&self) {
+        self.plan(Fault::Halt, 0);
+        lock(&self.state).is_full = true;
+    }
+
     pub fn has_struck(&self) -> bool {
         lock(&self.state).struck.is_some()
     }
@@ -127,7 +142,7 @@ impl Faulty {
             Some(Fault::Deny) => drop(work(state)),
             Some(_) => {}
         }
-        Err(planned_fault())
+        Err(state.error())
     }
 
     fn change(&self, work: impl FnOnce(&mut Disk)) -> io::Result<()> {
@@ -140,10 +155,6 @@ impl Faulty {
     fn bytes(&self, name: &str) -> io::Result<Arc<Vec<u8>>> {
         self.call(Call::Read, |state| state.disk.bytes(name))
     }
-}
-
-fn planned_fault() -> io::Error {
-    io::Error::other("a planned fault")
 }
 
 fn listed(disk: &Disk, name: &str) -> io::Result<Listed> {
@@ -250,10 +261,10 @@ impl FileSystem for Faulty {
         let written = match fault {
             None | Some(Fault::Deny) => bytes,
             Some(Fault::Tear) => &bytes[..bytes.len() / 2],
-            Some(Fault::Refuse | Fault::Halt) => return Err(planned_fault()),
+            Some(Fault::Refuse | Fault::Halt) => return Err(state.error()),
         };
         state.disk.change(name, Change::Write(offset as usize, written.to_vec()));
-        fault.map_or(Ok(()), |_| Err(planned_fault()))
+        fault.map_or(Ok(()), |_| Err(state.error()))
     }
 
     fn truncate(&self, name: &str, length: u64) -> io::Result<()> {

@@ -29,7 +29,7 @@ pub use lookup::{
 pub use scan::{BlockObserver, Depth, Merge, MergeLimits, Meter, Run, Slice, find_sound_blocks, merge};
 pub use sealed::SealedFile;
 pub use snapshot::Snapshot;
-pub use transaction::{Purpose, Transaction};
+pub use transaction::{Lingering, Purpose, Transaction};
 pub use write::destination::{Destination, Saved};
 pub use write::pipeline::{ArenaWriter, Mark, write_runs};
 pub use write::reduce::reduce;

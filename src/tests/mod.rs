@@ -14,6 +14,7 @@ pub mod mutate;
 mod observe;
 mod overflows;
 mod picks;
+mod reclaiming;
 mod resuming;
 mod ruins;
 mod sequences;

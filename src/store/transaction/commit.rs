@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::mem::take;
 
 use super::fold::first_to_fold;
-use super::{Transaction, successor};
+use super::{Lingering, Transaction, successor};
 use crate::error::{Error, Result};
 use crate::format::commit::FileRef;
 use crate::format::names::{self, MANIFEST, Txn};
@@ -17,8 +17,8 @@ use crate::store::snapshot::Snapshot;
 
 impl Transaction {
     /// Syncs all that the commit names, creates it, refreshes the manifest and cleans up, in that
-    /// order. Returns the superseded files that had to stay for now, or the root if that is not known.
-    pub fn commit(mut self) -> Result<Vec<String>> {
+    /// order. Returns the superseded files that had to stay for now.
+    pub fn commit(mut self) -> Result<Lingering> {
         self.write_files()?;
         // Cleaning up needs the memory.
         self.ledger = Ledger::default();
@@ -26,10 +26,10 @@ impl Transaction {
     }
 
     /// Commits as [`Self::commit`] does, and keeps the lock. Ask [`Self::may_go_on`] before changing more.
-    pub fn commit_step(&mut self) -> Result<Vec<String>> {
+    pub fn commit_step(&mut self) -> Result<Lingering> {
         self.write_files()?;
         let lingering = self.conclude()?;
-        if !lingering.contains(&String::new()) {
+        if matches!(lingering, Lingering::Files(_)) {
             self.base = Snapshot::of(self.files().clone(), self.next.clone());
             self.next = successor(&self.base.commit, self.next.number.saturating_add(1));
             self.ledger.mark_saved(&self.base.files, &self.base.commit);
@@ -50,7 +50,7 @@ impl Transaction {
         Ok(())
     }
 
-    fn conclude(&mut self) -> Result<Vec<String>> {
+    fn conclude(&mut self) -> Result<Lingering> {
         let unsynced = take(&mut self.unsynced);
         self.files().sync(&unsynced)?;
         drop(unsynced);
@@ -70,12 +70,12 @@ impl Transaction {
                 "the commit is made but may not survive a power cut"
             };
             progress.warn(&format!("{state}, and old files were not cleared away: {error}"));
-            return Ok(vec![String::new()]);
+            return Ok(Lingering::Unknown);
         }
         let newest = Snapshot::of(self.files().clone(), self.next.clone());
         Ok(self.last_sweep(&newest).unwrap_or_else(|error| {
             progress.warn(&format!("the commit is made, but old files were not cleared away: {error}"));
-            vec![String::new()]
+            Lingering::Unknown
         }))
     }
 

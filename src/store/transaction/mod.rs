@@ -8,6 +8,7 @@ mod sweep;
 use std::collections::BTreeMap;
 
 use self::opening::Opened;
+pub use self::sweep::Lingering;
 use self::sweep::Sweep;
 use crate::context::Context;
 use crate::error::Result;
@@ -117,12 +118,12 @@ impl Transaction {
     }
 
     /// Ends without a commit, and returns what [`Self::commit`] would.
-    pub fn leave(mut self) -> Result<Vec<String>> {
+    pub fn leave(mut self) -> Result<Lingering> {
         self.tried = true;
         self.last_sweep(&self.base)
     }
 
-    fn last_sweep(&self, newest: &Snapshot) -> Result<Vec<String>> {
+    fn last_sweep(&self, newest: &Snapshot) -> Result<Lingering> {
         let sweep = self.sweep(newest);
         let lingering = sweep.run()?;
         if self.purpose.erases() {

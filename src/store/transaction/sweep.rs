@@ -28,15 +28,27 @@ pub struct Sweep<'a> {
 /// The files that a commit names, each data file with its committed length.
 type Named = HashMap<Role, u64>;
 
+/// The files that the newest commit does not name, but that a sweep had to leave.
+pub enum Lingering {
+    Files(Vec<String>),
+    /// The sweep has failed or was not run, so any file may be left.
+    Unknown,
+}
+
+impl Default for Lingering {
+    fn default() -> Self {
+        Self::Files(Vec::new())
+    }
+}
+
 impl Sweep<'_> {
-    /// Returns the files that the newest commit does not name but that had to stay, or the root if that is not known.
-    pub fn run(&self) -> Result<Vec<String>> {
+    pub fn run(&self) -> Result<Lingering> {
         let (files, commit) = (&self.newest.files, &self.newest.commit);
         let listed = files.list("")?;
         if files.is_remote()
             && listed.iter().any(|file| Role::commit_number(&file.name) > Some(commit.number))
         {
-            return Ok(vec![String::new()]); // The writer that came after this one cleans up.
+            return Ok(Lingering::Unknown); // The writer that came after this one cleans up.
         }
         let named = self.named(self.newest)?;
         let oldest = self.oldest_in_use(&listed)?;
@@ -86,7 +98,7 @@ impl Sweep<'_> {
         let folders: BTreeSet<&str> =
             garbage.iter().flat_map(|name| name.match_indices('/').map(|(at, _)| &name[..at])).collect();
         folders.iter().rev().for_each(|folder| files.0.prune(folder));
-        Ok(lingering)
+        Ok(Lingering::Files(lingering))
     }
 
     /// Whether a commit after `oldest` and before the newest may name this file. Telling that from the
