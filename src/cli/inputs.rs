@@ -7,9 +7,9 @@ use serde_json::json;
 
 use super::session::{Exit, Session};
 use crate::Error;
-use crate::input::{Reason, unspell};
-use crate::ops::inputs::{Chooser, InputChoice, is_before};
-use crate::store::ledger::{Entry, Ledger, Name, Status, Stretch};
+use crate::input::unspell;
+use crate::ops::inputs::{Chooser, InputChoice, has_part_before, modified, rows};
+use crate::store::ledger::{Entry, Ledger, Status};
 use crate::text::{printable, word};
 use crate::time::{parse_time, rfc_3339};
 
@@ -71,46 +71,6 @@ pub fn run(session: &Session, arguments: &Arguments) -> Result<Exit> {
         Ok(())
     })?;
     Ok(Exit::Done)
-}
-
-/// What a correction has replaced, the input as it stands, and each copy of it that was left out.
-fn rows(mut entry: Entry) -> Vec<Entry> {
-    let row = |status, name: Option<&Name>| Entry {
-        id: entry.id,
-        status,
-        names: Vec::from_iter(name.cloned()),
-        format: entry.format.clone(),
-        ..Entry::default()
-    };
-    let copy = |name| {
-        let mut copy = row(Status::Skipped, Some(name));
-        let what = if name.is_partial { "it is an earlier version of" } else { "it has the same content as" };
-        let detail =
-            format!("{what} {}; pack it anyway with --allow-duplicates", entry.path().unwrap_or("-"));
-        (copy.more_mut().reason, copy.more_mut().detail) = (Some(Reason::Duplicate), Some(detail));
-        copy
-    };
-    let copies = Vec::from_iter(entry.duplicate_names().map(copy));
-    let mut replaced = row(Status::Replaced, entry.names.first());
-    if entry.status != Status::Replaced {
-        replaced
-            .stretches
-            .extend(entry.stretches.drain(..entry.stretches.len() - entry.current_stretches().len()));
-    }
-    (!replaced.stretches.is_empty()).then_some(replaced).into_iter().chain([entry]).chain(copies).collect()
-}
-
-fn has_part_before(row: &Entry, before: i64) -> bool {
-    let counts = |stretch: &&Stretch| stretch.status.is_live() == row.status.is_live();
-    match row.stretches.is_empty() {
-        true => modified(row).is_some_and(|time| time < before),
-        false => row.stretches.iter().filter(counts).any(|stretch| is_before(stretch, Some(before))),
-    }
-}
-
-/// Its time when it was last read.
-fn modified(row: &Entry) -> Option<i64> {
-    row.stretches.last().map_or_else(|| Some(row.names.first()?.stamp?.modified), |last| last.modified)
 }
 
 /// A pipe with no name, and an erased path, show as `-`.

@@ -6,9 +6,10 @@ use std::path::{Component, Path, PathBuf};
 use foldhash::HashMap;
 use globset::GlobSet;
 
+use super::identity::copy_fault;
 use crate::error::{Refusal, Result};
-use crate::input::{glob, spell};
-use crate::store::ledger::{Entry, Ledger, Stretch};
+use crate::input::{Fault, glob, spell};
+use crate::store::ledger::{Entry, Ledger, Name, Status, Stretch};
 use crate::store::{InputSet, Snapshot};
 
 #[derive(Clone, Debug, Default)]
@@ -48,6 +49,46 @@ impl InputChoice {
 /// Whether a stretch is older than `before`, if that is given. One with no time at all never is.
 pub fn is_before(stretch: &Stretch, before: Option<i64>) -> bool {
     before.is_none_or(|before| stretch.time().is_some_and(|time| time < before))
+}
+
+/// The rows that `inputs` lists for an entry: its replaced versions, the input as it stands, and each copy
+/// of it that was left out.
+pub fn rows(mut entry: Entry) -> Vec<Entry> {
+    let row = |status, name: Option<&Name>| Entry {
+        id: entry.id,
+        status,
+        names: Vec::from_iter(name.cloned()),
+        format: entry.format.clone(),
+        ..Entry::default()
+    };
+    let copy = |name| {
+        let mut copy = row(Status::Skipped, Some(name));
+        let Fault { reason, detail, .. } = copy_fault(&entry, name.is_partial);
+        (copy.more_mut().reason, copy.more_mut().detail) = (Some(reason), Some(detail));
+        copy
+    };
+    let copies = Vec::from_iter(entry.duplicate_names().map(copy));
+    let mut replaced = row(Status::Replaced, entry.names.first());
+    if entry.status != Status::Replaced {
+        replaced
+            .stretches
+            .extend(entry.stretches.drain(..entry.stretches.len() - entry.current_stretches().len()));
+    }
+    (!replaced.stretches.is_empty()).then_some(replaced).into_iter().chain([entry]).chain(copies).collect()
+}
+
+/// Whether `inputs --before` lists the row.
+pub fn has_part_before(row: &Entry, before: i64) -> bool {
+    let counts = |stretch: &&Stretch| stretch.status.is_live() == row.status.is_live();
+    match row.stretches.is_empty() {
+        true => modified(row).is_some_and(|time| time < before),
+        false => row.stretches.iter().filter(counts).any(|stretch| is_before(stretch, Some(before))),
+    }
+}
+
+/// The file's modification time when it was last read.
+pub fn modified(row: &Entry) -> Option<i64> {
+    row.stretches.last().map_or_else(|| Some(row.names.first()?.stamp?.modified), |last| last.modified)
 }
 
 /// Holds entries against a choice, and keeps track of the terms that have matched.

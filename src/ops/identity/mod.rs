@@ -18,6 +18,6 @@ mod stores;
 pub use index::{LedgerIndex, key_of};
 pub use options::{may_share_records, same_keys, same_records};
 pub use overlap::{Overlap, overlap, traits};
-pub use rules::{Decision, PathProbe, Policy, Seen, Verdict, decide, likely_start};
+pub use rules::{Decision, PathProbe, Policy, Seen, Verdict, copy_fault, decide, likely_start};
 pub use samples::Sampler;
 pub use stores::{Alignment, align};

@@ -473,6 +473,12 @@ fn shown(entry: &Entry) -> String {
     printable(entry.path().unwrap_or("a pipe that was packed"))
 }
 
+/// Why a copy of `original`, or with `is_partial` a copy of its start, is left out.
+pub fn copy_fault(original: &Entry, is_partial: bool) -> Fault {
+    let what = if is_partial { "it is an earlier version of" } else { "it has the same content as" };
+    duplicate(&format!("{what} {}", shown(original)))
+}
+
 fn duplicate(what: &str) -> Fault {
     Fault::new(Reason::Duplicate, format!("{what}; pack it anyway with --allow-duplicates"))
 }

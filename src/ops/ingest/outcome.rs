@@ -7,9 +7,8 @@ use crate::dense::DenseVec;
 use crate::format::commit::Totals;
 use crate::format::dead::Dead;
 use crate::input::{Fault, Format, Input, Reason};
-use crate::ops::identity::{key_of, traits};
+use crate::ops::identity::{copy_fault, key_of, traits};
 use crate::store::ledger::{Entry, Hash128, Name, Status};
-use crate::text::printable;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Effect {
@@ -83,12 +82,8 @@ impl Outcome {
     pub(super) fn become_copy(&mut self, original: &Entry, is_reported: bool) {
         let is_partial =
             self.entry.content.as_ref().map(|own| own.end) != original.content.as_ref().map(|all| all.end);
-        let what = if is_partial { "it is an earlier version of" } else { "it has the same content as" };
-        let path = printable(original.path().unwrap_or("a pipe that was packed"));
-        let fault =
-            Fault::new(Reason::Duplicate, format!("{what} {path}; pack it anyway with --allow-duplicates"));
         let content = self.entry.content.take();
-        self.leave_out(&fault);
+        self.leave_out(&copy_fault(original, is_partial));
         self.remarks.retain(|_| is_reported);
         self.name
             .iter_mut()
