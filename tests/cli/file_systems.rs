@@ -54,3 +54,25 @@ fn folders_that_cannot_be_synced_do_not_stop_a_commit() {
     sandbox.shell("grep -q INJECTED trace").exits(0);
     sandbox.holds("old\tv\nnew\tv\n");
 }
+
+#[test]
+fn after_an_unsure_commit_inputs_tells_whether_to_run_the_command_again() {
+    let (commits, next) = (format!("\"$PWD\"/{STORE}/commits"), "000002.json");
+    // The commit is made but its folder cannot be synced, or it is not made. Then it cannot be read back.
+    let made = format!("-P {commits} -P {commits}/{next} -e inject=fsync,read:error=EIO");
+    let not_made =
+        format!("-P {commits}/{next} -e inject=renameat2:error=EIO -e inject=openat:error=EIO:when=2+");
+    for (faults, is_made) in [(made, true), (not_made, false)] {
+        let Some(sandbox) = sandbox() else { return };
+        // A pipe has no name to be known by, so a second pack of it would double its records.
+        let pack = "pack < <(cat new.tsv)";
+        run_with(&sandbox, &faults, pack).exits(2).says("cannot tell whether").says("`blobpack inputs`");
+        let is_there =
+            sandbox.run("inputs --json").exits(0).json_lines().iter().any(|row| row["path"] == "-");
+        assert_eq!(is_there, is_made);
+        if !is_there {
+            sandbox.shell(&format!("blobpack {pack}")).exits(0);
+        }
+        sandbox.holds("old\tv\nnew\tv\n");
+    }
+}

@@ -172,3 +172,20 @@ fn pack_says_when_compact_is_due() {
     assert_eq!(sandbox.stat("compact_due")["buckets"], 1);
     assert!(!sandbox.shell(&format!("blobpack compact; {append}")).exits(0).stderr.contains("due"));
 }
+
+#[test]
+fn a_mirror_keeps_a_ban_until_it_is_lifted_there_too() {
+    let sandbox = Sandbox::new();
+    let mirror = || sandbox.run(&format!("-s mirror merge --mirror --json {STORE}")).exits(0).json();
+    let pack = |value: &str| sandbox.shell(&format!("printf 'k\\t{value}\\n' | blobpack pack")).exits(0);
+    pack("erased");
+    sandbox.run("rm k --forever").exits(0);
+    mirror();
+    sandbox.run("rm k --unban").exits(0);
+    pack("dropped");
+    assert_eq!(mirror()["banned_records"], 1);
+    sandbox.run("-s mirror rm k --unban").exits(0);
+    pack("copied");
+    assert_eq!(mirror()["banned_records"], 0);
+    sandbox.run("-s mirror get k").exits(0).prints("copied\n");
+}
