@@ -6,7 +6,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-/// Enough for neighbours to share their folders and options, and little to decompress for one item.
+/// The size of a page before compression. It is large enough to compress the folders and options that
+/// neighbouring items share, and small enough to decompress for one item.
 const PAGE: usize = 4 << 10;
 
 /// Items are serialised with postcard, into pages that are compressed with LZ4. They are only ever added.
@@ -14,7 +15,7 @@ pub struct DenseVec<T> {
     /// Each full page, with how many items lie up to its end.
     pages: Vec<(usize, Box<[u8]>)>,
     /// The page that is being filled: each item's length as a `u32`, and then the item.
-    open: Vec<u8>,
+    last_page: Vec<u8>,
     length: usize,
     /// The bytes that have been freed, and not yet returned to the system.
     released: usize,
@@ -23,7 +24,7 @@ pub struct DenseVec<T> {
 
 impl<T> Default for DenseVec<T> {
     fn default() -> Self {
-        Self { pages: Vec::new(), open: Vec::new(), length: 0, released: 0, item: PhantomData }
+        Self { pages: Vec::new(), last_page: Vec::new(), length: 0, released: 0, item: PhantomData }
     }
 }
 
@@ -45,7 +46,7 @@ impl<T: Serialize + DeserializeOwned> DenseVec<T> {
         self.push_with(|page| postcard::to_extend(item, page).expect("our own types serialise"));
     }
 
-    /// Adds an item by its serialised bytes, which must be known to be sound.
+    /// Adds an item that is serialised already. The bytes must be a valid `T`.
     pub fn push_bytes(&mut self, bytes: &[u8]) {
         self.push_with(|mut page| {
             page.extend(bytes);
@@ -54,18 +55,18 @@ impl<T: Serialize + DeserializeOwned> DenseVec<T> {
     }
 
     fn push_with(&mut self, write: impl FnOnce(Vec<u8>) -> Vec<u8>) {
-        let start = self.open.len();
-        self.open.extend([0; 4]);
-        self.open = write(std::mem::take(&mut self.open));
-        let length = (self.open.len() - start - 4) as u32;
-        self.open[start..start + 4].copy_from_slice(&length.to_le_bytes());
+        let start = self.last_page.len();
+        self.last_page.extend([0; 4]);
+        self.last_page = write(std::mem::take(&mut self.last_page));
+        let length = (self.last_page.len() - start - 4) as u32;
+        self.last_page[start..start + 4].copy_from_slice(&length.to_le_bytes());
         self.length += 1;
-        if self.open.len() >= PAGE {
+        if self.last_page.len() >= PAGE {
             self.close_page();
         }
     }
 
-    /// Adds the items of a page from a file, once each has been found sound.
+    /// Adds the items of a page from a file. `None` if any of them is not a valid `T`.
     fn push_page(&mut self, base64: &str) -> Option<()> {
         let page = lz4_flex::block::decompress_size_prepended(&BASE64_STANDARD.decode(base64).ok()?).ok()?;
         let mut rest = &page[..];
@@ -79,10 +80,12 @@ impl<T: Serialize + DeserializeOwned> DenseVec<T> {
     }
 
     fn close_page(&mut self) {
-        if !self.open.is_empty() {
-            self.pages
-                .push((self.length, lz4_flex::block::compress_prepend_size(&self.open).as_slice().into()));
-            self.open.clear();
+        if !self.last_page.is_empty() {
+            self.pages.push((
+                self.length,
+                lz4_flex::block::compress_prepend_size(&self.last_page).as_slice().into(),
+            ));
+            self.last_page.clear();
         }
     }
 
@@ -92,9 +95,9 @@ impl<T: Serialize + DeserializeOwned> DenseVec<T> {
         }
         let before = self.length;
         self.pages.extend(other.pages.into_iter().map(|(end, page)| (before + end, page)));
-        self.open.extend(other.open);
+        self.last_page.extend(other.last_page);
         self.length += other.length;
-        if self.open.len() >= PAGE {
+        if self.last_page.len() >= PAGE {
             self.close_page();
         }
     }
@@ -127,7 +130,8 @@ impl<T: Serialize + DeserializeOwned> DenseVec<T> {
     }
 }
 
-/// glibc keeps small freed blocks for the thread that had them, which may never ask again.
+/// Returns freed memory to the system. glibc would keep small blocks for the thread that allocated them,
+/// which may never need them again.
 fn return_free_memory() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: it takes the allocator's locks, and touches only memory that is free.
@@ -136,7 +140,7 @@ fn return_free_memory() {
     }
 }
 
-/// Keeps the last page that it has decompressed, which makes neighbours cheap.
+/// Reads items by index. It keeps the latest page decompressed, so that reading neighbouring items is cheap.
 pub struct DenseCursor<'a, T> {
     list: &'a DenseVec<T>,
     page: Vec<u8>,
@@ -166,7 +170,7 @@ impl<T: DeserializeOwned> DenseCursor<'_, T> {
             Some((_, page)) => {
                 lz4_flex::block::decompress_size_prepended(page).expect("it was compressed here")
             }
-            None => self.list.open.clone(),
+            None => self.list.last_page.clone(),
         };
         self.bounds.clear();
         let mut end = 0;
@@ -189,8 +193,8 @@ impl<T: Serialize + DeserializeOwned> FromIterator<T> for DenseVec<T> {
 /// In JSON it is a list of pages in base64, which is as dense as it is in memory.
 impl<T> Serialize for DenseVec<T> {
     fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        let open = lz4_flex::block::compress_prepend_size(&self.open);
-        let pages = self.pages.iter().map(|(_, page)| &**page).chain([&*open]);
+        let last = lz4_flex::block::compress_prepend_size(&self.last_page);
+        let pages = self.pages.iter().map(|(_, page)| &**page).chain([&*last]);
         out.collect_seq(pages.map(|page| BASE64_STANDARD.encode(page)))
     }
 }

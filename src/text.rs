@@ -29,7 +29,7 @@ pub fn shortened(bytes: &[u8]) -> String {
     if bytes.len() > LONGEST { printable(&bytes[..LONGEST]) + "..." } else { printable(bytes) }
 }
 
-/// One word for a shell.
+/// `text` as one argument for a shell, in quotes if it needs them.
 pub fn quoted(text: &str) -> String {
     let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-/,".contains(&byte));
     if is_plain && !text.is_empty() { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }

@@ -19,7 +19,8 @@ pub fn rfc_3339(time: i64) -> String {
 pub fn parse_time(text: &str) -> Result<i64, &'static str> {
     let date = || Some(NaiveDate::parse_from_str(text, "%Y-%m-%d").ok()?.and_hms_opt(0, 0, 0)?.and_utc());
     let time = DateTime::parse_from_rfc3339(text).ok().map(|time| time.to_utc()).or_else(date);
-    // A year such as 26 is a slip, and would select nothing without a word.
+    // A year such as 26 does not fit in nanoseconds, and so is refused. It is a typing mistake that would
+    // silently select nothing.
     let exact = time.and_then(|time| time.timestamp_nanos_opt());
     exact.or_else(|| Some(now().saturating_sub(parse_age(text)?))).ok_or(
         "give a date such as 2027-01-31, a time such as 2027-01-31T08:00:00+01:00, \
@@ -27,7 +28,7 @@ pub fn parse_time(text: &str) -> Result<i64, &'static str> {
     )
 }
 
-/// There is no `m`: whoever meant months would lose all but the last minutes.
+/// There is no unit `m`: someone who meant months would remove all but the last few minutes.
 fn parse_age(text: &str) -> Option<i64> {
     let (number, unit) = text.split_at(text.find(|letter: char| !letter.is_ascii_digit())?);
     let units = [("s", 1), ("min", 60), ("h", 3600), ("d", 86_400), ("w", 7 * 86_400)];

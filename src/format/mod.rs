@@ -16,7 +16,7 @@ mod segment;
 pub mod span;
 #[cfg(test)]
 mod tests;
-mod varint;
+pub mod varint;
 
 /// That of new commits. A commit may lead to files that an earlier version wrote.
 pub const FORMAT_VERSION: u32 = 2;

@@ -1,4 +1,4 @@
-//! Asking for small inputs before they are needed, so that the waits for them overlap.
+//! Read-ahead for small inputs: many are requested at once, so that the waits for them overlap.
 
 use std::cell::Cell;
 use std::convert::Infallible;
@@ -11,12 +11,13 @@ use crate::context::Context;
 use crate::parallel::{self, Sleeps, Threads};
 use crate::storage::ReadAt;
 
-/// So many inputs are asked for at once.
+/// The most inputs that are requested at once.
 const BATCH: usize = 128;
-/// After so many batches of local files, one is read without, to see whether they are still cold.
+/// Read-ahead of local files stops after this many batches, to test whether reads still have to wait.
 const BATCHES_WHILE_COLD: u32 = 16;
 
-/// One reader's state. Files in the page cache are never asked for, since that would only cost time.
+/// The read-ahead of one thread. It is off while local files are in the page cache, where it would only cost
+/// time.
 pub struct InputReadAhead {
     requests: usize,
     memory: u64,
@@ -32,15 +33,17 @@ impl InputReadAhead {
         Self { requests, memory, sleeps: Sleeps::from_now(), has_waited: false, cold_batches: 0 }
     }
 
-    /// The first of `next`, and as many more as are worth asking for now.
+    /// Takes the next batch from `next`: one input, or several if they are small and are remote or not
+    /// cached.
     pub fn choose(&mut self, mut next: impl Iterator<Item = Input>) -> Vec<Input> {
         let mut batch = Vec::from_iter(next.next());
-        // One wait may have been for a lock or an arena.
+        // The files count as not cached after two waits in a row, since a single wait may have been for a
+        // lock or an arena.
         let has_waited = self.sleeps.have_grown();
         if std::mem::replace(&mut self.has_waited, has_waited) && has_waited {
             self.cold_batches = BATCHES_WHILE_COLD;
         }
-        let is_remote = batch.iter().any(|first| matches!(first.source, Source::Remote(_)));
+        let is_remote = batch.iter().any(|first| first.source.is_remote());
         if (is_remote || self.cold_batches > 0) && batch.iter().all(is_small) {
             self.cold_batches = self.cold_batches.saturating_sub(1);
             let mut bytes = 0;
@@ -52,12 +55,13 @@ impl InputReadAhead {
         batch
     }
 
-    /// Returns the bytes of remote inputs. Those of local ones come into the page cache.
+    /// Downloads the remote inputs of a batch and returns their bytes. For local ones it only asks the system
+    /// to fill the page cache.
     pub fn fetch(&self, batch: &[Input]) -> Vec<Option<Vec<u8>>> {
         if batch.len() == 1 {
             return vec![None];
         }
-        let is_remote = batch.iter().any(|input| matches!(input.source, Source::Remote(_)));
+        let is_remote = batch.iter().any(|input| input.source.is_remote());
         let threads = Threads { at_first: if is_remote { self.requests } else { 1 }, at_most: self.requests };
         let Ok(fetched) = parallel::map(threads, batch, |input| Ok::<_, Infallible>(fetch(input)));
         fetched
@@ -68,7 +72,7 @@ fn is_small(input: &Input) -> bool {
     !input.source.is_pipe() && input.size() <= SMALL_INPUT
 }
 
-/// A failure is left for the reader to meet again, and to report.
+/// Errors are ignored here. The reader meets them again when it opens the input, and reports them.
 fn fetch(input: &Input) -> Option<Vec<u8>> {
     if let Source::File(path) = &input.source {
         File::open(path).ok()?.will_read(0..SMALL_INPUT);

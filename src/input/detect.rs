@@ -3,16 +3,16 @@
 use super::codec::InputCodec;
 use super::fault::Fault;
 use super::format::is_cdb;
-use super::magic::{self, HEAD};
+use super::magic::{self, MAGIC_LENGTH};
 use super::options::Format;
 use super::rules::ReadRules;
 use super::stream::Stream;
 
 /// The format that options, magic bytes or the name give. Without one, the input is text of some kind.
 pub fn declared_format(content: &mut Stream, name: &str, rules: &ReadRules) -> Option<Format> {
-    let head = content.peek(HEAD);
+    let head = content.peek(MAGIC_LENGTH);
     match (rules.options.from, magic::container(head)) {
-        // It then names the format of the rows in the container.
+        // Here `--from` names the format of the rows inside the SequenceFile.
         (Some(Format::Tsv | Format::Csv | Format::Jsonl), Some(Format::Seq))
             if head.starts_with(b"SEQ\x06") =>
         {
@@ -26,7 +26,8 @@ pub fn declared_format(content: &mut Stream, name: &str, rules: &ReadRules) -> O
     }
 }
 
-/// Looks through the endings that compression and log rotation add: `a.csv-20270101.gz`, `a.csv.1`.
+/// The format that a name's extension gives, ignoring what compression and log rotation add:
+/// `a.csv-20270101.gz`, `a.csv.1`.
 fn by_name(name: &str) -> Option<Format> {
     for ending in name.split_once('.')?.1.rsplit('.') {
         let word = ending.trim_end_matches(|c: char| c.is_ascii_digit() || c == '-' || c == '_');
@@ -49,16 +50,18 @@ fn by_name(name: &str) -> Option<Format> {
 pub fn text_format(text: &mut Stream, rules: &ReadRules) -> Format {
     let options = &rules.options;
     let skipped = options.skip_lines.unwrap_or(0) as usize;
-    let head = text.peek(if skipped == 0 && options.comment.is_empty() { HEAD } else { 128 * HEAD });
+    let head =
+        text.peek(if skipped == 0 && options.comment.is_empty() { MAGIC_LENGTH } else { 128 * MAGIC_LENGTH });
     let is_comment = |line: &[u8]| options.comment.iter().any(|prefix| line.starts_with(prefix.as_bytes()));
     let lines = head.split(|&byte| byte == b'\n').skip(skipped).filter(|line| !is_comment(line));
     let first = lines.filter_map(|line| line.trim_ascii_start().first()).next();
     if first == Some(&b'{') { Format::Jsonl } else { Format::Tsv }
 }
 
-/// Refuses what would give a few plausible records if it were cut into lines.
+/// Refuses binary formats and web pages, which would give a few plausible records if they were cut into
+/// lines.
 pub fn check_is_text(text: &mut Stream, rules: &ReadRules) -> Result<(), Fault> {
-    let head = text.peek(HEAD);
+    let head = text.peek(MAGIC_LENGTH);
     let from = rules.options.from;
     // Hive's text may start with `SEQ` and its delimiter, which is also the magic of an old SequenceFile.
     let container = magic::container(head).filter(|&container| container != Format::Seq || head.contains(&0));

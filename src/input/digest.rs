@@ -1,4 +1,4 @@
-//! The hashes by which content is known again, under another name or with more after it.
+//! Hashes of an input's content, by which it is recognised after it has been renamed or appended to.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -8,7 +8,8 @@ use twox_hash::XxHash3_128;
 
 use crate::format::hash::Hash128;
 
-/// A mark is 32 bits of the hash at this length, and at each doubling of it.
+/// A mark is 32 bits of the hash of the content's start. One is taken at this length, and one at each
+/// doubling of it.
 pub const FIRST_MARK: u64 = 64;
 
 /// The length and XXH3-128 of decompressed content, or of its start.
@@ -21,9 +22,10 @@ pub struct Digest {
 /// The lengths at which a digest of an input's start is wanted.
 #[derive(Clone, Copy)]
 pub struct Prefixes<'a> {
-    /// Asked at the start and at each mark, with the marks so far. Lengths past the next mark are ignored.
+    /// Is called at the start and after each mark, with the marks so far, and returns lengths. Those past the
+    /// next mark are ignored.
     pub after_marks: &'a dyn Fn(&[u32]) -> Vec<u64>,
-    /// Ascending, and wanted only if a line ends there.
+    /// More lengths, in ascending order. Each is used only if a line ends there.
     pub at_line_ends: &'a [u64],
 }
 
@@ -36,11 +38,11 @@ pub(super) struct Digester<'a> {
     hasher: XxHash3_128,
     length: u64,
     wanted: Prefixes<'a>,
-    /// The wanted lengths that are near, least first.
+    /// The upcoming lengths at which to take a digest, least first.
     due: BinaryHeap<Reverse<u64>>,
     pub marks: Vec<u32>,
     pub prefixes: Vec<Digest>,
-    /// Up to the last newline so far. Kept only for a file that may turn out to be growing.
+    /// The digest up to the last newline so far. It is kept only for a file that may turn out to be growing.
     whole_lines: Option<Digest>,
 }
 
@@ -59,6 +61,7 @@ impl<'a> Digester<'a> {
         self.hasher.write(key);
     }
 
+    /// Starts keeping the digest that `whole_lines` returns.
     pub fn track_lines(&mut self) {
         self.whole_lines = Some(self.so_far());
     }
@@ -90,6 +93,7 @@ impl<'a> Digester<'a> {
         self.due.extend(lengths.into_iter().filter(|length| near.contains(length)).map(Reverse));
     }
 
+    /// Hashes `bytes`, and notes the hash at each mark and each wanted length on the way.
     fn write_with_stops(&mut self, mut bytes: &[u8]) {
         loop {
             let stop = self.due.peek().map_or(u64::MAX, |due| due.0).min(self.next_mark());

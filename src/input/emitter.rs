@@ -3,12 +3,11 @@
 use std::fmt::Display;
 use std::io::{self, Read};
 
-use super::fault::{Fault, Parsed, ends_early};
+use super::fault::{Fault, ParseResult, ends_early};
 use super::options::Format;
-use super::reading::{BadRecord, Reading};
 use super::rules::ReadRules;
+use super::sink::{BadRecord, LineSpan, Reading, Sink};
 use super::stream::Stream;
-use crate::error::Result;
 use crate::record::{CHUNK, Head, Kind, MAX_KEY, MAX_LABEL};
 use crate::text::counted;
 
@@ -16,72 +15,37 @@ use crate::text::counted;
 const LISTED: usize = 100;
 
 pub(super) const TOO_LONG: &str = "it is longer than --max-record-size";
-
-/// A range of lines that the sink wants all or none of. It ends where a record does.
-#[derive(Clone, Copy, Debug)]
-pub struct LineSpan {
-    pub last_line: u64,
-    /// If not, its records and bad records are dropped, and not counted.
-    pub is_wanted: bool,
-}
-
-/// Where a reader puts an input's records. Keys and labels are within the limits of `record`.
-/// An `Err` is the store's own failure: the reader stops at once and passes it on.
-pub trait Sink {
-    /// Is shown what the input's first bytes have given, and says whether it wants any records.
-    fn begin(&mut self, _head: &Reading) -> Result<bool> {
-        Ok(true)
-    }
-
-    /// Whether the input may have to be read once more, for which a pipe is copied to a temporary file.
-    fn may_read_again(&self) -> bool {
-        false
-    }
-
-    /// Takes a record whose value is at hand.
-    fn record(&mut self, head: Head<'_>, value: &[u8]) -> Result<()>;
-
-    /// Takes a record whose value is the next `size` bytes of `from`. The inner error is that of
-    /// `from` (`UnexpectedEof` if it ends early), and then nothing of the record is kept.
-    fn stream(&mut self, head: Head<'_>, size: u64, from: &mut dyn Read) -> Result<io::Result<()>>;
-
-    /// Takes back the record that `stream` has just taken, which has turned out to be bad.
-    fn retract(&mut self);
-
-    /// The span that holds `line`, which is the first line of a record past the last span. A format
-    /// without lines asks once, for line 1.
-    fn span(&mut self, _line: u64) -> LineSpan {
-        LineSpan { last_line: u64::MAX, is_wanted: true }
-    }
-
-    /// Says that more text could still change the records from here on. That is the last record, or all
-    /// after a quote that is not closed.
-    fn open_record(&mut self) {}
-}
+pub(super) const KEY_NOT_UTF8: &str =
+    "the key is not UTF-8; name the encoding with --encoding, such as windows-1252 or binary";
+pub(super) const KEY_TOO_LONG: &str = "the key is longer than 65,535 bytes";
 
 /// Takes the records of one input from its parser. Parsers call it `records`.
 pub(super) struct Emitter<'a> {
     sink: &'a mut dyn Sink,
     rules: &'a ReadRules,
     reading: &'a mut Reading,
-    /// The first line, or the number, of the record at hand.
+    /// The first line of the current record, or its number in a format without lines.
     pub line: u64,
     /// How many lines have been consumed.
     pub lines: u64,
-    /// How many NULs have been passed over between lines.
+    /// How many NUL bytes between lines have been skipped.
     pub nuls: u64,
+    /// The sink's latest answer about which lines it wants.
     span: LineSpan,
     /// Records before this line are wanted, so the sink need not be asked about them.
-    quiet_until: u64,
-    /// The first line that could still change if the file grew, and whether the sink has been told.
-    open: (u64, bool),
+    wanted_until: u64,
+    /// The first line whose record could still change if the file grew.
+    first_open_line: u64,
+    /// Whether `Sink::open_record` has been called.
+    has_reported_open: bool,
     /// Whether the sink has declined any lines, as it does those that were packed before.
     has_skipped: bool,
+    /// How many records the sink has been given.
     taken: u64,
     /// How many values `--label` has left out.
-    unlabelled: u64,
-    /// What to report if no record turns out to be sound.
-    if_none: Option<Fault>,
+    filtered: u64,
+    /// The fault to report if every record turns out to be bad.
+    fault_if_all_bad: Option<Fault>,
 }
 
 impl<'a> Emitter<'a> {
@@ -94,19 +58,20 @@ impl<'a> Emitter<'a> {
             lines: 0,
             nuls: 0,
             span: LineSpan { last_line: 0, is_wanted: true },
-            quiet_until: 0,
-            open: (u64::MAX, false),
+            wanted_until: 0,
+            first_open_line: u64::MAX,
+            has_reported_open: false,
             has_skipped: false,
             taken: 0,
-            unlabelled: 0,
-            if_none: None,
+            filtered: 0,
+            fault_if_all_bad: None,
         }
     }
 
-    /// Whether the sink wants the record at hand.
+    /// Whether the sink wants the current record.
     #[inline(always)]
     pub fn is_wanted(&mut self) -> bool {
-        self.line < self.quiet_until || self.ask_sink()
+        self.line < self.wanted_until || self.ask_sink()
     }
 
     #[cold]
@@ -118,13 +83,13 @@ impl<'a> Emitter<'a> {
                 self.span.last_line = u64::MAX;
             }
         }
-        let (open, is_told) = &mut self.open;
         if self.span.is_wanted {
-            if self.line >= *open && !std::mem::replace(is_told, true) {
+            if self.line >= self.first_open_line && !self.has_reported_open {
+                self.has_reported_open = true;
                 self.sink.open_record();
             }
-            self.quiet_until =
-                self.span.last_line.saturating_add(1).min(if *is_told { u64::MAX } else { *open });
+            let next_open = if self.has_reported_open { u64::MAX } else { self.first_open_line };
+            self.wanted_until = self.span.last_line.saturating_add(1).min(next_open);
         }
         self.span.is_wanted
     }
@@ -135,16 +100,17 @@ impl<'a> Emitter<'a> {
         if self.is_wanted() { 0 } else { self.span.last_line.saturating_sub(self.lines) }
     }
 
-    /// Says that more text could change the record at hand, and all after it.
+    /// Notes that the current record, and all after it, could change if the file grew.
     #[cold]
     pub fn leave_open(&mut self) {
         if self.reading.is_text {
-            self.open.0 = self.open.0.min(self.line);
-            self.quiet_until = 0;
+            self.first_open_line = self.first_open_line.min(self.line);
+            self.wanted_until = 0;
         }
     }
 
-    /// Why a key found in text cannot be used.
+    /// Checks the length and the encoding of a key found in text. The error is the reason to reject the
+    /// record.
     #[inline(always)]
     pub fn check_text_key(&self, key: &[u8]) -> Result<(), &'static str> {
         check_key(key)?;
@@ -160,11 +126,12 @@ impl<'a> Emitter<'a> {
         wanted.is_empty() || wanted.iter().any(|wanted| wanted.as_bytes().eq_ignore_ascii_case(label))
     }
 
-    /// Whether a record with this head is to be taken. If not, it has been counted.
+    /// Whether a record with this head passes `--label` and the limits on keys and labels. If not, it has
+    /// been counted as filtered or bad.
     #[inline]
     pub fn admits(&mut self, head: Head<'_>) -> bool {
         if !self.wants(head.label) {
-            self.unlabelled += 1;
+            self.filtered += 1;
         } else if head.label.len() > MAX_LABEL {
             self.reject("the label is longer than 255 bytes");
         } else if let Err(reason) = check_key(head.key) {
@@ -184,9 +151,9 @@ impl<'a> Emitter<'a> {
         rules.options.set_label.as_ref().map_or(head, |label| Head { label: label.as_bytes(), ..head })
     }
 
-    /// Takes a record that has passed `admits` or `check_text_key`, as do the next two.
+    /// Gives a record to the sink. It must have passed `admits` or `check_text_key`.
     #[inline(always)]
-    pub fn put(&mut self, head: Head<'_>, value: &[u8]) -> Parsed {
+    pub fn put(&mut self, head: Head<'_>, value: &[u8]) -> ParseResult {
         if self.is_wanted() {
             self.taken += 1;
             self.sink.record(self.relabelled(head), value)?;
@@ -194,7 +161,8 @@ impl<'a> Emitter<'a> {
         Ok(())
     }
 
-    pub fn stream(&mut self, head: Head<'_>, size: u64, from: &mut dyn Read) -> Parsed {
+    /// Like `put`, for a value that is the next `size` bytes of `from`.
+    pub fn stream(&mut self, head: Head<'_>, size: u64, from: &mut dyn Read) -> ParseResult {
         if self.is_wanted() {
             self.sink.stream(self.relabelled(head), size, from)??;
             self.taken += 1;
@@ -204,8 +172,8 @@ impl<'a> Emitter<'a> {
         Ok(())
     }
 
-    /// Takes the next `size` bytes as the value, straight from the buffer if they are few.
-    pub fn put_next(&mut self, head: Head<'_>, size: u64, from: &mut Stream) -> Parsed {
+    /// Like `stream`, but a small value is taken straight from the buffer.
+    pub fn put_next(&mut self, head: Head<'_>, size: u64, from: &mut Stream) -> ParseResult {
         if size <= CHUNK as u64 {
             self.put(head, from.exactly(size as usize)?)
         } else {
@@ -226,7 +194,8 @@ impl<'a> Emitter<'a> {
         self.reject_with(reason, |fault| fault);
     }
 
-    /// Rejects a record of text. Should all records be bad, the first is shown, with `advise`'s remedy.
+    /// Rejects a record of text. If all records turn out to be bad, the fault shows the first one's `text`
+    /// and the remedy that `advise` gives for it.
     #[cold]
     pub fn reject_text(
         &mut self,
@@ -248,18 +217,19 @@ impl<'a> Emitter<'a> {
         line: &[u8],
         advise: fn(&[u8]) -> Option<&'static str>,
     ) {
-        let may_go_on =
+        let may_be_continuation =
             (self.taken > 0 || self.has_skipped) && self.reading.is_text && self.rules.may_join_lines();
         let remedy = match line {
             [b'#', ..] if self.reading.is_text => "; if it is a comment, add --comment '#'",
             [b'/', b'/', ..] if self.reading.is_text => "; if it is a comment, add --comment //",
-            _ if may_go_on => "; if it belongs to the line before, add --multiline",
+            _ if may_be_continuation => "; if it belongs to the line before, add --multiline",
             _ => "",
         };
         self.reject_text(format_args!("{reason}{remedy}"), line, advise);
     }
 
-    /// `explain` adds to what is reported if no record is sound.
+    /// Counts and lists a bad record. `explain` adds to the fault that is reported if all records turn out to
+    /// be bad.
     #[cold]
     pub fn reject_with(&mut self, reason: impl Display, explain: impl FnOnce(Fault) -> Fault) {
         if !self.is_wanted() {
@@ -269,10 +239,10 @@ impl<'a> Emitter<'a> {
         if self.reading.rejected.len() < LISTED {
             self.reading.rejected.push(BadRecord { line: self.line, reason: reason.to_string() });
         }
-        if self.if_none.is_none() && self.taken == 0 {
+        if self.fault_if_all_bad.is_none() && self.taken == 0 {
             let format = self.reading.format.map(|format| format!(" as {format}")).unwrap_or_default();
             let detail = format!("no record can be read{format}: in the first, {reason}");
-            self.if_none = Some(explain(Fault::wrong_format(detail)));
+            self.fault_if_all_bad = Some(explain(Fault::wrong_format(detail)));
         }
     }
 
@@ -295,14 +265,16 @@ impl<'a> Emitter<'a> {
 
     /// Fails if there were records, but only bad ones.
     pub fn finish(mut self) -> Result<(), Fault> {
-        self.reading.closed_lines = self.lines.min(self.open.0.saturating_sub(1));
-        if self.taken == 0 && self.unlabelled > 0 {
-            self.note(format!("--label matches none of its {}", counted(self.unlabelled, "value")));
+        self.reading.closed_lines = self.lines.min(self.first_open_line.saturating_sub(1));
+        if self.taken == 0 && self.filtered > 0 {
+            self.note(format!("--label matches none of its {}", counted(self.filtered, "value")));
         }
         if self.nuls > 0 && !self.has_skipped {
             self.note(format!("passed over {} outside its lines", counted(self.nuls, "NUL byte")));
         }
-        self.if_none.filter(|_| self.taken + self.unlabelled == 0 && !self.has_skipped).map_or(Ok(()), Err)
+        self.fault_if_all_bad
+            .filter(|_| self.taken + self.filtered == 0 && !self.has_skipped)
+            .map_or(Ok(()), Err)
     }
 }
 
@@ -318,7 +290,3 @@ fn check_key(key: &[u8]) -> Result<(), &'static str> {
         _ => Err(KEY_TOO_LONG),
     }
 }
-
-pub(super) const KEY_NOT_UTF8: &str =
-    "the key is not UTF-8; name the encoding with --encoding, such as windows-1252 or binary";
-pub(super) const KEY_TOO_LONG: &str = "the key is longer than 65,535 bytes";

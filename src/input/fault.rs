@@ -44,6 +44,23 @@ impl Fault {
         Self::new(Reason::WrongFormat, detail)
     }
 
+    /// An empty file whose name promises `what`, which is never empty.
+    pub(super) fn empty(what: &str) -> Self {
+        Self::new(
+            Reason::Empty,
+            format!("it has 0 bytes, which is not valid {what}; fetch or write it again"),
+        )
+    }
+
+    pub(super) fn unreadable(what: &str, cause: &io::Error) -> Self {
+        let remedy = match cause.kind() {
+            io::ErrorKind::PermissionDenied => "check its permissions",
+            io::ErrorKind::NotFound => "check the path",
+            _ => "the next pack tries it again",
+        };
+        Self::new(Reason::Unreadable, format!("{what}: {cause}; {remedy}"))
+    }
+
     pub fn changed() -> Self {
         Self::new(Reason::Changed, "it changed while it was read; pack it again when it is complete")
     }
@@ -70,7 +87,13 @@ impl Fault {
         }
     }
 
-    /// The fault inside `error`. Any other error is a complaint about the data, which `describe` words.
+    /// The fault that `error` carries, if it carries one.
+    pub(super) fn inside(error: &io::Error) -> Option<&Self> {
+        error.get_ref()?.downcast_ref()
+    }
+
+    /// The fault that `error` carries. Any other error means corrupt data, and `describe` makes its message
+    /// from a phrase such as "ends early".
     pub(super) fn or_corrupt(error: io::Error, describe: impl FnOnce(&str) -> String) -> Self {
         error.downcast().unwrap_or_else(|error| match error.kind() {
             io::ErrorKind::UnexpectedEof => Self::corrupt(describe("ends early")),
@@ -85,7 +108,7 @@ impl From<Fault> for io::Error {
     }
 }
 
-/// A complaint about data, to which the caller adds the format and the offset.
+/// An error for invalid data. A caller further up adds the format and the offset to its message.
 pub(super) fn invalid(cause: impl ToString) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, cause.to_string())
 }
@@ -96,26 +119,28 @@ pub(super) fn ends_early() -> io::Error {
 
 /// Why a parser stopped before the end.
 #[derive(Debug)]
-pub(super) enum Stop {
+pub(super) enum ParseError {
+    /// The input is at fault, and only it is left out.
     Input(io::Error),
+    /// The sink has failed, and the command stops.
     Store(Box<Error>),
 }
 
-pub(super) type Parsed<T = ()> = Result<T, Stop>;
+pub(super) type ParseResult<T = ()> = Result<T, ParseError>;
 
-impl From<io::Error> for Stop {
+impl From<io::Error> for ParseError {
     fn from(error: io::Error) -> Self {
         Self::Input(error)
     }
 }
 
-impl From<Fault> for Stop {
+impl From<Fault> for ParseError {
     fn from(fault: Fault) -> Self {
         Self::Input(fault.into())
     }
 }
 
-impl From<Error> for Stop {
+impl From<Error> for ParseError {
     fn from(error: Error) -> Self {
         Self::Store(Box::new(error))
     }

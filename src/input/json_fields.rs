@@ -5,7 +5,7 @@ use std::ops::Range;
 use jiter::{Jiter, JiterError, Peek};
 use memchr::memchr;
 
-/// The way to a field: `a.b.0`, or the JSON pointer `/a/b/0`. `.` is the value itself.
+/// The path to a field: `a.b.0`, or the JSON pointer `/a/b/0`. `.` is the value itself.
 #[derive(Clone, PartialEq)]
 pub struct JsonPath(pub Vec<PathStep>);
 
@@ -32,7 +32,7 @@ impl JsonPath {
     }
 
     /// What `text` may mean: a nested field, or else one with dots in its name, as in Zeek's `id.orig_h`.
-    fn readings(text: &str) -> Vec<Self> {
+    fn candidates(text: &str) -> Vec<Self> {
         let mut paths = vec![Self::parse(text), Self::of([text.into()])];
         paths.dedup();
         paths
@@ -72,21 +72,21 @@ impl JsonFields {
     pub const MOST: usize = 30;
 
     pub fn for_records(keys: &[String], values: &[String]) -> Self {
-        let mut paths: Vec<_> = keys.iter().flat_map(|key| JsonPath::readings(key)).collect();
+        let mut paths: Vec<_> = keys.iter().flat_map(|key| JsonPath::candidates(key)).collect();
         if paths.is_empty() {
             paths = vec![JsonPath::parse("key"), JsonPath::parse("id")];
         }
         let key_count = paths.len();
         let add = |value: &String| {
             let start = paths.len();
-            paths.extend(JsonPath::readings(value));
+            paths.extend(JsonPath::candidates(value));
             start..paths.len()
         };
         let values = values.iter().map(add).collect();
         Self { paths, key_count, values }
     }
 
-    /// A few fields of the top level, whose spans come in this order.
+    /// Looks for these top-level fields. `find` gives their ranges in the same order.
     pub fn named(names: &[&str]) -> Self {
         Self {
             paths: names.iter().map(|name| JsonPath::parse(name)).collect(),
@@ -95,11 +95,12 @@ impl JsonFields {
         }
     }
 
-    /// Of a name that an object has twice, the last counts, as in jq and Python.
+    /// Checks `json`, and fills `ranges` with the place of each path's field. If an object has a name twice,
+    /// the last counts, as in jq and Python.
     #[inline]
     pub fn find(&self, json: &[u8], ranges: &mut FieldRanges) -> Result<(), BadJson> {
         self.parse(json, ranges)
-            .or_else(|_| self.parse(&parsable(json), ranges))
+            .or_else(|_| self.parse(&without_unsupported(json), ranges))
             .map_err(|error| BadJson::Syntax(error.into()))
     }
 
@@ -114,11 +115,11 @@ impl JsonFields {
     }
 
     pub fn key<'j>(&self, json: &'j [u8], ranges: &FieldRanges) -> Option<&'j [u8]> {
-        ranges.iter().take(self.key_count).find_map(|span| field(json, span))
+        ranges.iter().take(self.key_count).find_map(|range| field(json, range))
     }
 
     pub fn value<'j>(&self, number: usize, json: &'j [u8], ranges: &FieldRanges) -> Option<&'j [u8]> {
-        ranges.get(self.values.get(number)?.clone())?.iter().find_map(|span| field(json, span))
+        ranges.get(self.values.get(number)?.clone())?.iter().find_map(|range| field(json, range))
     }
 
     /// Consumes a value to which the first `depth` steps of all paths in `here` lead.
@@ -150,9 +151,9 @@ impl JsonFields {
         } else {
             parser.known_skip(peek)?;
         }
-        for number in members(here & !deeper) {
-            if let Some(span) = ranges.get_mut(number) {
-                *span = start..parser.current_index();
+        for number in path_numbers(here & !deeper) {
+            if let Some(range) = ranges.get_mut(number) {
+                *range = start..parser.current_index();
             }
         }
         Ok(())
@@ -174,7 +175,7 @@ impl JsonFields {
     #[inline(always)]
     fn select(&self, paths: PathSet, depth: usize, fits: impl Fn(&PathStep) -> bool) -> PathSet {
         let step = |number: usize| self.paths.get(number).and_then(|path| path.0.get(depth));
-        members(paths).filter(|&number| step(number).is_some_and(&fits)).map(|number| 1 << number).sum()
+        path_numbers(paths).filter(|&number| step(number).is_some_and(&fits)).map(|number| 1 << number).sum()
     }
 
     #[inline(always)]
@@ -187,10 +188,11 @@ impl JsonFields {
     }
 }
 
-/// The parser refuses two things that are valid JSON: half of a surrogate pair, as text cut in mid-emoji
-/// has, and an integer of thousands of digits. This copy has other text in their places, and so the same spans.
+/// jiter refuses two things that are valid JSON: half of a surrogate pair, as in text that was cut inside an
+/// emoji, and an integer of thousands of digits. This returns a copy with other text of the same length in
+/// their places, so that the ranges found in it hold for `json` too.
 #[cold]
-fn parsable(json: &[u8]) -> Vec<u8> {
+fn without_unsupported(json: &[u8]) -> Vec<u8> {
     const MOST_DIGITS: usize = 100;
     let mut copy = json.to_vec();
     for escape in memchr::memmem::find_iter(json, b"\\u") {
@@ -231,13 +233,13 @@ pub fn paths_in(json: &[u8]) -> Vec<String> {
         Ok(())
     }
     let mut paths = Vec::new();
-    // Those before a name that is not UTF-8 are still of use.
-    let _ = visit(&mut Jiter::new(&parsable(json)).with_allow_inf_nan(), "", &mut paths);
+    // If a name is not UTF-8, the paths found before it are still of use.
+    let _ = visit(&mut Jiter::new(&without_unsupported(json)).with_allow_inf_nan(), "", &mut paths);
     paths
 }
 
 #[inline(always)]
-fn members(mut set: PathSet) -> impl Iterator<Item = usize> {
+fn path_numbers(mut set: PathSet) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         let lowest = (set != 0).then_some(set.trailing_zeros() as usize);
         set &= set.wrapping_sub(1);
@@ -245,8 +247,8 @@ fn members(mut set: PathSet) -> impl Iterator<Item = usize> {
     })
 }
 
-pub fn field<'j>(json: &'j [u8], span: &Range<usize>) -> Option<&'j [u8]> {
-    json.get(span.clone()).filter(|text| !text.is_empty())
+pub fn field<'j>(json: &'j [u8], range: &Range<usize>) -> Option<&'j [u8]> {
+    json.get(range.clone()).filter(|text| !text.is_empty())
 }
 
 /// A string unescaped, and anything else as written. `buffer` is used only where there are escapes.

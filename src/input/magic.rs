@@ -2,10 +2,13 @@
 
 use tar::Header;
 
+use super::fault::Fault;
 use super::options::Format;
 
 /// How many bytes are looked at: a tar header.
-pub const HEAD: usize = 512;
+pub const MAGIC_LENGTH: usize = 512;
+
+pub const NAME_THE_FORMAT: &str = "name its format with --from";
 
 /// The container that starts with `head`, if it is one that can be read.
 pub fn container(head: &[u8]) -> Option<Format> {
@@ -20,9 +23,9 @@ pub fn container(head: &[u8]) -> Option<Format> {
     }
 }
 
-/// Old archives have no magic, so it is the header's checksum that tells.
+/// Old archives have no magic bytes, and are recognised by the header's checksum.
 pub fn is_tar(head: &[u8]) -> bool {
-    let Some(block) = head.get(..HEAD).filter(|block| block.contains(&0)) else { return false };
+    let Some(block) = head.get(..MAGIC_LENGTH).filter(|block| block.contains(&0)) else { return false };
     let bytes =
         block.iter().enumerate().map(|(at, &byte)| if (148..156).contains(&at) { b' ' } else { byte });
     let header = Header::from_byte_slice(block);
@@ -47,7 +50,12 @@ pub fn is_warc(text: &[u8]) -> bool {
     digits > 0 && matches!(rest.split_at(digits).1, [b'\n', ..] | [b'\r', b'\n', ..])
 }
 
-/// What content that is not what it should be looks like, for a message.
+/// The fault for content that is not what it should be: "it is `claim` but looks like ...; `remedy`".
+pub fn mismatch(claim: &str, head: &[u8], remedy: &str) -> Fault {
+    Fault::wrong_format(format!("it is {claim} but looks like {}; {remedy}", looks_like(head))).showing(head)
+}
+
+/// Describes content for a message, as in "a tar archive" or "plain text".
 pub fn looks_like(head: &[u8]) -> &'static str {
     match container(head) {
         Some(Format::Tar) => "a tar archive",
@@ -78,7 +86,7 @@ pub fn foreign_format(head: &[u8]) -> Option<&'static str> {
         (b"\xff\x06\0\0sNaPpY", "Snappy's own framing, which is not Hadoop's"),
     ];
     let known = MAGIC.iter().find(|(magic, _)| head.starts_with(magic)).map(|(_, kind)| *kind);
-    // These are also words, but no text goes on with a NUL so soon.
+    // These magic bytes could also start a text, but a text has no NUL so near its start.
     let has_nul = || head.iter().take(64).any(|&byte| byte == 0);
     known.or_else(|| match head {
         [b'O', b'R', b'C', ..] if has_nul() => Some("an ORC file"),
@@ -87,7 +95,7 @@ pub fn foreign_format(head: &[u8]) -> Option<&'static str> {
     })
 }
 
-/// What it probably is, if that is not lines of records.
+/// Describes content that is probably not lines of records: a web page or binary data.
 pub fn unlikely_text(head: &[u8]) -> Option<&'static str> {
     const PAGES: &[(&[u8], &str)] = &[
         (b"<!doctype html", "an HTML page"),

@@ -9,7 +9,6 @@
 
 mod ahead;
 mod codec;
-mod command;
 mod detect;
 mod digest;
 mod emitter;
@@ -22,9 +21,9 @@ mod options;
 mod parse;
 mod raw;
 mod reader;
-mod reading;
 mod remote;
 mod rules;
+mod sink;
 mod source;
 mod stream;
 #[cfg(test)]
@@ -33,10 +32,9 @@ mod tests;
 pub use ahead::InputReadAhead;
 pub use codec::InputCodec;
 pub use digest::{Digest, FIRST_MARK, Prefixes};
-pub use emitter::{LineSpan, Sink};
 pub use fault::{Fault, Reason};
 pub use find::{FindOptions, Inputs, find, glob};
 pub use options::{Decode, Escape, Format, ReadOptions};
 pub use reader::{HEAD, Reader};
-pub use reading::{BadRecord, Reading};
+pub use sink::{BadRecord, LineSpan, Reading, Sink};
 pub use source::{Input, Source, Stamp, spell, unspell};

@@ -129,7 +129,7 @@ impl fmt::Display for Format {
     }
 }
 
-/// The character that takes the meaning from the one after it.
+/// The escape character of a table, after which a quote, a delimiter or a line end is plain text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Escape {
     /// There is none, however much a row looks as if there were.

@@ -3,11 +3,11 @@
 use std::cell::{Cell, RefCell};
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
+use std::process::{Child, ChildStdout, Command, Stdio};
 
-use super::command::CommandOutput;
 use super::fault::{Fault, Reason};
 use super::remote;
-use super::source::{Source, Stamp, identity};
+use super::source::{Source, Stamp, file_id};
 
 enum RawHandle {
     File(File),
@@ -18,18 +18,23 @@ enum RawHandle {
 /// An open input. Its errors are faults: `unreadable` or `changed`, never `corrupt`.
 pub struct RawInput<'a> {
     handle: RawHandle,
-    stamp: Option<Stamp>,
+    pub stamp: Option<Stamp>,
+    /// See `file_id`.
     pub file: Option<u64>,
-    /// Gets all that is read, for as long as it holds a file.
+    /// While this holds a file, all bytes that are read are copied to it.
     pub copy: Option<&'a RefCell<Option<File>>>,
     taken: u64,
-    /// What came after the last byte, once that has been read.
+    /// Set once the last byte has been read: a fault if the file changed meanwhile.
     ending: Option<Result<(), Fault>>,
     grew: &'a Cell<bool>,
     progress: &'a dyn Fn(u64),
 }
 
 impl<'a> RawInput<'a> {
+    fn new(handle: RawHandle, stamp: Option<Stamp>, grew: &'a Cell<bool>, progress: &'a dyn Fn(u64)) -> Self {
+        Self { handle, stamp, file: None, copy: None, taken: 0, ending: None, grew, progress }
+    }
+
     /// `listed` is the stamp it was found with. `grew` is set if it turns out to have been appended to.
     pub fn open(
         source: &Source,
@@ -43,7 +48,7 @@ impl<'a> RawInput<'a> {
                 Source::File(path) => {
                     let file = File::open(path)?;
                     let metadata = file.metadata()?;
-                    id = identity(&metadata);
+                    id = file_id(&metadata);
                     (RawHandle::File(file), Some(Stamp::from(&metadata)))
                 }
                 Source::Remote(url) => {
@@ -55,8 +60,8 @@ impl<'a> RawInput<'a> {
                 Source::Command(command) => (RawHandle::Command(CommandOutput::start(command)?), None),
             })
         };
-        let (handle, stamp) = open().map_err(|cause| unreadable("cannot open it".into(), &cause))?;
-        Ok(Self { handle, stamp, file: id, copy: None, taken: 0, ending: None, grew, progress })
+        let (handle, stamp) = open().map_err(|cause| Fault::unreadable("cannot open it", &cause))?;
+        Ok(Self { file: id, ..Self::new(handle, stamp, grew, progress) })
     }
 
     /// A remote input whose bytes have been fetched.
@@ -66,19 +71,13 @@ impl<'a> RawInput<'a> {
         grew: &'a Cell<bool>,
         progress: &'a dyn Fn(u64),
     ) -> Self {
-        let handle = RawHandle::Other(Box::new(io::Cursor::new(bytes)));
-        Self { handle, stamp, file: None, copy: None, taken: 0, ending: None, grew, progress }
+        Self::new(RawHandle::Other(Box::new(io::Cursor::new(bytes))), stamp, grew, progress)
     }
 
-    /// A pipe once more, from the copy that was made of it.
+    /// A pipe that is read a second time, from the copy that was made of it.
     pub fn of_copy(mut copy: File, grew: &'a Cell<bool>, progress: &'a dyn Fn(u64)) -> Result<Self, Fault> {
-        copy.rewind().map_err(|cause| unreadable("cannot read its copy".into(), &cause))?;
-        let handle = RawHandle::Other(Box::new(copy));
-        Ok(Self { handle, stamp: None, file: None, copy: None, taken: 0, ending: None, grew, progress })
-    }
-
-    pub fn stamp(&self) -> Option<Stamp> {
-        self.stamp
+        copy.rewind().map_err(|cause| Fault::unreadable("cannot read its copy", &cause))?;
+        Ok(Self::new(RawHandle::Other(Box::new(copy)), None, grew, progress))
     }
 
     fn read_some(&mut self, into: &mut [u8]) -> Result<usize, Fault> {
@@ -94,7 +93,7 @@ impl<'a> RawInput<'a> {
                     return Err(Fault::new(Reason::Unreadable, format!("the command has failed ({cause})")));
                 }
                 Err(cause) => {
-                    return Err(unreadable(format!("reading failed at byte {}", self.taken), &cause));
+                    return Err(Fault::unreadable(&format!("reading failed at byte {}", self.taken), &cause));
                 }
                 Ok(count) => return Ok(count),
             }
@@ -104,7 +103,7 @@ impl<'a> RawInput<'a> {
     fn check_unchanged(&self, opened: Stamp, size_fits: bool) -> Result<(), Fault> {
         let now = match &self.handle {
             RawHandle::File(file) => {
-                Stamp::from(&file.metadata().map_err(|cause| unreadable("cannot examine it".into(), &cause))?)
+                Stamp::from(&file.metadata().map_err(|cause| Fault::unreadable("cannot examine it", &cause))?)
             }
             _ => opened,
         };
@@ -134,7 +133,8 @@ impl Read for RawInput<'_> {
         }
 
         let is_local = matches!(self.handle, RawHandle::File(_));
-        // A local file that fills less than the buffer has ended, which saves a call for each tiny one.
+        // A local file that gives less than was asked for has ended. Knowing that saves a system call for
+        // each small file.
         let ends_here = is_local && got == left && got < into.len() as u64;
         if ends_here || got == 0 || got > left {
             let in_one_read = ends_here && is_first;
@@ -154,11 +154,43 @@ pub fn cannot_copy(cause: io::Error) -> Fault {
     )
 }
 
-fn unreadable(what: String, cause: &io::Error) -> Fault {
-    let remedy = match cause.kind() {
-        io::ErrorKind::PermissionDenied => "check its permissions",
-        io::ErrorKind::NotFound => "check the path",
-        _ => "the next pack tries it again",
-    };
-    Fault::new(Reason::Unreadable, format!("{what}: {cause}; {remedy}"))
+/// The output of `--exec`. Reading it ends in an error if the command fails.
+struct CommandOutput {
+    child: Child,
+    stdout: Option<ChildStdout>,
+}
+
+impl CommandOutput {
+    /// Runs it in bash if that is installed, so that `pipefail` reports a failure early in a pipeline.
+    fn start(command: &str) -> io::Result<Self> {
+        let start = |shell: &str, options: &[&str]| {
+            Command::new(shell).args(options).arg("-c").arg(command).stdout(Stdio::piped()).spawn()
+        };
+        let mut child = match start("bash", &["-o", "pipefail"]) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => start("sh", &[]),
+            started => started,
+        }?;
+        Ok(Self { stdout: child.stdout.take(), child })
+    }
+}
+
+impl Read for CommandOutput {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        match self.stdout.as_mut().map_or(Ok(0), |stdout| stdout.read(into))? {
+            0 if !into.is_empty() => match self.child.wait()? {
+                status if status.success() => Ok(0),
+                status => Err(io::Error::other(status.to_string())),
+            },
+            count => Ok(count),
+        }
+    }
+}
+
+impl Drop for CommandOutput {
+    fn drop(&mut self) {
+        // `kill` and `wait` fail only if the command has ended already.
+        self.stdout = None;
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
 }

@@ -1,4 +1,4 @@
-//! Takes one input from its raw bytes to its records, and decides what is to blame if that fails.
+//! Reads one input from its raw bytes to its records, and decides which fault to report if that fails.
 
 use std::cell::{Cell, RefCell};
 use std::fs::{self, File};
@@ -6,14 +6,13 @@ use std::io::{self, BufRead};
 
 use super::codec::{self, Layers};
 use super::digest::{Digest, Digester, Prefixes, marks_within};
-use super::emitter::Sink;
-use super::fault::{Fault, Parsed, Reason, Stop};
+use super::fault::{Fault, ParseError, ParseResult, Reason};
 use super::options::{Format, ReadOptions};
-use super::parse::parse;
+use super::parse::InputParser;
 use super::raw::{RawInput, cannot_copy};
-use super::reading::Reading;
 use super::remote;
 use super::rules::ReadRules;
+use super::sink::{Reading, Sink};
 use super::source::{Input, Source, Stamp};
 use super::stream::Stream;
 use crate::error::Result;
@@ -24,11 +23,14 @@ pub const HEAD: usize = 64 << 10;
 /// Reads inputs one after another, reusing its buffers. Each worker has one.
 pub struct Reader {
     rules: ReadRules,
+    /// The buffer for an input's bytes before decompression.
     raw: Vec<u8>,
     layers: Layers,
+    /// The buffer for text that has been converted to UTF-8.
     converted: Vec<u8>,
-    /// Of the named pipe, of which a command has at most one, if it may be read again.
-    copy: RefCell<Option<File>>,
+    /// A copy of the pipe that has a `--name`, kept if it may have to be read again. A command has at most
+    /// one such pipe.
+    pipe_copy: RefCell<Option<File>>,
     /// The bytes of the input that is read next, if they have been fetched.
     pub fetched: Option<Vec<u8>>,
 }
@@ -37,8 +39,8 @@ impl Reader {
     /// Refuses options that are invalid or contradict each other.
     pub fn new(options: &ReadOptions) -> Result<Self> {
         let rules = ReadRules::new(options)?;
-        let (raw, converted, copy) = Default::default();
-        Ok(Self { layers: Layers::new(rules.limit), rules, raw, converted, copy, fetched: None })
+        let (raw, converted, pipe_copy) = Default::default();
+        Ok(Self { layers: Layers::new(rules.limit), rules, raw, converted, pipe_copy, fetched: None })
     }
 
     /// Lets a Parquet file use as many of `threads` as are spare, and read ahead within `memory` bytes.
@@ -59,8 +61,8 @@ impl Reader {
         let mut reading = Reading::default();
         match self.read_into(&mut reading, input, prefixes, sink, progress) {
             Ok(()) => {}
-            Err(Stop::Store(error)) => return Err(*error),
-            Err(Stop::Input(error)) => {
+            Err(ParseError::Store(error)) => return Err(*error),
+            Err(ParseError::Input(error)) => {
                 reading.fault = Some(Fault::or_corrupt(error, |how| format!("it {how}")))
             }
         }
@@ -74,10 +76,10 @@ impl Reader {
         prefixes: Prefixes<'_>,
         sink: &mut dyn Sink,
         progress: &dyn Fn(u64),
-    ) -> Parsed {
+    ) -> ParseResult {
         let grew = Cell::new(false);
         let is_named_pipe = input.source.is_pipe() && input.path.is_some();
-        let raw_input = match self.copy.get_mut().take_if(|_| is_named_pipe) {
+        let raw_input = match self.pipe_copy.get_mut().take_if(|_| is_named_pipe) {
             Some(copy) => RawInput::of_copy(copy, &grew, progress)?,
             None if let Some(bytes) = self.fetched.take() => {
                 RawInput::of_bytes(bytes, input.stamp, &grew, progress)
@@ -85,13 +87,13 @@ impl Reader {
             None => {
                 let mut raw_input = RawInput::open(&input.source, input.stamp, &grew, progress)?;
                 if is_named_pipe && sink.may_read_again() {
-                    self.copy.replace(Some(tempfile::tempfile().map_err(cannot_copy)?));
-                    raw_input.copy = Some(&self.copy);
+                    self.pipe_copy.replace(Some(tempfile::tempfile().map_err(cannot_copy)?));
+                    raw_input.copy = Some(&self.pipe_copy);
                 }
                 raw_input
             }
         };
-        (reading.stamp, reading.file) = (raw_input.stamp(), raw_input.file);
+        (reading.stamp, reading.file) = (raw_input.stamp, raw_input.file);
         let raw = Stream::new(raw_input, &mut self.raw);
         let mut digester = Digester::new(prefixes);
         let mut content = if self.rules.options.from == Some(Format::Files) {
@@ -99,7 +101,7 @@ impl Reader {
             raw
         } else {
             let (content, layers) =
-                codec::unwrap(raw, input.file_name(), input.source.is_pipe(), &mut self.layers)?;
+                codec::decompress(raw, input.file_name(), input.source.is_pipe(), &mut self.layers)?;
             reading.is_compressed = layers > 0;
             if layers == 0 && self.rules.array.is_none() {
                 digester.track_lines();
@@ -110,17 +112,18 @@ impl Reader {
         note_head(&mut content, reading);
         let is_wanted = sink.begin(reading)?;
         if !sink.may_read_again() && is_named_pipe {
-            self.copy.replace(None);
+            self.pipe_copy.replace(None);
         }
         reading.digest = None;
 
-        let sink = is_wanted.then_some(sink);
-        let parsed = parse(&mut content, &mut self.converted, input, &self.rules, sink, reading, progress);
-        // Parquet is read in ranges, of which its parser takes the digest.
-        if matches!(parsed, Err(Stop::Store(_))) || reading.format == Some(Format::Parquet) {
+        let parser = InputParser { input, rules: &self.rules, sink: is_wanted.then_some(sink), reading };
+        let parsed = parser.parse(&mut content, &mut self.converted, progress);
+        // Parquet is not read from front to back, so its parser computes the digest.
+        if matches!(parsed, Err(ParseError::Store(_))) || reading.format == Some(Format::Parquet) {
             return parsed;
         }
-        // Damage gives garbage long before a checksum fails, so the bytes are judged before the parser is.
+        // Damaged data makes the parser fail long before a checksum does. So the rest is read, and a fault in
+        // the bytes is reported in place of the parser's.
         let drained = content.drain();
         let Some(digester) = content.take_digester() else { return parsed };
         let whole_lines = digester.whole_lines().filter(|_| reading.is_text && grew.get());
@@ -133,8 +136,8 @@ impl Reader {
             (Err(growth), Some(whole_lines)) => {
                 reading.marks.truncate(marks_within(whole_lines.length));
                 reading.prefixes.retain(|prefix| prefix.length <= whole_lines.length);
-                let stopped_at_growth = matches!(&parsed, Err(Stop::Input(error))
-                    if error.get_ref().and_then(|inner| inner.downcast_ref()) == Some(&growth));
+                let stopped_at_growth =
+                    matches!(&parsed, Err(ParseError::Input(error)) if Fault::inside(error) == Some(&growth));
                 if stopped_at_growth { Ok(()) } else { parsed }
             }
         }
@@ -148,7 +151,7 @@ impl Reader {
         let raw = Stream::new(raw_input, &mut self.raw);
         let mut digester = Digester::new(Prefixes::NONE);
         let hash = || -> io::Result<()> {
-            let (mut content, _) = codec::unwrap(raw, path, false, &mut self.layers)?;
+            let (mut content, _) = codec::decompress(raw, path, false, &mut self.layers)?;
             let mut left = prefix.length;
             while left > 0 && !content.at_end()? {
                 let count = left.min(content.fill_buf()?.len() as u64);
@@ -163,7 +166,8 @@ impl Reader {
         }
     }
 
-    /// The stamp that a ledger path has now, or that no file is there, if that can be told.
+    /// The stamp that a ledger path has now. `Some(None)` means that no file is there, and `None` that this
+    /// cannot be told.
     pub fn stamp_of(&self, path: &str) -> Option<Option<Stamp>> {
         let found = match Source::from_ledger(path)? {
             Source::File(path) => {

@@ -9,11 +9,13 @@ use std::time::UNIX_EPOCH;
 use super::source::Stamp;
 use crate::error::Result;
 use crate::parallel::{PerProcess, lock};
-use crate::storage::{Listed, Storage, connect_remote};
+use crate::storage::{Listed, ReadAt, Storage, connect_remote};
 
-/// By the URL of their root.
+/// The storages that are connected, by the URL of their root.
 type Connected = BTreeMap<String, Arc<dyn Storage>>;
 
+/// Locks the map of connections. `connect` holds the lock while it connects, so that threads which want the
+/// same root share one connection.
 pub(super) fn connected() -> MutexGuard<'static, Connected> {
     static CONNECTED: PerProcess<Mutex<Connected>> = PerProcess::new();
     let Ok(connected) = CONNECTED.get_or_make(|| Ok::<_, Infallible>(Mutex::default()));
@@ -43,6 +45,11 @@ pub fn connect(url: &str) -> Result<(Arc<dyn Storage>, &str)> {
 pub fn stream(url: &str) -> io::Result<Box<dyn Read + Send>> {
     let (storage, name) = connect(url).map_err(io::Error::other)?;
     storage.stream(name)
+}
+
+pub fn open(url: &str) -> io::Result<Box<dyn ReadAt>> {
+    let (storage, name) = connect(url).map_err(io::Error::other)?;
+    storage.open(name)
 }
 
 pub fn stamp(url: &str) -> io::Result<Stamp> {

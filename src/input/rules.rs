@@ -17,13 +17,15 @@ pub struct ReadRules {
     pub limit: usize,
     pub pattern: Option<Regex>,
     pub json_fields: JsonFields,
+    /// The path that `--records` gives.
     pub array: Option<JsonPath>,
     /// What to convert text from, where it has no byte-order mark.
     pub encoding: Option<&'static Encoding>,
     /// Whether text is taken as it is, with any bytes in its keys.
     pub is_binary: bool,
-    /// How many threads all readers together may keep busy, and how many bytes each reader may hold.
+    /// How many threads all readers together may keep busy.
     pub threads: usize,
+    /// How many bytes each reader may hold.
     pub memory: usize,
 }
 
@@ -52,7 +54,7 @@ impl ReadRules {
         }
     }
 
-    /// The label of the value that the `number`th `--value` names. One alone needs none.
+    /// The label of the value that the `number`th `--value` names. A single `--value` gives no label.
     #[inline]
     pub fn label(&self, number: usize) -> &[u8] {
         match &self.options.value[..] {
@@ -61,7 +63,7 @@ impl ReadRules {
         }
     }
 
-    /// Why that value is bad, with its field if there are several.
+    /// The reason why that value is bad. It names the field if there are several.
     pub fn about_value(&self, number: usize, reason: &str) -> String {
         match self.label(number) {
             b"" => reason.into(),

@@ -72,7 +72,7 @@ impl Source {
     }
 }
 
-/// What tells, without reading a file, that it is unchanged.
+/// A file's size and modification time, which show without reading it that it is unchanged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamp {
     pub size: u64,
@@ -87,8 +87,9 @@ impl From<&Metadata> for Stamp {
     }
 }
 
-/// Stands for a file whatever its name. Inodes are used again, so without a time of birth nothing does.
-pub(super) fn identity(metadata: &Metadata) -> Option<u64> {
+/// Identifies a file whatever its name. Inode numbers are reused, so this is `None` where the file system
+/// keeps no creation time.
+pub(super) fn file_id(metadata: &Metadata) -> Option<u64> {
     let born =
         metadata.created().ok()?.duration_since(std::time::UNIX_EPOCH).ok().filter(|age| !age.is_zero())?;
     let parts = [metadata.dev(), metadata.ino(), born.as_nanos() as u64].map(u64::to_le_bytes);
@@ -110,7 +111,7 @@ pub fn spell(path: &Path) -> String {
     text
 }
 
-/// The path that [`spell`] has given this text for. A file that really has `\xNN` in its name comes first.
+/// The inverse of [`spell`]. If a file exists that really has `\xNN` in its name, that file is meant.
 pub fn unspell(text: &str) -> PathBuf {
     if !text.contains("\\x") || Path::new(text).exists() {
         return text.into();

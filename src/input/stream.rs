@@ -11,7 +11,8 @@ const STEP: usize = 128 * 1024;
 /// A buffer that a long record has stretched past this is not kept for the next input.
 const LARGEST_KEPT: usize = 64 * STEP;
 
-/// A reader that can look ahead. Its failure is final, and shows only after the bytes before it.
+/// A buffered reader that can look any distance ahead. It returns an error only after the bytes before it,
+/// and then on every later read.
 pub struct Stream<'a> {
     from: Box<dyn Read + 'a>,
     buffer: &'a mut Vec<u8>,
@@ -76,7 +77,7 @@ impl<'a> Stream<'a> {
         self.buffer.get(start..self.start).unwrap_or_default()
     }
 
-    /// Adds to the buffered bytes, or says that there are no more.
+    /// Reads more bytes into the buffer. Returns false at the end of the input.
     pub fn fetch(&mut self) -> io::Result<bool> {
         if self.ending.is_none() {
             self.make_room();
@@ -94,7 +95,7 @@ impl<'a> Stream<'a> {
             self.buffer.copy_within(self.start..self.end, 0);
             (self.start, self.end) = (0, self.end - self.start);
         }
-        // Only bytes that really came stretch the buffer, never a length that the data claims.
+        // The buffer grows only as bytes arrive, so a false length in the data cannot exhaust memory.
         if self.buffer.len() < self.end + STEP {
             self.buffer.resize(self.end + STEP, 0);
         }
@@ -142,7 +143,7 @@ impl<'a> Stream<'a> {
         Ok(self.fill_buf()?.is_empty())
     }
 
-    pub fn pass_over(&mut self, mut count: u64) -> io::Result<()> {
+    pub fn skip(&mut self, mut count: u64) -> io::Result<()> {
         while count > 0 {
             match count.min(self.fill_buf()?.len() as u64) {
                 0 => return Err(ends_early()),

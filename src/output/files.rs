@@ -12,16 +12,16 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{AtFlags, Mode, OFlags, mkdirat, openat, unlinkat};
 use rustix::io::Errno;
 
-use super::names::Namer;
+use super::names::PathNamer;
 use super::{Outline, Output};
 use crate::error::{Error, Refusal, Result};
 use crate::record::Record;
 
 pub struct FileTree {
     root: PathBuf,
-    namer: Namer,
+    namer: PathNamer,
     /// The folder of the latest file, which the next one often shares.
-    folder: Option<Folder>,
+    folder: Option<OpenFolder>,
     /// The latest file's name in that folder.
     name: Vec<u8>,
     /// That file, until its value ends.
@@ -30,7 +30,7 @@ pub struct FileTree {
 
 impl FileTree {
     pub fn new(root: PathBuf) -> Self {
-        Self { root, namer: Namer::default(), folder: None, name: Vec::new(), unfinished: None }
+        Self { root, namer: PathNamer::default(), folder: None, name: Vec::new(), unfinished: None }
     }
 
     fn create(&mut self, record: &Record<'_>) -> Result<()> {
@@ -39,7 +39,7 @@ impl FileTree {
         let (parents, name) = path.split_at(memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1));
         let folder = match self.folder.take() {
             Some(folder) if folder.path == parents => folder,
-            _ => Folder::open(&self.root, parents)?,
+            _ => OpenFolder::open(&self.root, parents)?,
         };
         // `EXCL` also refuses a link, even one that leads nowhere.
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
@@ -51,7 +51,7 @@ impl FileTree {
         Ok(())
     }
 
-    /// A part of a value would pass for all of it.
+    /// Removes a partly written file, which could be mistaken for the whole value.
     fn remove_unfinished(&mut self) {
         if let (Some(_), Some(folder)) = (self.unfinished.take(), &self.folder) {
             let _ = unlinkat(&folder.handle, &self.name[..], AtFlags::empty());
@@ -86,7 +86,7 @@ impl Output for FileTree {
 
     fn finish(&mut self, _out: &mut Vec<u8>) -> Result<()> {
         // Scripts may count on the folder, even when there was nothing to put in it.
-        Folder::open(&self.root, b"").map(drop)
+        OpenFolder::open(&self.root, b"").map(drop)
     }
 }
 
@@ -96,13 +96,13 @@ impl Drop for FileTree {
     }
 }
 
-struct Folder {
+struct OpenFolder {
     /// From the root, with a slash after each component.
     path: Vec<u8>,
     handle: OwnedFd,
 }
 
-impl Folder {
+impl OpenFolder {
     /// Opens a folder under `root`, making whatever is missing.
     fn open(root: &Path, path: &[u8]) -> Result<Self> {
         let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;

@@ -53,7 +53,7 @@ impl Output for Jsonl {
 fn push_text(head: Head<'_>, value: &[u8], out: &mut Vec<u8>) {
     open_object(head, out);
     out.push(b',');
-    if push_field("value", value, out) == Written::AsBase64 {
+    if push_field("value", value, out) == FieldEncoding::Base64 {
         out.extend_from_slice(b",\"text\":true");
     }
     out.extend_from_slice(b"}\n");
@@ -69,23 +69,23 @@ fn open_object(head: Head<'_>, out: &mut Vec<u8>) {
 }
 
 #[derive(PartialEq)]
-pub(super) enum Written {
-    AsString,
-    AsBase64,
+pub(super) enum FieldEncoding {
+    Utf8,
+    Base64,
 }
 
 /// Adds `"name":"…"`, or `"name_base64":"…"` for bytes that are not UTF-8.
-pub(super) fn push_field(name: &str, bytes: &[u8], out: &mut Vec<u8>) -> Written {
+pub(super) fn push_field(name: &str, bytes: &[u8], out: &mut Vec<u8>) -> FieldEncoding {
     out.push(b'"');
     out.extend_from_slice(name.as_bytes());
     if let Ok(text) = str::from_utf8(bytes) {
         out.extend_from_slice(b"\":");
         serde_json::to_writer(out, text).expect("a Vec takes any string");
-        Written::AsString
+        FieldEncoding::Utf8
     } else {
         out.extend_from_slice(b"_base64\":\"");
         push_base64(bytes, out);
         out.push(b'"');
-        Written::AsBase64
+        FieldEncoding::Base64
     }
 }

@@ -27,9 +27,10 @@ use crate::record::Record;
 pub struct Outline {
     /// How many follow; 0 for an absent key.
     pub values: u64,
-    /// For a format that names values: that of the first, if they are to be numbered.
+    /// For a format that gives each value a path: the number of the first value, if they are numbered.
     pub first_number: Option<u64>,
-    /// And if other keys' files are in the way, the length of the part of the key whose slashes make folders.
+    /// For the same formats, if another key's file has the name of a folder that this key needs: the length
+    /// of the key's start in which slashes still make folders.
     pub folders: Option<usize>,
 }
 
@@ -40,12 +41,13 @@ pub trait Output: Send {
         self.names_values()
     }
 
-    /// Whether it makes a path for each value, and so needs all of the outline.
+    /// Whether it makes a path for each value, and so needs `first_number` and `folders` in the outline.
     fn names_values(&self) -> bool {
         false
     }
 
-    /// If not, it gets only the outline, or else records that may lack their bytes.
+    /// Whether it needs the bytes of values. If not, it gets only the outline, or records that may lack their
+    /// bytes.
     fn needs_bytes(&self) -> bool {
         true
     }
@@ -57,7 +59,7 @@ pub trait Output: Send {
     /// Takes a record, or its next chunk.
     fn record(&mut self, record: &Record<'_>, out: &mut Vec<u8>) -> Result<()>;
 
-    /// Says that the last key has no more records.
+    /// Is called after the last record of a bucket or a slice, when the last key has no more records.
     fn end_bucket(&mut self, _out: &mut Vec<u8>) -> Result<()> {
         Ok(())
     }
@@ -67,7 +69,7 @@ pub trait Output: Send {
         Ok(())
     }
 
-    /// How many blobs went out with nothing to tell where they end.
+    /// How many blobs were written with no length or separator to tell where they end.
     fn bare_blobs(&self) -> u64 {
         0
     }

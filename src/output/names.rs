@@ -1,6 +1,6 @@
 //! The relative path of each value, for `--to tar` and `--to files`.
 //!
-//! A key that is a sound relative path stays as it is, `%` included, so that an archive comes back
+//! A key that is a valid relative path stays as it is, `%` included, so that an archive comes back
 //! with its own names. Only what could leave the folder, or could not be created, is changed.
 
 use std::io::Write;
@@ -23,20 +23,21 @@ const KEPT_END: usize = 100;
 
 /// Names a key's values in turn: `KEY.LABEL`, `KEY` or `KEY/000001[.LABEL]`.
 #[derive(Default)]
-pub struct Namer {
+pub struct PathNamer {
     outline: Outline,
     named: u64,
     suffix: Vec<u8>,
     path: Vec<u8>,
 }
 
-impl Namer {
+impl PathNamer {
     pub fn begin_key(&mut self, outline: Outline) {
         self.outline = outline;
         self.named = 0;
     }
 
-    /// The path of the key's next value. It has no NUL, and after any leading `./`, no component that is empty, `.` or `..`.
+    /// The path of the key's next value. It has no NUL, and after any leading `./`, no component that is
+    /// empty, `.` or `..`.
     pub fn next(&mut self, head: Head<'_>) -> &[u8] {
         let numbered = self.outline.first_number.is_some();
         self.suffix.clear();
@@ -49,7 +50,7 @@ impl Namer {
             self.suffix.extend_from_slice(head.label);
         }
 
-        // The keys of a shard made by `tar c .` start with `./`, which leads nowhere.
+        // The keys of a shard made by `tar c .` start with `./`, which is harmless and is kept.
         let key = head.key.strip_prefix(b"./").filter(|rest| !rest.is_empty()).unwrap_or(head.key);
         let flat = self.outline.folders.map_or(0, |length| head.key.len() - length).min(key.len());
         let (folders, name) = split_last(&key[..key.len() - flat]);

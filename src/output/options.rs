@@ -66,14 +66,12 @@ impl OutputOptions {
             OutputFormat::Jsonl => Box::new(jsonl::Jsonl::new()),
             OutputFormat::Batch => raw(Box::new(batch::Batch)),
             OutputFormat::Cdb => raw(Box::new(cdb::Cdb)),
-            OutputFormat::Tar if to_terminal => {
-                return Err(Refusal::ArchiveToTerminal { format: "tar" }.into());
+            OutputFormat::Tar | OutputFormat::Parquet if to_terminal => {
+                let format = if format == OutputFormat::Tar { "tar" } else { "parquet" };
+                return Err(Refusal::ArchiveToTerminal { format }.into());
             }
             OutputFormat::Tar => Box::<tar::Tar>::default(),
-            OutputFormat::Parquet if to_terminal => {
-                return Err(Refusal::ArchiveToTerminal { format: "parquet" }.into());
-            }
-            OutputFormat::Parquet => Box::new(parquet::Frames),
+            OutputFormat::Parquet => Box::new(parquet::FrameEncoder),
             OutputFormat::Files => match &self.directory {
                 Some(folder) => Box::new(files::FileTree::new(folder.clone())),
                 None => return Err(Refusal::NoFolder.into()),
@@ -81,7 +79,8 @@ impl OutputOptions {
         })
     }
 
-    /// What the joined bytes of all that `open` gives are to be written to.
+    /// Wraps the destination of the bytes that the outputs from `open` make. For Parquet, the wrapper turns
+    /// them into the file.
     pub fn wrap<'a>(&self, out: impl Write + Send + 'a, memory: usize) -> Box<dyn Write + Send + 'a> {
         match self.to {
             Some(OutputFormat::Parquet) => Box::new(parquet::ParquetWriter::new(out, memory)),

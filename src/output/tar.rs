@@ -2,7 +2,7 @@
 
 use tar::{EntryType, Header};
 
-use super::names::Namer;
+use super::names::PathNamer;
 use super::{Outline, Output};
 use crate::error::Result;
 use crate::record::Record;
@@ -13,7 +13,7 @@ const BLOCK: usize = 512;
 const SHORT_NAME: usize = 100;
 
 pub struct Tar {
-    namer: Namer,
+    namer: PathNamer,
     /// The fields that all members share.
     template: Header,
 }
@@ -24,7 +24,7 @@ impl Default for Tar {
         template.set_mode(0o644);
         template.set_uid(0);
         template.set_gid(0);
-        Self { namer: Namer::default(), template }
+        Self { namer: PathNamer::default(), template }
     }
 }
 

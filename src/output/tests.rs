@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::OutputFormat::*;
 use super::encode::Encoding;
-use super::names::Namer;
+use super::names::PathNamer;
 use super::*;
 use crate::record::{Chunk, Head, Kind};
 
@@ -84,7 +84,7 @@ fn assert_refused<T>(result: Result<T>, words: &str) {
 }
 
 fn name_of(key: &[u8], label: &[u8], values: u64) -> Vec<u8> {
-    let mut namer = Namer::default();
+    let mut namer = PathNamer::default();
     namer.begin_key(Outline { values, first_number: (values > 1).then_some(1), folders: None });
     namer.next(Head { key, label, kind: Kind::Blob }).to_vec()
 }

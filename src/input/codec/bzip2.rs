@@ -7,7 +7,7 @@ use bzip2::{Decompress, Status};
 use super::member::Decompressor;
 use crate::input::fault::{ends_early, invalid};
 
-/// The library cannot reset its state, so each member has a new one, until it ends.
+/// The library cannot reset its state, so each member gets a new one. It is `None` between members.
 pub struct Bzip2(Option<Decompress>);
 
 impl Bzip2 {
@@ -16,7 +16,7 @@ impl Bzip2 {
     }
 }
 
-/// Text can start with `BZh` too, so the mark of a block, or of the end, has to follow.
+/// Text can start with `BZh` too, so the magic bytes of a block, or of the stream's end, must follow.
 pub fn is_start(head: &[u8]) -> bool {
     matches!(head, [b'B', b'Z', b'h', b'1'..=b'9', rest @ ..]
         if rest.starts_with(b"1AY&SY") || rest.starts_with(b"\x17rE8P\x90"))

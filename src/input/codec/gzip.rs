@@ -1,5 +1,5 @@
-//! gzip (RFC 1952), BGZF included. The wrapping is read here, so that one inflate state serves any
-//! number of members and inputs, and so that each fault has its own words.
+//! gzip (RFC 1952), BGZF included. The header and the trailer are read here and not by flate2, so that one
+//! inflate state serves all members and inputs, and so that each kind of damage has its own message.
 
 use std::io::{self, BufRead};
 
@@ -47,7 +47,7 @@ impl Decompressor for Gzip {
         }
         self.is_bgzf = extra.starts_with(b"BC\x02\0");
         for _ in 0..(flags & (HAS_NAME | HAS_COMMENT)).count_ones() {
-            pass_string(from, &mut self.crc)?;
+            skip_string(from, &mut self.crc)?;
         }
         if flags & HAS_HEADER_CRC != 0
             && u16::from_le_bytes(read_array(from)?) != self.crc.clone().finalize() as u16
@@ -79,7 +79,7 @@ impl Decompressor for Gzip {
     }
 }
 
-fn pass_string(from: &mut dyn BufRead, crc: &mut Hasher) -> io::Result<()> {
+fn skip_string(from: &mut dyn BufRead, crc: &mut Hasher) -> io::Result<()> {
     loop {
         let piece = from.fill_buf()?.split_inclusive(|&byte| byte == 0).next().ok_or_else(ends_early)?;
         crc.update(piece);

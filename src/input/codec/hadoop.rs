@@ -17,22 +17,23 @@ use crate::input::stream::{append_exactly, read_array};
 const LARGEST_CHUNK: usize = 64 << 20;
 
 /// Decodes a chunk into the start of the buffer, to at most the given size, and gives its size.
-type Expand = fn(&[u8], usize, &mut Vec<u8>) -> io::Result<usize>;
+type DecodeChunk = fn(&[u8], usize, &mut Vec<u8>) -> io::Result<usize>;
 
-pub struct Blocks {
-    expand: Expand,
+pub struct HadoopBlocks {
+    expand: DecodeChunk,
     left_in_block: usize,
     chunk: Vec<u8>,
     decoded: Vec<u8>,
     pending: Range<usize>,
 }
 
-/// Text never starts like this: its bytes, read as the first chunk's length, are far too many.
+/// Whether `head` could start a block. Text cannot: read as a size or a chunk's length, its bytes give far
+/// too large a number.
 pub fn is_start(head: &[u8]) -> bool {
     matches!(head, [0..=4, ..] | [..=0x7f, _, _, _, 0..=4, ..])
 }
 
-impl Blocks {
+impl HadoopBlocks {
     pub fn snappy() -> Self {
         Self::new(|chunk, most, into| {
             let size = snap::raw::decompress_len(chunk).map_err(|_| invalid("invalid chunk"))?;
@@ -47,7 +48,7 @@ impl Blocks {
         })
     }
 
-    fn new(expand: Expand) -> Self {
+    fn new(expand: DecodeChunk) -> Self {
         Self { expand, left_in_block: 0, chunk: Vec::new(), decoded: Vec::new(), pending: 0..0 }
     }
 
@@ -66,7 +67,7 @@ impl Blocks {
     }
 }
 
-impl Decompressor for Blocks {
+impl Decompressor for HadoopBlocks {
     fn start(&mut self, _: &mut dyn BufRead) -> io::Result<()> {
         (self.left_in_block, self.pending) = (0, 0..0);
         Ok(())

@@ -90,18 +90,18 @@ impl Decompressor for Lz4 {
 
 /// What `lz4 -l` writes: a magic, and blocks after their lengths. It has no end mark and no checksum.
 #[derive(Default)]
-pub struct Legacy {
+pub struct LegacyLz4 {
     block: Vec<u8>,
     decoded: Vec<u8>,
     pending: Range<usize>,
 }
 
-impl Legacy {
+impl LegacyLz4 {
     const MAGIC: usize = 0x184c_2102;
     const BLOCK: usize = 8 << 20;
 }
 
-impl Decompressor for Legacy {
+impl Decompressor for LegacyLz4 {
     fn start(&mut self, _: &mut dyn BufRead) -> io::Result<()> {
         self.pending = 0..0;
         Ok(())

@@ -12,8 +12,8 @@ mod zstd;
 use std::io::{self, BufRead};
 
 use self::member::{Decompressor, Members};
-use super::fault::{Fault, Reason};
-use super::magic::{HEAD, is_parquet, looks_like};
+use super::fault::Fault;
+use super::magic::{MAGIC_LENGTH, is_parquet, mismatch};
 use super::stream::Stream;
 
 /// A codec's state and the buffer for its output, kept from one input to the next.
@@ -37,7 +37,7 @@ impl Layer {
         offset: u64,
     ) -> io::Result<Stream<'a>> {
         let kept = self.codec.take().filter(|(kept, codec)| *kept == compression && codec.is_reusable());
-        let codec = kept.map_or_else(|| compression.codec(self.window), |(_, codec)| Ok(codec))?;
+        let codec = kept.map_or_else(|| compression.decompressor(self.window), |(_, codec)| Ok(codec))?;
         let (_, codec) = self.codec.insert((compression, codec));
         let mut stream =
             Stream::new(Members::new(compression.name(), codec.as_mut(), from, offset), &mut self.buffer);
@@ -46,7 +46,7 @@ impl Layer {
     }
 }
 
-/// As many layers as an input may have.
+/// A `Layer` for each time that an input may be compressed.
 pub struct Layers([Layer; 3]);
 
 impl Layers {
@@ -55,9 +55,10 @@ impl Layers {
     }
 }
 
-/// Takes off all compression, and says how many layers there were. A pipe's name may be that of a file
-/// that was decompressed on the way, so it promises nothing.
-pub fn unwrap<'a>(
+/// Returns the decompressed content, and how many layers of compression it had. A file that is named as
+/// compressed and is not is refused. A pipe is not, since its `--name` may be that of a file that was
+/// decompressed on the way.
+pub fn decompress<'a>(
     mut stream: Stream<'a>,
     name: &str,
     is_pipe: bool,
@@ -88,18 +89,9 @@ pub fn unwrap<'a>(
 
 fn misnamed(raw: &mut Stream, named: InputCodec) -> Fault {
     let name = named.name();
-    let fault = match raw.peek(HEAD) {
-        [] => Fault::new(
-            Reason::Empty,
-            format!("it has 0 bytes, which is not valid {name}; fetch or write it again"),
-        ),
-        head => {
-            let kind = looks_like(head);
-            Fault::wrong_format(format!(
-                "it is named as {name} but looks like {kind}; fetch it again, or rename it"
-            ))
-            .showing(head)
-        }
+    let fault = match raw.peek(MAGIC_LENGTH) {
+        [] => Fault::empty(name),
+        head => mismatch(&format!("named as {name}"), head, "fetch it again, or rename it"),
     };
     raw.check().err().unwrap_or(fault)
 }
@@ -131,17 +123,17 @@ impl InputCodec {
         }
     }
 
-    fn codec(self, window: usize) -> io::Result<Box<dyn Decompressor>> {
+    fn decompressor(self, window: usize) -> io::Result<Box<dyn Decompressor>> {
         Ok(match self {
             Self::Gzip => Box::new(gzip::Gzip::new()),
             Self::Zstd => Box::new(zstd::Zstd::new(window)?),
             Self::Bzip2 => Box::new(bzip2::Bzip2::new()),
             Self::Xz => Box::new(xz::Xz::new(window)),
             Self::Lz4 => Box::new(lz4::Lz4::new()),
-            Self::LegacyLz4 => Box::<lz4::Legacy>::default(),
+            Self::LegacyLz4 => Box::<lz4::LegacyLz4>::default(),
             Self::Zlib => Box::new(zlib::Zlib::new()),
-            Self::HadoopSnappy => Box::new(hadoop::Blocks::snappy()),
-            Self::HadoopLz4 => Box::new(hadoop::Blocks::lz4()),
+            Self::HadoopSnappy => Box::new(hadoop::HadoopBlocks::snappy()),
+            Self::HadoopLz4 => Box::new(hadoop::HadoopBlocks::lz4()),
         })
     }
 
@@ -160,7 +152,8 @@ impl InputCodec {
         ENDINGS.iter().find(|(_, endings)| fits(endings)).map(|(compression, _)| *compression)
     }
 
-    /// Magic bytes decide. The name is needed where there are none, and where a cut left too few.
+    /// Goes by magic bytes. The codec `named` by the extension is used if it has no magic bytes, or if the
+    /// file is too short to hold them all.
     fn detect(head: &[u8], named: Option<Self>) -> Option<Self> {
         let is_cut = |magic: &[u8]| head.starts_with(magic) || magic.starts_with(head);
         match head {

@@ -37,7 +37,8 @@ impl Decompressor for Zlib {
 /// Gives 0 at the end of the deflate stream.
 pub fn inflate(state: &mut Decompress, from: &mut dyn BufRead, into: &mut [u8]) -> io::Result<usize> {
     loop {
-        // What has been decoded already goes out before a failure of `from`, which will come again.
+        // If `from` fails, what can still be decoded is returned first. `from` repeats its error on the next
+        // call.
         let (bytes, failure) =
             from.fill_buf().map_or_else(|error| (&[][..], Some(error)), |bytes| (bytes, None));
         let (read_before, written_before) = (state.total_in(), state.total_out());
@@ -46,7 +47,7 @@ pub fn inflate(state: &mut Decompress, from: &mut dyn BufRead, into: &mut [u8]) 
         let written = (state.total_out() - written_before) as usize;
         from.consume(read);
         match status {
-            // An error comes again too.
+            // The decoder repeats its error on the next call too.
             _ if written > 0 => return Ok(written),
             Ok(Status::StreamEnd) => return Ok(0),
             Ok(_) if read > 0 => {}

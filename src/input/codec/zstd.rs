@@ -27,7 +27,8 @@ impl Zstd {
         Ok(Self { decoder: decoder(window, &[])?, window, has_dictionary: false, is_done: false })
     }
 
-    /// Reads the rest of its frame. Other programs may use that frame for other things.
+    /// Reads the rest of a dictionary frame. It is ignored if it holds no dictionary, since other programs
+    /// may use the same frame type.
     fn read_dictionary(&mut self, from: &mut dyn BufRead) -> io::Result<()> {
         let size = u32::from_le_bytes(read_array(from)?).into();
         if size > LARGEST_DICTIONARY {

@@ -13,8 +13,8 @@ use crate::input::source::{Input, Source, Stamp, spell};
 use crate::parallel::{self, Threads};
 use crate::storage::{Listed, is_remote};
 
-/// So many paths are examined before they are packed away in the list of inputs.
-pub const AT_ONCE: usize = 16 << 10;
+/// How many paths are examined at a time, before they are added to the compressed list of inputs.
+pub const PATHS_AT_ONCE: usize = 16 << 10;
 
 /// An input, with what is needed to tell whether it was named before.
 pub struct Candidate {
@@ -58,10 +58,10 @@ pub enum NamedPath {
 }
 
 /// The real paths of folders, since a long list names the same few again and again.
-pub type Folders = HashMap<PathBuf, PathBuf>;
+pub type RealFolders = HashMap<PathBuf, PathBuf>;
 
 /// A path that cannot be examined is an input all the same: reading it will report why.
-pub fn examine(name: &OsStr, must_exist: bool, folders: &mut Folders) -> Result<NamedPath> {
+pub fn examine(name: &OsStr, must_exist: bool, folders: &mut RealFolders) -> Result<NamedPath> {
     if name == "-" && must_exist {
         return Ok(NamedPath::One(Candidate::pipe(Source::Stdin, "stdin".into())));
     }
@@ -88,7 +88,7 @@ pub fn examine(name: &OsStr, must_exist: bool, folders: &mut Folders) -> Result<
     Ok(NamedPath::One(Candidate::file(real, path, Some(key), stamp, is_link)))
 }
 
-fn in_real_folder(path: &Path, folders: &mut Folders) -> Option<PathBuf> {
+fn in_real_folder(path: &Path, folders: &mut RealFolders) -> Option<PathBuf> {
     let folder = path.parent()?;
     if !folders.contains_key(folder) {
         folders.insert(folder.into(), fs::canonicalize(Path::new(".").join(folder)).ok()?);
@@ -117,7 +117,7 @@ fn examine_url(url: &str, must_exist: bool) -> Result<NamedPath> {
     }
 }
 
-/// Maps `items` in order on up to `threads` threads, each with a state of its own.
+/// Maps `items` in order on several threads. Each thread has a state `S` of its own.
 pub fn in_parallel<T: Sync, S: Default, U: Send>(
     items: &[T],
     threads: Threads,

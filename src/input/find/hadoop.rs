@@ -13,8 +13,9 @@ use crate::input::source::{Input, Source};
 use crate::parallel::{self, Threads};
 use crate::text::counted;
 
-/// Takes them out, even where they are named outright, since a shell's `*` names them too. Gives notes.
-pub fn drop_side_files(inputs: &mut Inputs, has_keys: bool, threads: Threads) -> Vec<String> {
+/// Removes those files from `inputs`, and returns notes for the user. It also removes those named on the
+/// command line, since a shell's `*` names them too.
+pub fn drop_side_files(inputs: &mut Inputs, paths_are_keys: bool, threads: Threads) -> Vec<String> {
     let mut notes = Vec::new();
     let mut drop = |inputs: &mut Inputs, what: &str, is_dropped: &dyn Fn(&str) -> bool| {
         let before = inputs.list.len();
@@ -27,7 +28,7 @@ pub fn drop_side_files(inputs: &mut Inputs, has_keys: bool, threads: Threads) ->
         }
     };
     drop(inputs, "that Hadoop is still copying (._COPYING_)", &is_being_copied);
-    if !has_keys {
+    if !paths_are_keys {
         let folders = map_files(inputs, threads);
         drop(inputs, "that only index a MapFile", &|path| {
             folder_of_index(path).is_some_and(|folder| folders.get(folder) == Some(&true))
@@ -55,7 +56,8 @@ fn map_files(inputs: &Inputs, threads: Threads) -> HashMap<String, bool> {
         .filter(|(folder, _)| folders.contains_key(folder))
         .collect();
     let Ok(examined) = parallel::map(threads, &data, |(folder, source)| {
-        // Data that cannot be read is reported when its turn comes. Its index must not pass for it.
+        // If `data` cannot be read, it is reported later. Its index is still dropped, so that it is not
+        // packed in place of the data.
         let is_map_file = magic(source)
             .map_or_else(|error| error.kind() != io::ErrorKind::UnexpectedEof, |magic| is_seq(&magic));
         Ok::<_, std::convert::Infallible>((folder.to_owned(), is_map_file))
@@ -68,10 +70,7 @@ fn magic(source: &Source) -> io::Result<[u8; 4]> {
     let mut magic = [0; 4];
     match source {
         Source::File(path) => File::open(path)?.read_exact_at(&mut magic, 0)?,
-        Source::Remote(url) => {
-            let (storage, name) = remote::connect(url).map_err(io::Error::other)?;
-            storage.open(name)?.read_at(0, &mut magic)?;
-        }
+        Source::Remote(url) => remote::open(url)?.read_at(0, &mut magic)?,
         Source::Pipe(_) | Source::Stdin | Source::Command(_) => {}
     }
     Ok(magic)

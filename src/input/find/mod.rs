@@ -4,7 +4,6 @@ mod examine;
 mod hadoop;
 mod list;
 mod options;
-mod order;
 mod walk;
 
 use std::ffi::OsStr;
@@ -15,7 +14,7 @@ use std::path::Path;
 
 use foldhash::HashMap;
 
-use self::examine::{AT_ONCE, Candidate, NamedPath, examine, in_parallel};
+use self::examine::{Candidate, NamedPath, PATHS_AT_ONCE, examine, in_parallel};
 use self::list::InputCollector;
 pub use self::list::Inputs;
 pub use self::options::FindOptions;
@@ -27,33 +26,33 @@ use crate::error::{Error, Refusal, Result};
 use crate::format::hash::Hash128;
 use crate::parallel::Threads;
 
-pub struct Found {
+pub struct FoundInputs {
     pub inputs: Inputs,
     /// Lines for the user, such as how many hidden files were left out.
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
 }
 
-/// Lists the inputs, never entering the folder or URL `store`. Unless it `needs_stamps`, the files of a
-/// large folder may come without.
+/// Lists the inputs, and never enters the folder or URL `store`. If `needs_stamps` is false, the files of a
+/// large folder may have no `stamp`.
 pub fn find(
     options: &FindOptions,
     read: &ReadOptions,
     store: &str,
     threads: Threads,
     needs_stamps: bool,
-) -> Result<Found> {
-    let has_keys = read.from == Some(Format::Files);
-    let mut walk = Walk::new(options, has_keys, store, threads, needs_stamps)?;
+) -> Result<FoundInputs> {
+    let paths_are_keys = read.from == Some(Format::Files);
+    let mut walk = Walk::new(options, paths_are_keys, store, threads, needs_stamps)?;
     let list = read_list(options)?;
     let paths = named_paths(options, &list)?;
-    let mut found = InputCollector::new(has_keys);
-    for paths in paths.chunks(AT_ONCE) {
+    let mut found = InputCollector::new(paths_are_keys);
+    for paths in paths.chunks(PATHS_AT_ONCE) {
         let named =
             in_parallel(paths, threads, |folders, &(path, must_exist)| examine(path, must_exist, folders));
         for ((path, _), named) in paths.iter().zip(named) {
             match named? {
-                NamedPath::One(entry) => found.add(entry),
+                NamedPath::One(candidate) => found.add(candidate),
                 NamedPath::Folder(real) => walk.folder(Path::new(path), &real, &mut found)?,
                 NamedPath::Prefix(url, files) => walk.prefix(&url, files, &mut found),
             }
@@ -65,17 +64,17 @@ pub fn find(
     let may_have_side_files = found.may_have_side_files;
     let mut inputs = found.finish(paths.len() <= 1);
     if inputs.has_pipe || options.name.is_some() {
-        inputs = name_pipe(&inputs, options.name.as_deref(), has_keys)?;
+        inputs = name_pipe(&inputs, options.name.as_deref(), paths_are_keys)?;
     }
     let mut notes = walk.notes();
     if may_have_side_files && !options.hidden {
-        notes.append(&mut hadoop::drop_side_files(&mut inputs, has_keys, threads));
+        notes.append(&mut hadoop::drop_side_files(&mut inputs, paths_are_keys, threads));
     }
-    if has_keys && paths.len() > 1 {
+    if paths_are_keys && paths.len() > 1 {
         check_keys_differ(&inputs)?;
     }
     inputs.bytes += walk.estimated_bytes;
-    Ok(Found { inputs, notes, warnings: walk.unmatched })
+    Ok(FoundInputs { inputs, notes, warnings: walk.unmatched })
 }
 
 /// Under `--from files` a key stands for one file, and paths under different folders may be equal.
@@ -107,7 +106,8 @@ fn read_list(options: &FindOptions) -> Result<Vec<u8>> {
     Ok(list)
 }
 
-/// Each path, and whether it must exist. One that is missing from a long list costs only itself.
+/// Each path, and whether it must exist. A path from `--files-from` need not: it is reported as unreadable,
+/// and the others are packed.
 fn named_paths<'a>(options: &'a FindOptions, list: &'a [u8]) -> Result<Vec<(&'a OsStr, bool)>> {
     if options.inputs.is_empty() && options.files_from.is_none() && options.exec.is_none() {
         if io::stdin().is_terminal() {
@@ -122,17 +122,17 @@ fn named_paths<'a>(options: &'a FindOptions, list: &'a [u8]) -> Result<Vec<(&'a 
     Ok(options.inputs.iter().map(|path| (path.as_os_str(), true)).chain(listed).collect())
 }
 
-fn name_pipe(inputs: &Inputs, name: Option<&str>, has_keys: bool) -> Result<Inputs> {
+fn name_pipe(inputs: &Inputs, name: Option<&str>, paths_are_keys: bool) -> Result<Inputs> {
     let mut pipes = inputs.list.iter().filter(|input| input.source.is_pipe());
     let named = |input: Input| match name.filter(|_| input.source.is_pipe()) {
-        Some(name) => Input { path: Some(name.into()), key: has_keys.then(|| name.into()), ..input },
+        Some(name) => Input { path: Some(name.into()), key: paths_are_keys.then(|| name.into()), ..input },
         None => input,
     };
     let refusal = match (name, pipes.next(), pipes.next()) {
         (Some(""), ..) => Refusal::OptionValue { option: "--name", needs: "a name that is not empty" },
         (Some(_), None, _) => Refusal::NameWithoutPipe,
         (Some(_), _, Some(_)) => Refusal::NameForTwoPipes,
-        (None, Some(_), _) if has_keys => Refusal::PipeWithoutKey,
+        (None, Some(_), _) if paths_are_keys => Refusal::PipeWithoutKey,
         _ => return Ok(inputs.list.iter().map(named).collect()),
     };
     Err(refusal.into())

@@ -1,5 +1,6 @@
 //! Lists the files under a folder, local or remote.
 
+use std::cmp::Ordering;
 use std::ffi::OsString;
 use std::fs::{self, FileType};
 use std::io;
@@ -11,7 +12,6 @@ use globset::{Glob, GlobBuilder, GlobSet};
 use super::examine::{Candidate, in_parallel};
 use super::list::InputCollector;
 use super::options::FindOptions;
-use super::order;
 use crate::error::{Error, Refusal, Result};
 use crate::input::remote;
 use crate::input::source::{SMALL_INPUT, Stamp, spell};
@@ -19,33 +19,34 @@ use crate::parallel::Threads;
 use crate::storage::Listed;
 use crate::text::{counted, printable};
 
-/// A thread examines so many files at a time, and so many folders are listed side by side.
+/// How many files a thread examines at a time.
 const FILES_AT_ONCE: usize = 1024;
+/// How many folders are listed in parallel.
 const FOLDERS_AT_ONCE: usize = 256;
-/// Of a folder with many files, every so many are examined to estimate its size.
+/// In a folder with many files, one in this many is examined to estimate their size.
 const SAMPLE_EVERY: usize = 32;
 
 pub struct Walk {
     include: GlobSet,
     exclude: GlobSet,
     takes_hidden: bool,
-    has_keys: bool,
+    paths_are_keys: bool,
     /// The store's real path, or its URL.
     store: PathBuf,
     threads: Threads,
     needs_stamps: bool,
-    /// Of the files that come with no stamp.
+    /// The estimated size of the files that have no stamp.
     pub estimated_bytes: u64,
     hidden: u64,
     special: u64,
-    /// How many files `--include` has turned away.
+    /// How many files of the current folder `--include` has left out.
     not_included: u64,
-    /// A warning for each folder of which it has turned all away.
+    /// A warning for each folder in which `--include` matches no file.
     pub unmatched: Vec<String>,
 }
 
 /// A file, by its path under the folder.
-struct Met {
+struct WalkedFile {
     path: PathBuf,
     is_link: bool,
 }
@@ -53,7 +54,7 @@ struct Met {
 impl Walk {
     pub fn new(
         options: &FindOptions,
-        has_keys: bool,
+        paths_are_keys: bool,
         store: &str,
         threads: Threads,
         needs_stamps: bool,
@@ -61,8 +62,8 @@ impl Walk {
         Ok(Self {
             include: globs("--include", &options.include)?,
             exclude: globs("--exclude", &options.exclude)?,
-            takes_hidden: options.hidden || has_keys,
-            has_keys,
+            takes_hidden: options.hidden || paths_are_keys,
+            paths_are_keys,
             store: fs::canonicalize(store).unwrap_or_else(|_| store.into()),
             threads,
             needs_stamps,
@@ -84,12 +85,12 @@ impl Walk {
         self.check_included(&spell(shown), files.is_empty());
 
         let estimate = self.estimate_size(real, &files);
-        let examine = |(): &mut (), files: &&[Met]| {
-            let mut found = InputCollector::new(self.has_keys);
+        let examine = |(): &mut (), files: &&[WalkedFile]| {
+            let mut found = InputCollector::new(self.paths_are_keys);
             for file in *files {
                 let path = real.join(&file.path);
                 let stamp = if estimate.is_none() { stamp_of(&path) } else { None };
-                let key = self.has_keys.then(|| file.path.as_os_str().as_bytes());
+                let key = self.paths_are_keys.then(|| file.path.as_os_str().as_bytes());
                 found.add(Candidate::file(path, &shown.join(&file.path), key, stamp, file.is_link));
             }
             found
@@ -101,14 +102,15 @@ impl Walk {
         Ok(())
     }
 
-    /// The size of many small files, where nothing else is needed of them until they are opened.
-    /// Examining each would add a tenth to the time of the pack.
-    fn estimate_size(&self, root: &Path, files: &[Met]) -> Option<u64> {
+    /// Estimates the total size of many small files from a sample, if their stamps are not needed. Examining
+    /// each file would add a tenth to the time of the pack.
+    fn estimate_size(&self, root: &Path, files: &[WalkedFile]) -> Option<u64> {
         if self.needs_stamps || files.len() < 256 * SAMPLE_EVERY {
             return None;
         }
         let sample = Vec::from_iter(files.iter().step_by(SAMPLE_EVERY));
-        let size = |(): &mut (), file: &&Met| stamp_of(&root.join(&file.path)).map_or(0, |stamp| stamp.size);
+        let size =
+            |(): &mut (), file: &&WalkedFile| stamp_of(&root.join(&file.path)).map_or(0, |stamp| stamp.size);
         let sizes = in_parallel(&sample, self.threads, size);
         sizes.iter().all(|&size| size <= SMALL_INPUT).then(|| sizes.iter().sum::<u64>() * SAMPLE_EVERY as u64)
     }
@@ -123,7 +125,7 @@ impl Walk {
         }
     }
 
-    fn descend(&mut self, root: &Path, folder: &Path, children: Children, files: &mut Vec<Met>) {
+    fn descend(&mut self, root: &Path, folder: &Path, children: Children, files: &mut Vec<WalkedFile>) {
         let folders = children.iter().filter(|(_, kind)| kind.is_dir()).map(|(name, _)| folder.join(name));
         let folders = Vec::from_iter(
             folders.filter(|path| !self.is_in_store(&root.join(path)) && self.takes(path, false)),
@@ -138,13 +140,13 @@ impl Walk {
                 match listed.next_if(|(next, _)| **next == path) {
                     Some((_, Ok(children))) => self.descend(root, &path, children, files),
                     // A folder that cannot be listed becomes an input, which is then reported as unreadable.
-                    Some((_, Err(_))) => files.push(Met { path, is_link: false }),
+                    Some((_, Err(_))) => files.push(WalkedFile { path, is_link: false }),
                     None => {}
                 }
             } else if self.takes(&path, true) {
                 let leads_to_file = || fs::metadata(root.join(&path)).map_or(true, |target| target.is_file());
                 if kind.is_file() || (kind.is_symlink() && leads_to_file()) {
-                    files.push(Met { path, is_link: kind.is_symlink() });
+                    files.push(WalkedFile { path, is_link: kind.is_symlink() });
                 } else {
                     self.special += 1;
                 }
@@ -152,10 +154,10 @@ impl Walk {
         }
     }
 
-    /// `files` are named from the root of their bucket or host.
+    /// Adds the files under a remote folder. `files` are named from the root of their bucket or host.
     pub fn prefix(&mut self, url: &str, mut files: Vec<Listed>, found: &mut InputCollector) {
         let (root, folder) = remote::split(url);
-        files.sort_unstable_by(|a, b| order::by_component(&a.name, &b.name));
+        files.sort_unstable_by(|a, b| walk_order(&a.name, &b.name));
         let mut took_none = true;
         for file in &files {
             let url = format!("{root}/{}", file.name);
@@ -210,12 +212,12 @@ impl Walk {
 
 type Children = Vec<(OsString, FileType)>;
 
-/// In input order.
+/// A folder's children, in natural order.
 fn list(folder: &Path) -> io::Result<Children> {
     let children = fs::read_dir(folder)?
         .map(|child| child.and_then(|child| Ok((child.file_name(), child.file_type()?))));
     let mut children = children.collect::<io::Result<Children>>()?;
-    children.sort_unstable_by(|(a, _), (b, _)| order::natural(a.as_bytes(), b.as_bytes()));
+    children.sort_unstable_by(|(a, _), (b, _)| natural_order(a.as_bytes(), b.as_bytes()));
     Ok(children)
 }
 
@@ -236,4 +238,39 @@ fn globs(option: &'static str, patterns: &[String]) -> Result<GlobSet> {
 /// A pattern for paths, in which `*` stops at a slash.
 pub fn glob(pattern: &str) -> Result<Glob, globset::Error> {
     GlobBuilder::new(pattern.trim_start_matches("./").trim_end_matches('/')).literal_separator(true).build()
+}
+
+/// Puts `hour-9` before `hour-10`. Names that differ only in leading zeros go by their bytes.
+fn natural_order(left: &[u8], right: &[u8]) -> Ordering {
+    let (mut a, mut b) = (left, right);
+    while let ([x, after_x @ ..], [y, after_y @ ..]) = (a, b) {
+        let order;
+        if x.is_ascii_digit() && y.is_ascii_digit() {
+            let (m, n);
+            ((m, a), (n, b)) = (split_number(a), split_number(b));
+            order = m.len().cmp(&n.len()).then_with(|| m.cmp(n));
+        } else {
+            (order, a, b) = (x.cmp(y), after_x, after_y);
+        }
+        if order.is_ne() {
+            return order;
+        }
+    }
+    a.len().cmp(&b.len()).then_with(|| left.cmp(right))
+}
+
+/// The order in which a walk would meet two paths.
+fn walk_order(left: &str, right: &str) -> Ordering {
+    let pairs = left.split('/').zip(right.split('/'));
+    let first_difference =
+        pairs.map(|(a, b)| natural_order(a.as_bytes(), b.as_bytes())).find(|order| order.is_ne());
+    first_difference.unwrap_or_else(|| left.len().cmp(&right.len()))
+}
+
+/// The leading digits without their leading zeros, and the rest.
+fn split_number(mut name: &[u8]) -> (&[u8], &[u8]) {
+    while let [b'0', rest @ ..] = name {
+        name = rest;
+    }
+    name.split_at(name.iter().take_while(|byte| byte.is_ascii_digit()).count())
 }

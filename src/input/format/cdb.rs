@@ -3,7 +3,7 @@
 use std::io::{self, BufRead};
 
 use crate::input::emitter::{Emitter, KEY_TOO_LONG, unlabelled};
-use crate::input::fault::{Fault, Parsed, ends_early, invalid};
+use crate::input::fault::{Fault, ParseResult, ends_early, invalid};
 use crate::input::stream::Stream;
 use crate::record::{CHUNK, Kind, MAX_KEY};
 
@@ -16,7 +16,7 @@ pub fn is_cdb(head: &[u8]) -> bool {
     })
 }
 
-pub fn read(from: &mut Stream, records: &mut Emitter) -> Parsed {
+pub fn read(from: &mut Stream, records: &mut Emitter) -> ParseResult {
     if !matches!(from.peek(1), b"+" | b"\n") {
         let detail = "it does not start with `+klen,vlen:`; for a cdb database, pack what `cdb -d` prints";
         return Err(Fault::wrong_format(detail).showing(from.buffered()).into());
@@ -35,7 +35,7 @@ pub fn read(from: &mut Stream, records: &mut Emitter) -> Parsed {
     if is_closed { Ok(()) } else { Err(invalid("no empty line at its end, so it was cut short").into()) }
 }
 
-fn read_record(from: &mut Stream, key: &mut Vec<u8>, records: &mut Emitter) -> Parsed {
+fn read_record(from: &mut Stream, key: &mut Vec<u8>, records: &mut Emitter) -> ParseResult {
     let start = from.peek(LONGEST_LENGTHS);
     let Some((length, key_size, size)) = lengths(start) else {
         let is_cut = start.len() < LONGEST_LENGTHS && !start.contains(&b'\n');
@@ -44,7 +44,7 @@ fn read_record(from: &mut Stream, key: &mut Vec<u8>, records: &mut Emitter) -> P
     from.consume(length);
     key.clear();
     if key_size > MAX_KEY as u64 {
-        from.pass_over(key_size)?;
+        from.skip(key_size)?;
     } else {
         key.extend_from_slice(from.exactly(key_size as usize)?);
     }
@@ -61,7 +61,7 @@ fn read_record(from: &mut Stream, key: &mut Vec<u8>, records: &mut Emitter) -> P
         let value = from.exactly(size as usize + 1)?.strip_suffix(b"\n").ok_or_else(wrong_length)?;
         return records.put(head, value);
     }
-    from.pass_over(size)?;
+    from.skip(size)?;
     Ok(expect(from, b"\n")?)
 }
 

@@ -1,7 +1,7 @@
 //! `--from files`: the whole input is one value.
 
 use crate::input::emitter::{Emitter, unlabelled};
-use crate::input::fault::{Fault, Parsed};
+use crate::input::fault::{Fault, ParseResult};
 use crate::input::rules::ReadRules;
 use crate::input::stream::Stream;
 use crate::record::Kind;
@@ -12,7 +12,7 @@ pub fn read(
     size: Option<u64>,
     rules: &ReadRules,
     records: &mut Emitter,
-) -> Parsed {
+) -> ParseResult {
     let head = unlabelled(key, Kind::Blob);
     records.line = 1;
     if !records.admits(head) {

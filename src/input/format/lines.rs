@@ -5,16 +5,17 @@ use std::io::{self, BufRead, Read};
 use memchr::{memchr, memchr_iter, memrchr};
 
 use crate::input::emitter::{Emitter, TOO_LONG};
-use crate::input::fault::{Fault, Parsed};
+use crate::input::fault::{Fault, ParseResult};
 use crate::input::rules::ReadRules;
 use crate::input::stream::{Stream, skip_while};
 
-pub const MARK: &[u8] = "\u{feff}".as_bytes();
+pub const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// How much of a text's start is looked at to tell what it is.
 pub const SAMPLE: usize = 64 << 10;
 
-/// So many NULs at the end of a text stand for data that was never written: a disk's smallest block.
+/// This many NULs at the end of a text mean that data was never written. It is the size of a disk's smallest
+/// block.
 const LOST_NULS: u64 = 512;
 
 pub struct Lines<'s, 'a> {
@@ -22,8 +23,9 @@ pub struct Lines<'s, 'a> {
     pub limit: usize,
     is_binary: bool,
     pub comments: Vec<&'s [u8]>,
-    /// For each byte, whether a line that starts with it may be a comment, or start with a byte-order mark or NULs.
-    may_be_noise: [bool; 256],
+    /// For each byte, whether a line that starts with it may have something to skip: a comment, a byte-order
+    /// mark or NULs.
+    may_skip: [bool; 256],
 }
 
 /// Where a line ends, counted from the stream's position.
@@ -42,8 +44,8 @@ pub enum Directives {
     Headers,
 }
 
-/// Whether the text is of a format in which `#` starts a directive. Elsewhere such a line is a record, since
-/// a key may be a hashtag or a colour.
+/// Recognises the formats in which `#` starts a directive. In other text such a line is a record, since a key
+/// may be a hashtag or a colour.
 pub fn directives(text: &mut Stream) -> Option<Directives> {
     if text.peek(1) != b"#" {
         return None;
@@ -92,18 +94,18 @@ impl<'s, 'a> Lines<'s, 'a> {
     }
 
     fn with_comments(stream: &'s mut Stream<'a>, rules: &ReadRules, comments: Vec<&'s [u8]>) -> Self {
-        let mut may_be_noise = [false; 256];
-        let starts = comments.iter().copied().chain([MARK, b"\0"]).filter_map(<[u8]>::first);
+        let mut may_skip = [false; 256];
+        let starts = comments.iter().copied().chain([BOM, b"\0"]).filter_map(<[u8]>::first);
         for &first in starts {
-            may_be_noise.get_mut(usize::from(first)).into_iter().for_each(|slot| *slot = true);
+            may_skip.get_mut(usize::from(first)).into_iter().for_each(|slot| *slot = true);
         }
-        Self { stream, limit: rules.limit, is_binary: rules.is_binary, comments, may_be_noise }
+        Self { stream, limit: rules.limit, is_binary: rules.is_binary, comments, may_skip }
     }
 
     /// Says that the records start here, and passes over the lines that the sink does not want.
     pub fn begin(&mut self, records: &mut Emitter) -> io::Result<()> {
         records.set_preamble(self.stream.position());
-        self.pass_noise(records)?;
+        self.skip_to_record(records)?;
         records.set_preamble(self.stream.position());
         while !self.stream.at_end()?
             && let unwanted @ 1.. = records.unwanted_lines()
@@ -130,7 +132,7 @@ impl<'s, 'a> Lines<'s, 'a> {
     #[inline(always)]
     pub fn next(&mut self, records: &mut Emitter) -> io::Result<Option<&[u8]>> {
         loop {
-            match self.next_extent(records)? {
+            match self.next_line_end(records)? {
                 LineEnd::EndsAt(end) => return Ok(Some(self.take(end, 1, records))),
                 LineEnd::TooLong => {
                     self.skip_line(records)?;
@@ -141,16 +143,17 @@ impl<'s, 'a> Lines<'s, 'a> {
         }
     }
 
-    /// Gives `take` the lines that are buffered, until one needs more care or `take` declines it.
+    /// The fast path: gives `take` the buffered lines, until one may have something to skip, is too long, or
+    /// makes `take` return false. That line is not consumed.
     #[inline(always)]
     pub fn take_plain(
         &mut self,
         records: &mut Emitter,
-        mut take: impl FnMut(&[u8], &mut Emitter) -> Parsed<bool>,
-    ) -> Parsed {
+        mut take: impl FnMut(&[u8], &mut Emitter) -> ParseResult<bool>,
+    ) -> ParseResult {
         let (text, mut start) = (self.stream.buffered(), 0);
         while let Some(rest @ [first, ..]) = text.get(start..)
-            && self.may_be_noise.get(usize::from(*first)) == Some(&false)
+            && self.may_skip.get(usize::from(*first)) == Some(&false)
             && let Some(length) = memchr(b'\n', rest).filter(|&length| length <= self.limit)
         {
             records.line = records.lines + 1;
@@ -166,13 +169,13 @@ impl<'s, 'a> Lines<'s, 'a> {
 
     /// Moves to where the next record starts, and finds the end of that line.
     #[inline(always)]
-    pub fn next_extent(&mut self, records: &mut Emitter) -> io::Result<LineEnd> {
+    pub fn next_line_end(&mut self, records: &mut Emitter) -> io::Result<LineEnd> {
         let first = self.stream.buffered().first();
-        if first.is_none_or(|&first| self.may_be_noise.get(usize::from(first)) == Some(&true)) {
-            self.pass_noise(records)?;
+        if first.is_none_or(|&first| self.may_skip.get(usize::from(first)) == Some(&true)) {
+            self.skip_to_record(records)?;
         }
         records.line = records.lines + 1;
-        self.extent(0)
+        self.line_end(0)
     }
 
     /// Consumes `count` lines, which end at `end`, and gives them without the last line end.
@@ -187,17 +190,17 @@ impl<'s, 'a> Lines<'s, 'a> {
     }
 
     #[cold]
-    fn pass_noise(&mut self, records: &mut Emitter) -> io::Result<()> {
-        while self.reach_comment(records)? && self.skip_line(records)? {}
+    fn skip_to_record(&mut self, records: &mut Emitter) -> io::Result<()> {
+        while self.is_at_comment(records)? && self.skip_line(records)? {}
         Ok(())
     }
 
     /// Consumes the byte-order marks that joining files leaves at the start of a line, and the NULs that
-    /// truncating a log does. Says whether a comment follows.
-    pub fn reach_comment(&mut self, records: &mut Emitter) -> io::Result<bool> {
+    /// truncating a log leaves there. Returns whether a comment follows.
+    pub fn is_at_comment(&mut self, records: &mut Emitter) -> io::Result<bool> {
         while !self.is_binary {
-            match self.stream.peek(MARK.len()) {
-                MARK => self.stream.consume(MARK.len()),
+            match self.stream.peek(BOM.len()) {
+                BOM => self.stream.consume(BOM.len()),
                 [0, ..] => {
                     let count = skip_while(self.stream, |byte| byte == 0)?;
                     if count >= LOST_NULS && self.stream.at_end()? {
@@ -233,15 +236,15 @@ impl<'s, 'a> Lines<'s, 'a> {
 
     /// Finds the end of the line that starts `start` bytes ahead, and consumes nothing.
     #[inline(always)]
-    pub fn extent(&mut self, start: usize) -> io::Result<LineEnd> {
+    pub fn line_end(&mut self, start: usize) -> io::Result<LineEnd> {
         match memchr(b'\n', self.stream.buffered().get(start..).unwrap_or_default()) {
             Some(length) if start + length <= self.limit => Ok(LineEnd::EndsAt(start + length + 1)),
-            _ => self.extent_within(start, self.limit),
+            _ => self.line_end_within(start, self.limit),
         }
     }
 
     #[cold]
-    pub fn extent_within(&mut self, start: usize, limit: usize) -> io::Result<LineEnd> {
+    pub fn line_end_within(&mut self, start: usize, limit: usize) -> io::Result<LineEnd> {
         let mut searched = start;
         let end = loop {
             let buffered = self.stream.buffered();
@@ -263,13 +266,14 @@ impl<'s, 'a> Lines<'s, 'a> {
         })
     }
 
-    /// With carriage returns for line ends, all of the input would pass for one line.
+    /// Refuses a text whose lines end in carriage returns but for the last, since all of it would be read as
+    /// one line.
     fn check_has_newlines(&mut self) -> io::Result<()> {
         // The first line is held only if it has to be, since it may be too long to use.
         if memchr(b'\r', self.stream.peek(SAMPLE)).is_none() {
             return Ok(());
         }
-        let LineEnd::EndsAt(end) = self.extent(0)? else { return Ok(()) };
+        let LineEnd::EndsAt(end) = self.line_end(0)? else { return Ok(()) };
         let start = self.stream.peek(end + 16).trim_ascii_end();
         if memchr(b'\n', start).is_none() && memchr(b'\r', start).is_some() {
             return Err(carriage_returns(start).into());
@@ -286,10 +290,10 @@ pub fn has_only_returns(text: &mut Stream) -> bool {
         && memchr(b'\r', text.peek(LOOKED_AT).trim_ascii_end()).is_some()
 }
 
-/// Gives newlines for carriage returns.
-pub struct Newlines<R>(pub R);
+/// Replaces each carriage return with a newline.
+pub struct ReturnsToNewlines<R>(pub R);
 
-impl<R: Read> Read for Newlines<R> {
+impl<R: Read> Read for ReturnsToNewlines<R> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         let count = self.0.read(into)?;
         into.iter_mut().take(count).filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');

@@ -14,15 +14,15 @@ mod tar;
 mod warc;
 
 pub(super) use self::cdb::is_cdb;
-pub(super) use self::lines::{Newlines, has_only_returns};
+pub(super) use self::lines::{ReturnsToNewlines, has_only_returns};
 use super::emitter::Emitter;
-use super::fault::Parsed;
+use super::fault::ParseResult;
 use super::options::Format;
 use super::rules::ReadRules;
 use super::stream::Stream;
 
-/// Any format but Parquet, which is no stream. `key` and `size` are those of the input as a whole, which
-/// `files` needs.
+/// Runs the parser of any format but Parquet, which is not read as a stream. `key` and `size` are those of
+/// the input as a whole, which `--from files` needs.
 pub(super) fn read(
     format: Format,
     from: &mut Stream,
@@ -30,7 +30,7 @@ pub(super) fn read(
     size: Option<u64>,
     rules: &ReadRules,
     to: &mut Emitter,
-) -> Parsed {
+) -> ParseResult {
     match (format, &rules.pattern, &rules.array) {
         (Format::Seq, ..) => seq::read(from, rules, to),
         (_, Some(regex), _) => pattern::read(from, regex, rules, to),

@@ -6,33 +6,32 @@ use std::io::{self, BufRead, Read};
 use memchr::{memchr, memmem};
 
 use crate::input::emitter::Emitter;
-use crate::input::fault::{Fault, Parsed, ends_early, invalid};
-use crate::input::magic::{HEAD, is_warc, looks_like};
+use crate::input::fault::{ParseResult, ends_early, invalid};
+use crate::input::magic::{MAGIC_LENGTH, NAME_THE_FORMAT, is_warc, mismatch};
 use crate::input::rules::ReadRules;
 use crate::input::stream::{Stream, skip_while};
 use crate::record::{Head, Kind};
 
-/// A block up to this size is held, so that the records which a false length covers can be found again.
+/// A block up to this size is held in memory, so that if its length is wrong, the records that it covers can
+/// still be read.
 const LONGEST_HELD: u64 = 8 << 20;
 
 const WRONG_LENGTH: &str = "its Content-Length is wrong";
 
 const LONGEST_HEADER: usize = 1 << 20;
 
-/// How far past a block its line ends and the start of the next header reach.
+/// How many bytes after a block are looked at, for its line ends and the start of the next header.
 const LOOKAHEAD: usize = 96;
 
 const VERSION: &[u8] = b"WARC/";
 
 const NEXT_RECORD: &[u8] = b"\nWARC/";
 
-pub fn read(from: &mut Stream, rules: &ReadRules, records: &mut Emitter) -> Parsed {
+pub fn read(from: &mut Stream, rules: &ReadRules, records: &mut Emitter) -> ParseResult {
     skip_while(from, |byte| byte.is_ascii_whitespace())?;
-    let head = from.peek(HEAD);
+    let head = from.peek(MAGIC_LENGTH);
     if !head.starts_with(VERSION) && !VERSION.starts_with(head) {
-        let detail =
-            format!("it is not a WARC file but looks like {}; name its format with --from", looks_like(head));
-        return Err(Fault::wrong_format(detail).showing(head).into());
+        return Err(mismatch("not a WARC file", head, NAME_THE_FORMAT).into());
     }
     let mut header = Vec::new();
     while !from.at_end()? {
@@ -55,43 +54,43 @@ pub fn read(from: &mut Stream, rules: &ReadRules, records: &mut Emitter) -> Pars
     Ok(())
 }
 
-/// The inner error says why the record's end is not known. The stream is then still at its start, or at
-/// least before the next record.
+/// Reads one record. The inner error says why its end is not known. The stream is then still at its start, or
+/// at least before the next record.
 fn read_record(
     from: &mut Stream,
     header: &[u8],
     rules: &ReadRules,
     records: &mut Emitter,
-) -> Parsed<Result<(), &'static str>> {
+) -> ParseResult<Result<(), &'static str>> {
     let Some(size) = content_length(header).filter(|&size| size < 1 << 62) else {
         return Ok(Err("it has no valid Content-Length"));
     };
     // A whole record is stored with the standard's two line ends, however many it had.
     let closing = if header.ends_with(b"\r\n") { &b"\r\n\r\n"[..] } else { b"\n\n" };
     let line_end = closing.split_at(closing.len() / 2).0;
-    let reach = header.len() + size.min(LONGEST_HELD) as usize;
-    let after = from.peek(reach + LOOKAHEAD).get(reach..);
+    let record_length = header.len() + size.min(LONGEST_HELD) as usize;
+    let after = from.peek(record_length + LOOKAHEAD).get(record_length..);
     if !after.is_some_and(|after| size > LONGEST_HELD || closes_block(after, line_end)) {
         return Ok(Err(WRONG_LENGTH));
     }
-    let choice = WarcFields::of(header, rules);
+    let fields = WarcFields::of(header, rules);
     if size > LONGEST_HELD {
         from.consume(header.len());
         let is_sound =
-            stream_record(LongBlock::new(from, size, line_end), header, closing, &choice, records)?;
+            stream_record(LongBlock::new(from, size, line_end), header, closing, &fields, records)?;
         return Ok(if is_sound { Ok(()) } else { Err(WRONG_LENGTH) });
     }
-    let closed = from.peek(reach + closing.len());
-    let record = closed.split_at(reach).0;
-    for (head, part) in choice.admit(records) {
+    let closed = from.peek(record_length + closing.len());
+    let record = closed.split_at(record_length).0;
+    for (head, part) in fields.admit(records) {
         match part {
-            WarcValue::Whole if closed.split_at(reach).1 == closing => records.put(head, closed),
+            WarcValue::Whole if closed.split_at(record_length).1 == closing => records.put(head, closed),
             WarcValue::Whole => records.put(head, &[record, closing].concat()),
-            WarcValue::Block => records.put(head, record.split_at(header.len()).1),
+            WarcValue::Body => records.put(head, record.split_at(header.len()).1),
             WarcValue::Field(text) => records.put(head, text),
         }?;
     }
-    from.consume(reach);
+    from.consume(record_length);
     Ok(Ok(()))
 }
 
@@ -100,10 +99,10 @@ fn stream_record(
     mut block: LongBlock,
     header: &[u8],
     closing: &[u8],
-    choice: &WarcFields,
+    fields: &WarcFields,
     records: &mut Emitter,
-) -> Parsed<bool> {
-    let (size, parts) = (block.left(), choice.admit(records));
+) -> ParseResult<bool> {
+    let (size, parts) = (block.left(), fields.admit(records));
     let streamed = parts.iter().find(|(_, part)| !matches!(part, WarcValue::Field(_)));
     match streamed {
         Some(&(head, WarcValue::Whole)) => {
@@ -143,7 +142,8 @@ fn header_length(from: &mut Stream) -> io::Result<Option<usize>> {
     }
 }
 
-/// Whether the next record starts in this line, because the header was cut. In a URI it is only a path.
+/// Whether the next record's version line starts within this line, which shows that the header was cut short.
+/// After a slash, `WARC/1.0` is only part of a URI.
 fn ends_with_version(line: &[u8]) -> bool {
     let start = line.len().saturating_sub(16);
     let version = memmem::rfind(line.split_at(start).1, VERSION).map(|at| line.split_at(start + at));
@@ -192,13 +192,15 @@ fn closes_block(after: &[u8], line_end: &[u8]) -> bool {
         let count = (after.len() - next.len()) / line_end.len();
         (count > 0 && (next.starts_with(VERSION) || is_last)) || (count == 2 && has_damaged_version(next))
     };
-    // One line end of the other kind is what is left of two when a length is off by a byte or three.
+    // Line ends of the other kind count only if there are two. A single one is what remains when the length
+    // is wrong by one or three bytes.
     is_closed_by(line_end)
         || ([&b"\r\n\r\n"[..], b"\n\n"].iter().any(|two| after.starts_with(two))
             && (is_closed_by(b"\r\n") || is_closed_by(b"\n")))
 }
 
-/// Whether `text` is a header but for its first line. That record is bad, and not the one before it.
+/// Whether `text` is a header with a damaged first line. Then that record is bad, and the one before it is
+/// not.
 fn has_damaged_version(text: &[u8]) -> bool {
     let second = memchr(b'\n', text).filter(|&length| length > 1).and_then(|length| text.get(length + 1..));
     second.is_some_and(|line| line.starts_with(b"WARC-"))
@@ -240,7 +242,7 @@ struct WarcFields<'r> {
 /// What is stored of a record.
 enum WarcValue {
     Whole,
-    Block,
+    Body,
     Field(Vec<u8>),
 }
 
@@ -251,7 +253,7 @@ impl<'r> WarcFields<'r> {
             names => key_in(header, names.iter().map(String::as_str)),
         };
         let part = |name: &String| match name.eq_ignore_ascii_case("body") {
-            true => Some(WarcValue::Block),
+            true => Some(WarcValue::Body),
             false => field(header, name).map(WarcValue::Field),
         };
         let mut parts: Vec<_> = rules.options.value.iter().map(part).collect();
@@ -261,7 +263,7 @@ impl<'r> WarcFields<'r> {
         Self { rules, key, warc_type: field(header, "WARC-Type").unwrap_or_default(), parts }
     }
 
-    /// What to take. What is not taken has been counted.
+    /// The values to store, each with its head. Those that are left out have been counted as filtered or bad.
     fn admit(&self, records: &mut Emitter) -> Vec<(Head<'_>, &WarcValue)> {
         let head =
             Head { key: self.key.as_deref().unwrap_or_default(), label: &self.warc_type, kind: Kind::Blob };

@@ -48,13 +48,13 @@ fn joined_tars_give_their_files_and_count_their_links() {
 #[test]
 fn a_tar_cut_before_its_end_marker_is_corrupt() {
     let bytes = tar(&[("a", EntryType::Regular, "1"), ("b", EntryType::Regular, "22")]);
-    let mut bench = Bench::new("");
+    let mut tester = TestReader::new("");
     for length in (2..2048 + 512).step_by(2) {
-        let outcome = bench.read("a.tar", &bytes[..length]);
+        let outcome = tester.read("a.tar", &bytes[..length]);
         outcome.fails(Reason::Corrupt, "at byte");
         assert!(["a=1".to_string(), "b=22".into()].starts_with(&outcome.pairs()));
     }
-    bench.read("a.tar", [&bytes[..], &[b'x'; 600]].concat()).fails(Reason::Corrupt, "follow the end");
+    tester.read("a.tar", [&bytes[..], &[b'x'; 600]].concat()).fails(Reason::Corrupt, "follow the end");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use super::*;
 use crate::storage::{IfPresent, Listed, NewFile, ReadAt, Storage};
 
 /// Each object is the same gzip. A download of one named `dropped.gz` fails half way.
-struct Bucket(&'static [&'static str]);
+struct FakeS3(&'static [&'static str]);
 
 struct Dropped;
 
@@ -17,7 +17,7 @@ impl Read for Dropped {
     }
 }
 
-impl Storage for Bucket {
+impl Storage for FakeS3 {
     fn list(&self, folder: &str) -> io::Result<Vec<Listed>> {
         self.0.iter().filter(|name| Path::new(name).starts_with(folder)).map(|name| self.stat(name)).collect()
     }
@@ -63,7 +63,7 @@ impl Storage for Bucket {
 fn find_in_bucket(words: &[&str]) -> Result<Vec<Input>> {
     let names =
         &["logs/10/a.gz", "logs/9/a.gz", "logs/9-b.gz", "logs/_temporary/c.gz", "logs/store/d", "dropped.gz"];
-    remote::connected().insert("test://bucket".into(), Arc::new(Bucket(names)));
+    remote::connected().insert("test://bucket".into(), Arc::new(FakeS3(names)));
     let arguments = arguments(words);
     Ok(find(&arguments.find, &arguments.read, "test://bucket/logs/store/", 2.into(), true)?
         .inputs
@@ -77,9 +77,9 @@ fn a_prefix_is_walked_as_a_folder_is() {
     let inputs = find_in_bucket(&["test://bucket/logs", "test://bucket/logs/9/a.gz"]).unwrap();
     let names = inputs.iter().map(|input| input.shown.strip_prefix("test://bucket/logs/").unwrap());
     assert!(names.eq(["9/a.gz", "9-b.gz", "10/a.gz"]));
-    let mut bench = Bench::new("");
-    bench.run(&inputs[0], &[], &|_| {}).is(&["a=1"], &[]);
-    assert_eq!(bench.reader.starts_with(&inputs[0].shown, digest("a\t")), Some(true));
+    let mut tester = TestReader::new("");
+    tester.run(&inputs[0], &[], &|_| {}).is(&["a=1"], &[]);
+    assert_eq!(tester.reader.starts_with(&inputs[0].shown, digest("a\t")), Some(true));
     assert_eq!(
         find_in_bucket(&["test://bucket/logs/", "--from", "files"]).unwrap()[0].key.as_deref(),
         Some(&b"9/a.gz"[..])
@@ -90,8 +90,8 @@ fn a_prefix_is_walked_as_a_folder_is() {
 #[test]
 fn a_failed_download_is_not_corruption() {
     let mut input = find_in_bucket(&["test://bucket/dropped.gz"]).unwrap().remove(0);
-    Bench::new("").run(&input, &[], &|_| {}).fails(Reason::Unreadable, "at byte 14");
+    TestReader::new("").run(&input, &[], &|_| {}).fails(Reason::Unreadable, "at byte 14");
     input.source = Source::Remote("test://bucket/logs/9/a.gz".into());
     input.stamp = Some(Stamp { size: 20, modified: 0 });
-    Bench::new("").run(&input, &[], &|_| {}).fails(Reason::Changed, "changed");
+    TestReader::new("").run(&input, &[], &|_| {}).fails(Reason::Changed, "changed");
 }

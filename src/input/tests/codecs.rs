@@ -24,11 +24,11 @@ pub fn compressed(text: &[u8]) -> Vec<(&'static str, Vec<u8>)> {
 #[test]
 fn every_codec_gives_the_records_and_digest_of_the_plain_text() {
     let text = tsv(30_000);
-    let mut bench = Bench::new("");
-    let plain = bench.read("a", &text);
+    let mut tester = TestReader::new("");
+    let plain = tester.read("a", &text);
     assert_eq!(plain.taken.len(), 30_000);
     for (name, bytes) in compressed(text.as_bytes()) {
-        let outcome = bench.read(name, &bytes);
+        let outcome = tester.read(name, &bytes);
         assert!(outcome.reading.fault.is_none() && outcome.taken == plain.taken, "{name}");
         assert_eq!(outcome.reading.digest, Some(digest(&text)));
     }
@@ -36,12 +36,12 @@ fn every_codec_gives_the_records_and_digest_of_the_plain_text() {
 
 #[test]
 fn every_truncation_is_a_fault_after_whole_records_only() {
-    let mut bench = Bench::new("");
-    let all = bench.read("a", tsv(40)).taken;
+    let mut tester = TestReader::new("");
+    let all = tester.read("a", tsv(40)).taken;
     for (name, bytes) in compressed(tsv(40).as_bytes()) {
-        bench.read(name, b"").fails(Reason::Empty, "0 bytes");
+        tester.read(name, b"").fails(Reason::Empty, "0 bytes");
         for length in 1..bytes.len() {
-            let outcome = bench.read(name, &bytes[..length]);
+            let outcome = tester.read(name, &bytes[..length]);
             outcome.fails(Reason::Corrupt, "at byte");
             assert!(
                 all.starts_with(&outcome.taken) && outcome.reading.digest.is_none(),
@@ -53,13 +53,13 @@ fn every_truncation_is_a_fault_after_whole_records_only() {
 
 #[test]
 fn every_flipped_bit_gives_all_records_or_a_fault() {
-    let mut bench = Bench::new("");
-    let all = bench.read("a", tsv(20)).taken;
+    let mut tester = TestReader::new("");
+    let all = tester.read("a", tsv(20)).taken;
     for (name, bytes) in compressed(tsv(20).as_bytes()) {
         for bit in 0..bytes.len() * 8 {
             let mut flipped = bytes.clone();
             flipped[bit / 8] ^= 1 << (bit % 8);
-            let outcome = bench.read(name, flipped);
+            let outcome = tester.read(name, flipped);
             match outcome.reading.fault {
                 None => assert_eq!(outcome.taken, all, "{name}, bit {bit}"),
                 // Past the magic and the window's size, the parser is never blamed.
@@ -86,7 +86,7 @@ fn gunzip_independently(bytes: &[u8]) -> Option<Vec<u8>> {
 #[test]
 fn gzip_agrees_with_an_independent_decoder() {
     let mut random = fastrand::Rng::with_seed(1);
-    let mut bench = Bench::new("");
+    let mut tester = TestReader::new("");
     for round in 0..300 {
         let text = tsv(if round % 50 == 0 { 20_000 } else { random.usize(1..300) });
         let body = miniz_oxide::deflate::compress_to_vec(text.as_bytes(), random.u8(0..10));
@@ -99,7 +99,7 @@ fn gzip_agrees_with_an_independent_decoder() {
             _ => drop(bytes.remove(at)),
         }
         assert_eq!(
-            bench.read("a.gz", &bytes).reading.digest,
+            tester.read("a.gz", &bytes).reading.digest,
             gunzip_independently(&bytes).map(digest),
             "round {round}"
         );

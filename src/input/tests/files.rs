@@ -7,9 +7,14 @@ use std::os::unix::ffi::OsStrExt;
 use super::*;
 
 /// Reads `input`, and runs `change` on its file once reading has begun.
-fn read_while(bench: &mut Bench, input: &Input, prefixes: &[u64], change: impl Fn(fs::File)) -> Outcome {
+fn read_while(
+    tester: &mut TestReader,
+    input: &Input,
+    prefixes: &[u64],
+    change: impl Fn(fs::File),
+) -> TestReading {
     let has_begun = Cell::new(false);
-    bench.run(input, prefixes, &|_| {
+    tester.run(input, prefixes, &|_| {
         if !has_begun.replace(true) {
             change(fs::File::options().append(true).open(input.path.as_ref().unwrap()).unwrap());
         }
@@ -19,11 +24,11 @@ fn read_while(bench: &mut Bench, input: &Input, prefixes: &[u64], change: impl F
 #[test]
 fn a_growing_text_file_is_read_to_its_last_newline() {
     let whole = tsv(20_000);
-    let mut bench = Bench::new("");
-    let input = bench.write("live.log", whole.clone() + "half\t" + &"x".repeat(200_000));
+    let mut tester = TestReader::new("");
+    let input = tester.write("live.log", whole.clone() + "half\t" + &"x".repeat(200_000));
     let prefixes = [5, whole.len() as u64 + 1];
     let outcome =
-        read_while(&mut bench, &input, &prefixes, |mut file| file.write_all(b"rest\nnew\t1\n").unwrap());
+        read_while(&mut tester, &input, &prefixes, |mut file| file.write_all(b"rest\nnew\t1\n").unwrap());
     assert_eq!((outcome.reading.fault, outcome.taken.len()), (None, 20_000));
     assert_eq!(
         (outcome.reading.digest, outcome.reading.prefixes),
@@ -33,59 +38,59 @@ fn a_growing_text_file_is_read_to_its_last_newline() {
 
 #[test]
 fn any_other_change_leaves_the_file_out() {
-    let mut bench = Bench::new("");
-    let input = bench.write("a", tsv(20_000));
-    read_while(&mut bench, &input, &[], |file| file.set_len(200_000).unwrap())
+    let mut tester = TestReader::new("");
+    let input = tester.write("a", tsv(20_000));
+    read_while(&mut tester, &input, &[], |file| file.set_len(200_000).unwrap())
         .fails(Reason::Changed, "changed");
     let touch = |file: fs::File| file.set_modified(std::time::UNIX_EPOCH).unwrap();
-    read_while(&mut bench, &input, &[], touch).fails(Reason::Changed, "changed");
+    read_while(&mut tester, &input, &[], touch).fails(Reason::Changed, "changed");
     let member = gzip(tsv(100_000));
-    let input = bench.write("a.gz", &member);
-    read_while(&mut bench, &input, &[], |mut file| file.write_all(&member).unwrap())
+    let input = tester.write("a.gz", &member);
+    read_while(&mut tester, &input, &[], |mut file| file.write_all(&member).unwrap())
         .fails(Reason::Changed, "changed");
 }
 
 #[test]
 fn failures_of_the_source_are_unreadable() {
-    let mut bench = Bench::new("");
-    let input = bench.write("a.gz", "");
+    let mut tester = TestReader::new("");
+    let input = tester.write("a.gz", "");
     let path = input.path.clone().unwrap();
     fs::remove_file(&path).unwrap();
-    bench.run(&input, &[], &|_| {}).fails(Reason::Unreadable, "cannot open");
+    tester.run(&input, &[], &|_| {}).fails(Reason::Unreadable, "cannot open");
     fs::create_dir(&path).unwrap();
-    bench.run(&input, &[], &|_| {}).fails(Reason::Unreadable, "reading failed");
+    tester.run(&input, &[], &|_| {}).fails(Reason::Unreadable, "reading failed");
 }
 
 #[test]
 fn digests_are_the_same_with_no_sink() {
     let text = tsv(20_000);
-    let mut bench = Bench::new("");
-    let input = bench.write("a.gz", gzip(&text));
+    let mut tester = TestReader::new("");
+    let input = tester.write("a.gz", gzip(&text));
     let lengths = [1, 9, 200_000, text.len() as u64, text.len() as u64 + 1];
     let expected: Vec<_> = lengths[..4].iter().map(|&length| digest(&text[..length as usize])).collect();
     let taken = Cell::new(0);
-    let parsed = bench.run(&input, &lengths, &|count| taken.set(taken.get() + count)).reading;
+    let parsed = tester.run(&input, &lengths, &|count| taken.set(taken.get() + count)).reading;
     assert_eq!(Some(taken.get()), parsed.stamp.map(|stamp| stamp.size));
-    for reading in [parsed, bench.hash(&input, &lengths)] {
+    for reading in [parsed, tester.hash(&input, &lengths)] {
         assert_eq!((reading.format, reading.is_text), (Some(Format::Tsv), true));
         assert_eq!((reading.digest, &reading.prefixes), (Some(digest(&text)), &expected));
     }
     let path = input.path.unwrap();
-    assert!(expected.iter().all(|&prefix| bench.reader.starts_with(&path, prefix) == Some(true)));
+    assert!(expected.iter().all(|&prefix| tester.reader.starts_with(&path, prefix) == Some(true)));
     for other in [digest("other"), digest(text + "x")] {
-        assert_eq!(bench.reader.starts_with(&path, other), Some(false));
+        assert_eq!(tester.reader.starts_with(&path, other), Some(false));
     }
 }
 
 #[test]
 fn loose_files_are_untouched_and_known_by_their_key_too() {
-    let mut bench = Bench::new("--from files");
+    let mut tester = TestReader::new("--from files");
     let bytes = gzip("a\t1\n");
-    let [first, second] = ["a.gz", "b.gz"].map(|name| bench.read(name, &bytes));
+    let [first, second] = ["a.gz", "b.gz"].map(|name| tester.read(name, &bytes));
     assert_eq!((&first.taken[0].key[..], &first.taken[0].value), (&b"a.gz"[..], &bytes));
     assert_ne!(first.reading.digest, second.reading.digest);
-    bench.read("empty.gz", "").is(&["empty.gz="], &[]);
-    assert_eq!(bench.read("large", vec![0; 300_000]).streamed, 1);
+    tester.read("empty.gz", "").is(&["empty.gz="], &[]);
+    assert_eq!(tester.read("large", vec![0; 300_000]).streamed, 1);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 use std::os::unix::fs::symlink;
 
 use super::*;
-use crate::input::find::Found;
+use crate::input::find::FoundInputs;
 
 struct Tree(tempfile::TempDir);
 
@@ -21,7 +21,7 @@ impl Tree {
         text.replace('@', self.0.path().to_str().unwrap())
     }
 
-    fn find(&self, line: &str) -> Result<Found> {
+    fn find(&self, line: &str) -> Result<FoundInputs> {
         let arguments = arguments(&self.at(line).split(' ').collect::<Vec<_>>());
         find(&arguments.find, &arguments.read, &self.at("@/store"), 3.into(), true)
     }

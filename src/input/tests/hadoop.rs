@@ -5,11 +5,11 @@ use super::*;
 const CODECS: [&str; 5] = ["deflate", "gzip", "bzip2", "snappy", "lz4"];
 
 /// What `Generate.java` appends.
-fn written(large: usize) -> Vec<Taken> {
+fn written(large: usize) -> Vec<OwnedRecord> {
     let record = |number: usize| {
         let size = if number == 20 { large } else { number * 7 };
         let value = (0..size).map(|at| (number + at % 13 + at / 5000) as u8).collect();
-        Taken { key: format!("key-{}", number % 30).into(), label: Vec::new(), kind: Kind::Blob, value }
+        OwnedRecord { key: format!("key-{}", number % 30).into(), label: Vec::new(), kind: Kind::Blob, value }
     };
     (0..40).map(record).collect()
 }
@@ -25,12 +25,12 @@ pub fn sequence_file(value_class: &str, layout: &[u8], key: &str, value: &[u8]) 
 
 #[test]
 fn every_codec_and_layout_gives_what_hadoop_wrote() {
-    let mut bench = Bench::new("");
-    assert_eq!(bench.read("part-0", from_hadoop("none.seq")).taken, written(0));
+    let mut tester = TestReader::new("");
+    assert_eq!(tester.read("part-0", from_hadoop("none.seq")).taken, written(0));
     for name in
         CODECS.iter().flat_map(|codec| ["record", "block"].map(|layout| format!("{codec}-{layout}.seq")))
     {
-        let outcome = bench.read("part-0", from_hadoop(&name));
+        let outcome = tester.read("part-0", from_hadoop(&name));
         assert_eq!((outcome.reading.fault, outcome.streamed), (None, 1), "{name}");
         assert!(outcome.taken == written(600_000), "{name}");
     }
@@ -59,14 +59,14 @@ fn numbers_are_stored_in_decimal() {
 
 #[test]
 fn a_cut_gives_whole_records_and_passes_only_between_them() {
-    let mut bench = Bench::new("--from seq");
+    let mut tester = TestReader::new("--from seq");
     for (name, large, step) in
         [("none.seq", 0, 1), ("gzip-record.seq", 600_000, 13), ("lz4-block.seq", 600_000, 13)]
     {
         let (bytes, all) = (from_hadoop(name), written(large));
         let mut passed = 0;
         for length in (1..bytes.len()).step_by(step) {
-            let outcome = bench.read("a", &bytes[..length]);
+            let outcome = tester.read("a", &bytes[..length]);
             assert!(all.starts_with(&outcome.taken), "{name} at {length}");
             match outcome.reading.fault {
                 Some(_) => outcome.fails(Reason::Corrupt, "ends early"),

@@ -96,7 +96,7 @@ fn a_dump_keeps_kinds_and_labels() {
         {"key_base64":"/w==","label":"png","value_base64":"AAE="}
         {"key":"c","value_base64":"6Q==","text":true}
         {"key":"d"}"#;
-    let taken = |key: &[u8], label: &str, kind, value: &[u8]| Taken {
+    let taken = |key: &[u8], label: &str, kind, value: &[u8]| OwnedRecord {
         key: key.into(),
         label: label.into(),
         kind,

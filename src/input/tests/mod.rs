@@ -24,7 +24,7 @@ use crate::error::Result;
 use crate::record::{Head, Kind, MAX_KEY, MAX_LABEL};
 
 #[derive(Clone, Debug, PartialEq)]
-struct Taken {
+struct OwnedRecord {
     key: Vec<u8>,
     label: Vec<u8>,
     kind: Kind,
@@ -34,7 +34,7 @@ struct Taken {
 #[derive(Default)]
 struct Collector {
     wants_nothing: bool,
-    taken: Vec<Taken>,
+    taken: Vec<OwnedRecord>,
     last_was_streamed: bool,
     streamed: usize,
 }
@@ -46,7 +46,7 @@ impl Sink for Collector {
 
     fn record(&mut self, head: Head<'_>, value: &[u8]) -> Result<()> {
         assert!((1..=MAX_KEY).contains(&head.key.len()) && head.label.len() <= MAX_LABEL);
-        self.taken.push(Taken {
+        self.taken.push(OwnedRecord {
             key: head.key.into(),
             label: head.label.into(),
             kind: head.kind,
@@ -74,28 +74,28 @@ impl Sink for Collector {
 }
 
 #[derive(Parser)]
-struct Arguments {
+struct InputArguments {
     #[command(flatten)]
     find: FindOptions,
     #[command(flatten)]
     read: ReadOptions,
 }
 
-fn arguments(words: &[&str]) -> Arguments {
-    Arguments::parse_from(["pack"].iter().chain(words))
+fn arguments(words: &[&str]) -> InputArguments {
+    InputArguments::parse_from(["pack"].iter().chain(words))
 }
 
 fn options(line: &str) -> ReadOptions {
     arguments(&line.split_whitespace().collect::<Vec<_>>()).read
 }
 
-struct Outcome {
+struct TestReading {
     reading: Reading,
-    taken: Vec<Taken>,
+    taken: Vec<OwnedRecord>,
     streamed: usize,
 }
 
-impl Outcome {
+impl TestReading {
     /// Each record as `key=value`.
     fn pairs(&self) -> Vec<String> {
         let text = String::from_utf8_lossy;
@@ -119,12 +119,12 @@ impl Outcome {
 }
 
 /// One `Reader` for many inputs, as a worker has.
-struct Bench {
+struct TestReader {
     folder: tempfile::TempDir,
     reader: Reader,
 }
 
-impl Bench {
+impl TestReader {
     fn new(line: &str) -> Self {
         Self { folder: tempfile::tempdir().unwrap(), reader: Reader::new(&options(line)).unwrap() }
     }
@@ -138,11 +138,11 @@ impl Bench {
         Input { source: Source::File(path), path: Some(text), shown: name.into(), key, stamp: None }
     }
 
-    fn run(&mut self, input: &Input, prefixes: &[u64], progress: &dyn Fn(u64)) -> Outcome {
+    fn run(&mut self, input: &Input, prefixes: &[u64], progress: &dyn Fn(u64)) -> TestReading {
         let mut sink = Collector::default();
         let prefixes = Prefixes { after_marks: &|_| prefixes.to_vec(), at_line_ends: &[] };
         let reading = self.reader.read(input, prefixes, &mut sink, progress).unwrap();
-        Outcome { reading, taken: sink.taken, streamed: sink.streamed }
+        TestReading { reading, taken: sink.taken, streamed: sink.streamed }
     }
 
     /// Reads it for a sink that wants no records.
@@ -152,13 +152,13 @@ impl Bench {
         self.reader.read(input, prefixes, &mut sink, &|_| {}).unwrap()
     }
 
-    fn read(&mut self, name: &str, bytes: impl AsRef<[u8]>) -> Outcome {
+    fn read(&mut self, name: &str, bytes: impl AsRef<[u8]>) -> TestReading {
         self.run(&self.write(name, bytes), &[], &|_| {})
     }
 }
 
-fn read(name: &str, options: &str, bytes: impl AsRef<[u8]>) -> Outcome {
-    Bench::new(options).read(name, bytes)
+fn read(name: &str, options: &str, bytes: impl AsRef<[u8]>) -> TestReading {
+    TestReader::new(options).read(name, bytes)
 }
 
 fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {

@@ -38,14 +38,14 @@ fn mutate(bytes: &mut Vec<u8>, random: &mut fastrand::Rng) {
 /// The collecting sink checks keys and labels; here, that the reader ends and its report hangs together.
 fn survives(name: &str, options: &str, sample: impl AsRef<[u8]>) {
     let rounds = std::env::var("BLOBPACK_MUTATIONS").map_or(400, |rounds| rounds.parse().unwrap());
-    let mut bench = Bench::new(options);
-    let sound = bench.read(name, &sample);
+    let mut tester = TestReader::new(options);
+    let sound = tester.read(name, &sample);
     assert!(sound.reading.fault.is_none() && !sound.taken.is_empty());
     for seed in 0..rounds {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut bytes = sample.as_ref().to_vec();
         (0..random.u8(1..4)).for_each(|_| mutate(&mut bytes, &mut random));
-        let reading = bench.read(name, &bytes).reading;
+        let reading = tester.read(name, &bytes).reading;
         match reading.fault {
             None => assert!(reading.digest.is_some(), "{name}, seed {seed}"),
             Some(fault) => {
@@ -53,7 +53,10 @@ fn survives(name: &str, options: &str, sample: impl AsRef<[u8]>) {
             }
         }
     }
-    assert!(bench.read(name, &sample).taken == sound.taken, "damage must leave nothing behind in the reader");
+    assert!(
+        tester.read(name, &sample).taken == sound.taken,
+        "damage must leave nothing behind in the reader"
+    );
 }
 
 #[test]

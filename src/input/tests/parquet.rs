@@ -31,10 +31,10 @@ fn every_engine_codec_and_encoding_gives_the_same_rows() {
         ("duckdb", &["snappy", "gzip", "brotli", "zstd", "lz4"]),
         ("spark", &["snappy", "gzip", "zstd", "lz4", "lz4_raw", "v2"]),
     ];
-    let (mut bench, events) = (Bench::new(""), events());
+    let (mut tester, events) = (TestReader::new(""), events());
     for (engine, codecs) in written {
         for name in codecs.iter().map(|codec| format!("events-{engine}-{codec}")) {
-            let outcome = bench.read("part-0", from_engine(&name));
+            let outcome = tester.read("part-0", from_engine(&name));
             assert_eq!(
                 (&outcome.reading.fault, outcome.reading.format),
                 (&None, Some(Format::Parquet)),
@@ -43,7 +43,7 @@ fn every_engine_codec_and_encoding_gives_the_same_rows() {
             assert_eq!(outcome.pairs(), events, "{name}");
         }
     }
-    bench.read("a", from_engine("empty-pyarrow")).is(&[], &[]);
+    tester.read("a", from_engine("empty-pyarrow")).is(&[], &[]);
 }
 
 #[test]
@@ -98,7 +98,7 @@ fn every_type_is_exact() {
 fn columns_are_chosen_by_path_and_stored_as_their_bytes() {
     let table = from_engine("events-pyarrow-pages");
     let outcome = read("a", "-k image.path --value image.bytes --value id --value ratio", &table);
-    let taken = |n: usize, label: &str, kind, value: Vec<u8>| Taken {
+    let taken = |n: usize, label: &str, kind, value: Vec<u8>| OwnedRecord {
         key: format!("{n}.jpg").into(),
         label: label.into(),
         kind,
@@ -130,10 +130,10 @@ fn columns_are_chosen_by_path_and_stored_as_their_bytes() {
 
 #[test]
 fn partition_folders_are_fields_and_part_of_the_content() {
-    let mut bench = Bench::new("-k day --value city --value small");
+    let mut tester = TestReader::new("-k day --value city --value small");
     let mut read_at = |path: &str| {
-        fs::create_dir_all(bench.folder.path().join(path)).unwrap();
-        bench.read(&format!("{path}/part-0"), from_engine("types-spark"))
+        fs::create_dir_all(tester.folder.path().join(path)).unwrap();
+        tester.read(&format!("{path}/part-0"), from_engine("types-spark"))
     };
     let oslo = read_at("job=7/table/day=never/city=Os%2Flo%");
     oslo.is(&["2027-01-02=Os/lo%", "2027-01-02=-12.50"], &[]);
@@ -142,51 +142,51 @@ fn partition_folders_are_fields_and_part_of_the_content() {
     assert_ne!(oslo.reading.digest, null.reading.digest);
     assert_eq!(oslo.reading.digest, read_at("moved/day=never/city=Os%2Flo%").reading.digest);
 
-    let mut bench = Bench::new("-k hour");
-    fs::create_dir_all(bench.folder.path().join("job=7/table/hour=09")).unwrap();
-    let pairs = bench.read("job=7/table/hour=09/a", from_engine("types-spark")).pairs();
+    let mut tester = TestReader::new("-k hour");
+    fs::create_dir_all(tester.folder.path().join("job=7/table/hour=09")).unwrap();
+    let pairs = tester.read("job=7/table/hour=09/a", from_engine("types-spark")).pairs();
     assert!(pairs[0].starts_with("09={") && pairs[0].ends_with(r#""map":{"k":1},"hour":"09"}"#), "{pairs:?}");
 }
 
 #[test]
 fn the_digest_covers_what_is_read_however_it_comes() {
-    let (mut bench, table) = (Bench::new("--value n"), from_engine("events-pyarrow-none"));
-    let plain = bench.read("a.parquet.gzip", &table);
+    let (mut tester, table) = (TestReader::new("--value n"), from_engine("events-pyarrow-none"));
+    let plain = tester.read("a.parquet.gzip", &table);
     assert_eq!(plain.taken.len(), 200);
-    let zipped = bench.read("a.parquet.gz", gzip(&table));
+    let zipped = tester.read("a.parquet.gz", gzip(&table));
     assert!(zipped.taken == plain.taken && zipped.reading.digest == plain.reading.digest);
-    let input = bench.write("a", &table);
-    assert_eq!(bench.hash(&input, &[]).digest, plain.reading.digest);
+    let input = tester.write("a", &table);
+    assert_eq!(tester.hash(&input, &[]).digest, plain.reading.digest);
 
     // The footer stays the same when a value changes that is neither the least nor the greatest.
     let at = memchr::memmem::find(&table, &77_000u64.to_le_bytes()).unwrap();
     let mut edited = table.clone();
     edited[at] += 1;
-    let outcome = bench.read("a", edited);
+    let outcome = tester.read("a", edited);
     assert!(outcome.taken[77].value == b"77001" && outcome.reading.digest != plain.reading.digest);
 }
 
 #[test]
 fn a_cut_or_changed_file_is_corrupt() {
-    let (mut bench, table) = (Bench::new(""), from_engine("events-pyarrow-pages"));
+    let (mut tester, table) = (TestReader::new(""), from_engine("events-pyarrow-pages"));
     for length in (1..table.len()).step_by(41) {
-        let outcome = bench.read("a.parquet", &table[..length]);
+        let outcome = tester.read("a.parquet", &table[..length]);
         outcome.fails(Reason::Corrupt, "ends early");
         assert!(outcome.taken.is_empty());
     }
-    bench.read("a.parquet", "").fails(Reason::Empty, "0 bytes");
-    bench.read("a.parquet", "<html>Not found").fails(Reason::WrongFormat, "an HTML page");
-    bench.read("a", "PAR1\ta gene\n").is(&["PAR1=a gene"], &[]);
+    tester.read("a.parquet", "").fails(Reason::Empty, "0 bytes");
+    tester.read("a.parquet", "<html>Not found").fails(Reason::WrongFormat, "an HTML page");
+    tester.read("a", "PAR1\ta gene\n").is(&["PAR1=a gene"], &[]);
     let mut changed = table.clone();
     changed[memchr::memmem::rfind(&table, b".jpg").unwrap()] ^= 1;
-    bench.read("a", changed).fails(Reason::Corrupt, "wrong checksum), in row group 3");
+    tester.read("a", changed).fails(Reason::Corrupt, "wrong checksum), in row group 3");
 }
 
 #[test]
-fn helpers_keep_the_order_and_pass_on_damage() {
+fn threads_keep_the_order_and_pass_on_damage() {
     use crate::output::{OutputFormat, OutputOptions};
     let records: Vec<_> = (0..60_000u32)
-        .map(|n| Taken {
+        .map(|n| OwnedRecord {
             key: format!("key-{n}").into(),
             label: ["", "png"][n as usize % 2].into(),
             kind: if n % 3 == 0 && n < 50_000 { Kind::Text } else { Kind::Blob },
@@ -196,7 +196,7 @@ fn helpers_keep_the_order_and_pass_on_damage() {
     let options = OutputOptions { to: Some(OutputFormat::Parquet), ..OutputOptions::default() };
     let (mut output, mut frames, mut table) =
         (options.open(OutputFormat::Tsv, false).unwrap(), Vec::new(), Vec::new());
-    for Taken { key, label, kind, value } in &records {
+    for OwnedRecord { key, label, kind, value } in &records {
         let head = Head { key, label, kind: *kind };
         output
             .record(&crate::record::Record { head, input: 0, chunk: None, bytes: value }, &mut frames)
@@ -207,15 +207,15 @@ fn helpers_keep_the_order_and_pass_on_damage() {
     frames.chunks(1001).for_each(|piece| writer.write_all(piece).unwrap());
     drop(writer);
 
-    let mut bench = Bench::new("");
-    let alone = bench.read("a", &table);
-    bench.reader = bench.reader.with_budget(64, 1 << 20);
-    let helped = bench.read("a", &table);
+    let mut tester = TestReader::new("");
+    let alone = tester.read("a", &table);
+    tester.reader = tester.reader.with_budget(64, 1 << 20);
+    let helped = tester.read("a", &table);
     assert!(alone.taken == records && helped.taken == records);
     assert_eq!((helped.reading.fault, helped.reading.digest), (None, alone.reading.digest));
     let middle = table.len() * 3 / 4;
     table[middle] ^= 1;
-    let damaged = bench.read("a", &table);
+    let damaged = tester.read("a", &table);
     damaged.fails(Reason::Corrupt, "wrong checksum");
     assert!(!damaged.taken.is_empty() && records.starts_with(&damaged.taken));
 }

@@ -88,7 +88,7 @@ fn joined_files_keep_their_marks_and_headers_out_of_the_records() {
 #[test]
 fn a_pattern_does_not_cut_a_key_at_a_byte_that_is_not_utf8() {
     let text = b"Jos\xe9 in\nJos \xe9 out\n";
-    let keys = |outcome: Outcome| Vec::from_iter(outcome.taken.into_iter().map(|record| record.key));
+    let keys = |outcome: TestReading| Vec::from_iter(outcome.taken.into_iter().map(|record| record.key));
     let outcome = read("a", r"--key-regex ^(\S+)", text);
     assert!(outcome.reading.rejected[0].reason.contains("--encoding"));
     assert_eq!(outcome.taken[0].value, b"Jos \xe9 out");

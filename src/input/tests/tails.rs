@@ -41,7 +41,7 @@ fn read_after(
     name: &str,
     rules: &rules::ReadRules,
     text: &str,
-) -> Option<(Vec<Taken>, Vec<Taken>, u64)> {
+) -> Option<(Vec<OwnedRecord>, Vec<OwnedRecord>, u64)> {
     let format = if name == "csv" {
         Format::Csv
     } else if name == "json" {

@@ -1,29 +1,28 @@
 //! `--to parquet`: a table of `key`, `label` and `value`, from which equal records can be packed.
 //!
 //! A Parquet file cannot be joined from parts, since its footer holds every offset. So the parts are
-//! [`Frames`], and one [`ParquetWriter`] at the end of the pipe makes the file of them.
+//! [`FrameEncoder`], and one [`ParquetWriter`] at the end of the pipe makes the file of them.
 //!
 //! ```text
 //! frame = size of key: u16, size of label: u8, is text: u8, size of value: u32, key, label, value
 //! end   = a frame of zeros
 //! ```
 
-mod column;
 mod footer;
 mod table;
 
 use std::io::{self, Write};
 
-use self::table::{LARGEST_VALUE, Table};
+use self::table::{LARGEST_VALUE, TableWriter};
 use super::Output;
 use crate::error::{Refusal, Result};
 use crate::record::{Head, Kind, Record};
 
-const SIZES: usize = 8;
+const FRAME_HEADER: usize = 8;
 
-pub struct Frames;
+pub struct FrameEncoder;
 
-impl Output for Frames {
+impl Output for FrameEncoder {
     fn record(&mut self, record: &Record<'_>, out: &mut Vec<u8>) -> Result<()> {
         let Head { key, label, kind } = record.head;
         if record.size() > LARGEST_VALUE {
@@ -41,34 +40,34 @@ impl Output for Frames {
     }
 
     fn finish(&mut self, out: &mut Vec<u8>) -> Result<()> {
-        out.extend([0; SIZES]);
+        out.extend([0; FRAME_HEADER]);
         Ok(())
     }
 }
 
-/// Takes frames, cut anywhere, and writes Parquet. Without the last frame there is no footer, so that no
-/// reader takes a part for the whole.
+/// Takes frames, in pieces of any size, and writes Parquet. The footer is written only after the end frame,
+/// so that an interrupted dump is not a valid file.
 pub struct ParquetWriter<W> {
-    table: Table<W>,
+    table: TableWriter<W>,
     /// The start of a frame, up to its value.
     head: Vec<u8>,
-    /// How much of the value at hand is still to come.
+    /// How many bytes of the current value are still to come.
     left: usize,
 }
 
 impl<W: Write> ParquetWriter<W> {
     /// It holds about a quarter of `memory` bytes at most.
     pub fn new(out: W, memory: usize) -> Self {
-        Self { table: Table::new(out, memory / 4), head: Vec::new(), left: 0 }
+        Self { table: TableWriter::new(out, memory / 4), head: Vec::new(), left: 0 }
     }
 
-    /// How long `head` has to be, as far as it shows.
+    /// The length of the frame up to its value, as far as the bytes in `head` tell it.
     fn head_size(&self) -> usize {
         match self.head[..] {
             [low, high, label, ..] => {
-                SIZES + usize::from(u16::from_le_bytes([low, high])) + usize::from(label)
+                FRAME_HEADER + usize::from(u16::from_le_bytes([low, high])) + usize::from(label)
             }
-            _ => SIZES,
+            _ => FRAME_HEADER,
         }
     }
 

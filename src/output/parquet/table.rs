@@ -1,11 +1,12 @@
-//! Gathers rows into pages and row groups, and writes each group as it fills.
+//! Gathers rows into pages and row groups, and writes each group when it is full. Pages are encoded here,
+//! since the parquet crate's writer gives them no checksum and holds each value whole.
 
 use std::io::{self, Write};
 
 use zstd::bulk::Compressor;
 
-use super::column::{Bits, ColumnBuffer, page_header};
 use super::footer::{ChunkMetadata, Footer, GroupMetadata};
+use crate::format::varint;
 use crate::record::{Head, Kind};
 
 /// The size of a page is an `i32`, and Java's arrays are a little shorter still.
@@ -20,22 +21,22 @@ const PAGE_BYTES: usize = 1 << 20;
 const GROUP_BYTES: usize = 64 << 20;
 const GROUP_ROWS: usize = 1 << 20;
 
-pub struct Table<W> {
+pub struct TableWriter<W> {
     out: W,
     written: u64,
     footer: Footer,
     /// Key, label and value.
     columns: [ColumnBuffer; 3],
     page_rows: usize,
-    /// For each row of the group at hand.
-    are_text: Bits,
-    /// Whether the value at hand goes straight out.
+    /// For each row of the current group, whether its value is text.
+    are_text: Bitmap,
+    /// Whether the current value is written out as it comes, and not held.
     is_streaming: bool,
     most_held: usize,
     compressor: Option<Compressor<'static>>,
 }
 
-impl<W: Write> Table<W> {
+impl<W: Write> TableWriter<W> {
     pub fn new(out: W, most_held: usize) -> Self {
         Self {
             out,
@@ -43,14 +44,14 @@ impl<W: Write> Table<W> {
             footer: Footer::default(),
             columns: Default::default(),
             page_rows: 0,
-            are_text: Bits::default(),
+            are_text: Bitmap::default(),
             is_streaming: false,
             most_held,
             compressor: None,
         }
     }
 
-    /// The `size` bytes of its value are to follow.
+    /// Starts a row. The `size` bytes of its value must follow through `add_to_value`.
     pub fn begin_row(&mut self, head: Head<'_>, size: usize) -> io::Result<()> {
         self.is_streaming = size > LARGEST_HELD;
         let sum = |columns: &[ColumnBuffer], part: fn(&ColumnBuffer) -> usize| {
@@ -101,7 +102,7 @@ impl<W: Write> Table<W> {
         Ok(())
     }
 
-    /// Ends the page at hand in the first `count` columns.
+    /// Ends the current page in the first `count` columns.
     fn end_pages(&mut self, count: usize) -> io::Result<()> {
         let compressor = match &mut self.compressor {
             Some(compressor) => compressor,
@@ -118,7 +119,7 @@ impl<W: Write> Table<W> {
         if self.written == 0 {
             self.write(b"PAR1")?;
         }
-        let Bits { bytes: text_bits, count: rows, ones } = std::mem::take(&mut self.are_text);
+        let Bitmap { bytes: text_bits, count: rows, ones } = std::mem::take(&mut self.are_text);
         if rows == 0 {
             return Ok(());
         }
@@ -155,4 +156,85 @@ impl<W: Write> Table<W> {
     pub fn flush(&mut self) -> io::Result<()> {
         self.out.flush()
     }
+}
+
+/// A bit for each row, the first row's lowest.
+#[derive(Default)]
+struct Bitmap {
+    bytes: Vec<u8>,
+    count: usize,
+    ones: usize,
+}
+
+impl Bitmap {
+    fn push(&mut self, bit: bool) {
+        self.bytes.resize(self.count / 8 + 1, 0);
+        self.bytes[self.count / 8] |= u8::from(bit) << (self.count % 8);
+        (self.count, self.ones) = (self.count + 1, self.ones + usize::from(bit));
+    }
+}
+
+/// One column's pages in the current row group.
+#[derive(Default)]
+struct ColumnBuffer {
+    /// The values of the current page, each after its length.
+    values: Vec<u8>,
+    /// Which of its rows are not null; unused if none can be.
+    defined: Bitmap,
+    /// The finished pages.
+    pages: Vec<u8>,
+    /// Their size before compression.
+    plain_size: usize,
+}
+
+impl ColumnBuffer {
+    fn begin_value(&mut self, size: usize) {
+        self.values.extend((size as u32).to_le_bytes());
+    }
+
+    fn push(&mut self, value: &[u8]) {
+        self.begin_value(value.len());
+        self.values.extend_from_slice(value);
+    }
+
+    fn end_page(&mut self, rows: usize, compressor: &mut Compressor) -> io::Result<()> {
+        if self.defined.count > 0 {
+            // The levels come first, after their length, as one bit-packed run.
+            let mut levels = Vec::new();
+            varint::push(&mut levels, (self.defined.bytes.len() as u64) << 1 | 1);
+            levels.append(&mut std::mem::take(&mut self.defined).bytes);
+            self.values.splice(..0, (levels.len() as u32).to_le_bytes().into_iter().chain(levels));
+        }
+        let stored = compressor.compress(&self.values)?;
+        let header = page_header(rows, self.values.len(), stored.len(), Some(crc32fast::hash(&stored)));
+        self.plain_size += header.len() + self.values.len();
+        self.pages.extend_from_slice(&header);
+        self.pages.extend_from_slice(&stored);
+        self.values.clear();
+        Ok(())
+    }
+}
+
+/// A `PageHeader` of `parquet.thrift`, in Thrift's compact protocol: a field starts with the step from the
+/// last field's number in the high half of a byte, and its type in the low half.
+fn page_header(rows: usize, plain_size: usize, stored_size: usize, crc: Option<u32>) -> Vec<u8> {
+    const NEXT_I32: u8 = 0x15;
+    const STRUCT: u8 = 0x0c;
+    const STOP: u8 = 0;
+    const DATA_PAGE: i32 = 0;
+    const PLAIN: i32 = 0;
+    const RLE: i32 = 3;
+    let push_fields = |numbers: &[i32], out: &mut Vec<u8>| {
+        for &number in numbers {
+            out.push(NEXT_I32);
+            varint::push(out, u64::from((number << 1 ^ number >> 31) as u32));
+        }
+    };
+    let mut header = Vec::new();
+    push_fields(&[DATA_PAGE, plain_size as i32, stored_size as i32], &mut header);
+    push_fields(crc.map(|crc| crc as i32).as_slice(), &mut header);
+    header.push(if crc.is_some() { 1 << 4 } else { 2 << 4 } | STRUCT);
+    push_fields(&[rows as i32, PLAIN, RLE, RLE], &mut header);
+    header.extend([STOP, STOP]);
+    header
 }

@@ -7,13 +7,13 @@ use memchr::{memchr, memchr2, memmem};
 
 use super::parser::JsonParser;
 use crate::input::emitter::{Emitter, TOO_LONG};
-use crate::input::fault::{Fault, Parsed, ends_early, invalid};
+use crate::input::fault::{Fault, ParseResult, ends_early, invalid};
 use crate::input::format::lines::Lines;
 use crate::input::json_fields::{JsonPath, PathStep, text_of};
 use crate::input::rules::ReadRules;
 use crate::input::stream::{Stream, skip_while};
 
-pub fn read(from: &mut Stream, path: &JsonPath, rules: &ReadRules, records: &mut Emitter) -> Parsed {
+pub fn read(from: &mut Stream, path: &JsonPath, rules: &ReadRules, records: &mut Emitter) -> ParseResult {
     let from = Lines::new(from, rules, records)?.stream;
     let mut documents = DocumentParser {
         from,
@@ -54,11 +54,11 @@ struct DocumentParser<'w, 's, 'r> {
 
 impl DocumentParser<'_, '_, '_> {
     /// Consumes a value, taking the elements of the array at `path` in it. False if there is none.
-    fn follow(&mut self, path: &[PathStep]) -> Parsed<bool> {
+    fn follow(&mut self, path: &[PathStep]) -> ParseResult<bool> {
         let (closer, mut found) = match (self.next_byte()?, path) {
             (Some(b'['), _) => (b']', path.is_empty()),
             (Some(b'{'), [_, ..]) => (b'}', false),
-            _ => return self.pass_value().map(|()| false),
+            _ => return self.skip_value().map(|()| false),
         };
         self.from.consume(1);
         if self.next_byte()? == Some(closer) {
@@ -71,7 +71,7 @@ impl DocumentParser<'_, '_, '_> {
                 [step, rest @ ..] => {
                     let is_on_path =
                         if closer == b'}' { self.is_named(&step.name)? } else { step.index == Some(index) };
-                    if is_on_path { found |= self.follow(rest)? } else { self.pass_value()? }
+                    if is_on_path { found |= self.follow(rest)? } else { self.skip_value()? }
                 }
             }
             if self.expect(&[b',', closer])? == closer {
@@ -91,7 +91,7 @@ impl DocumentParser<'_, '_, '_> {
         self.expect(b":").map(|_| is_wanted)
     }
 
-    fn take_element(&mut self) -> Parsed {
+    fn take_element(&mut self) -> ParseResult {
         self.records.line += 1;
         let Some(length) = self.measure_value(self.limit)? else {
             self.records.reject(TOO_LONG);
@@ -102,7 +102,7 @@ impl DocumentParser<'_, '_, '_> {
         let is_spread = memchr(b'\n', element).is_some() && self.parser.is_valid(element);
         let json = if is_spread { on_one_line(element, &mut self.buffer) } else { element };
         if !self.parser.take(json, json, self.records)? {
-            for _ in 0..covered_neighbours(element) {
+            for _ in 0..swallowed_elements(element) {
                 self.records.line += 1;
                 self.records.reject("it cannot be told from the invalid element before it");
             }
@@ -110,7 +110,7 @@ impl DocumentParser<'_, '_, '_> {
         Ok(())
     }
 
-    fn pass_value(&mut self) -> Parsed {
+    fn skip_value(&mut self) -> ParseResult {
         Ok(self.measure_value(0).map(drop)?)
     }
 
@@ -120,11 +120,11 @@ impl DocumentParser<'_, '_, '_> {
         if matches!(self.next_byte()?.ok_or_else(ends_early)?, b',' | b':' | b']' | b'}') {
             return Err(invalid("expected a value"));
         }
-        let mut nesting = Nesting::default();
+        let mut scanner = ValueScanner::default();
         let (mut scanned, mut is_held) = (0, true);
         loop {
             let fresh = self.from.buffered().split_at(scanned).1;
-            let end = nesting.find_end(fresh);
+            let end = scanner.find_end(fresh);
             scanned += end.unwrap_or(fresh.len());
             is_held &= scanned <= limit;
             if !is_held {
@@ -158,13 +158,13 @@ impl DocumentParser<'_, '_, '_> {
 
 /// Finds where a value ends, given its bytes piece by piece.
 #[derive(Default)]
-struct Nesting {
+struct ValueScanner {
     depth: u64,
     in_string: bool,
     after_backslash: bool,
 }
 
-impl Nesting {
+impl ValueScanner {
     fn find_end(&mut self, bytes: &[u8]) -> Option<usize> {
         let mut at = 0;
         while let Some(&byte) = bytes.get(at) {
@@ -193,9 +193,10 @@ impl Nesting {
     }
 }
 
-/// A stray quote or bracket makes an element seem to go on over the next ones. They are known by starting
-/// with the same name. They are not taken, since an object inside an element could look the same.
-fn covered_neighbours(element: &[u8]) -> usize {
+/// Counts the elements that an invalid `element` has swallowed because of a stray quote or bracket. They are
+/// recognised by starting with the same member name. They give no records, since an object nested in the
+/// element could look the same.
+fn swallowed_elements(element: &[u8]) -> usize {
     let Some(members) = element.strip_prefix(b"{").map(<[u8]>::trim_ascii_start) else { return 0 };
     let Some((name, _)) = memchr(b':', members).map(|colon| members.split_at(colon)) else { return 0 };
     let follows_object = |before: &[u8]| {

@@ -1,7 +1,7 @@
 //! What `--to jsonl` writes: `key` or `key_base64`, `value` or `value_base64`, `label`, and `text`.
 
 use crate::input::emitter::Emitter;
-use crate::input::fault::Parsed;
+use crate::input::fault::ParseResult;
 use crate::input::format::decode::ValueDecoder;
 use crate::input::format::lines::{Lines, is_blank};
 use crate::input::json_fields::{BadJson, FieldRanges, JsonFields, field, text_of};
@@ -11,7 +11,7 @@ use crate::record::{Head, Kind};
 
 const NAMES: [&str; 7] = ["key", "key_base64", "label", "label_base64", "value", "value_base64", "text"];
 
-pub fn read(from: &mut Stream, rules: &ReadRules, records: &mut Emitter) -> Parsed {
+pub fn read(from: &mut Stream, rules: &ReadRules, records: &mut Emitter) -> ParseResult {
     let fields = JsonFields::named(&NAMES);
     let mut lines = Lines::new(from, rules, records)?;
     lines.begin(records)?;

@@ -10,17 +10,16 @@ pub use self::parser::JsonParser;
 use super::lines::{LineEnd, Lines, is_blank};
 use super::multiline;
 use crate::input::emitter::Emitter;
-use crate::input::fault::{Fault, Parsed};
+use crate::input::fault::{Fault, ParseResult};
 use crate::input::rules::ReadRules;
 use crate::input::stream::Stream;
 
-pub fn read_lines(from: &mut Stream, rules: &ReadRules, records: &mut Emitter) -> Parsed {
+pub fn read_lines(from: &mut Stream, rules: &ReadRules, records: &mut Emitter) -> ParseResult {
     let mut lines = Lines::new(from, rules, records)?;
-    let mut parser = JsonParser::new(rules);
-    while let LineEnd::EndsAt(end) = lines.next_extent(records)? {
+    while let LineEnd::EndsAt(end) = lines.next_line_end(records)? {
         match lines.stream.peek(end) {
             line if is_blank(line, b' ') => drop(lines.take(end, 1, records)),
-            // Some lines of a document can be whole objects, which must not pass for all its records.
+            // Some lines of such a document can be whole objects. Packing only those would lose the others.
             line if opens_document(line) => {
                 let detail = "it is a JSON document spread over lines; add --records . if it is an array or one \
                               object, or --records PATH to name the array in it";
@@ -30,15 +29,7 @@ pub fn read_lines(from: &mut Stream, rules: &ReadRules, records: &mut Emitter) -
         }
     }
     lines.begin(records)?;
-    if rules.options.multiline {
-        return multiline::read(lines, rules.limit, &mut parser, records);
-    }
-    while let Some(line) = lines.next(records)? {
-        if !is_blank(line, b' ') {
-            parser.take(line, line, records)?;
-        }
-    }
-    Ok(())
+    multiline::read(lines, rules, &mut JsonParser::new(rules), records)
 }
 
 fn opens_document(line: &[u8]) -> bool {

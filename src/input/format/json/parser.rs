@@ -1,7 +1,7 @@
 //! Makes records of JSON values.
 
 use crate::input::emitter::{Emitter, unlabelled};
-use crate::input::fault::{Fault, Parsed};
+use crate::input::fault::{Fault, ParseResult};
 use crate::input::format::decode::ValueDecoder;
 use crate::input::format::multiline;
 use crate::input::json_fields::{BadJson, FieldRanges, paths_in, text_of};
@@ -30,9 +30,10 @@ impl<'r> JsonParser<'r> {
         self.rules.json_fields.find(json, &mut self.ranges).is_ok()
     }
 
-    /// With no `--value`, `whole` is stored. False if `json` is not valid.
+    /// Takes the records of one JSON value. With no `--value`, `whole` is the value to store. Returns false
+    /// if `json` is not valid JSON.
     #[inline]
-    pub fn take(&mut self, json: &[u8], whole: &[u8], records: &mut Emitter) -> Parsed<bool> {
+    pub fn take(&mut self, json: &[u8], whole: &[u8], records: &mut Emitter) -> ParseResult<bool> {
         let Self { rules, ranges, key_buffer, value_buffer, decoder } = self;
         let fields = &rules.json_fields;
         let key = fields.find(json, ranges).and_then(|()| {
@@ -76,12 +77,13 @@ impl multiline::LineParser for JsonParser<'_> {
         line.trim_ascii_start().starts_with(b"{")
     }
 
-    fn take_joined(&mut self, first: &[u8], text: &[u8], records: &mut Emitter) -> Parsed {
+    #[inline]
+    fn take_joined(&mut self, first: &[u8], text: &[u8], records: &mut Emitter) -> ParseResult {
         self.take(first, text, records).map(drop)
     }
 }
 
-/// Says whether the JSON itself is valid.
+/// Rejects a value with the fitting advice, and returns whether it is valid JSON.
 #[cold]
 fn reject(problem: BadJson, json: &[u8], records: &mut Emitter) -> bool {
     match (&problem, json.trim_ascii()) {

@@ -1,12 +1,14 @@
 //! Parquet tables. Only the footer and the wanted columns are read, so they alone make the digest.
 //!
 //! ```text
-//! file ─▶ chunk ─▶ pages ─▶ scan ─▶ rows ─▶ choice ─▶ Emitter
-//! bytes   a column  plain    values  fields
+//! file      reads the bytes of column chunks, and hashes them
+//! pages     decompresses them
+//! scan      decodes them to values and levels
+//! rows      puts rows together by the `schema`, writing each value as `scalar` says, on several `threads`
+//! fields    chooses the key and the values, and gives records to the `Emitter`
 //! ```
 
-mod choice;
-mod chunk;
+mod fields;
 mod file;
 mod pages;
 mod panics;
@@ -18,7 +20,7 @@ mod threads;
 
 use std::sync::Arc;
 
-use self::choice::ChosenFields;
+use self::fields::ChosenFields;
 use self::file::{MAGIC, ParquetFile};
 use self::scan::ColumnScan;
 use self::schema::Node;
@@ -26,8 +28,8 @@ use self::threads::RowAssembly;
 use super::decode::ValueDecoder;
 use crate::input::digest::Digest;
 use crate::input::emitter::Emitter;
-use crate::input::fault::{Fault, Parsed, Reason, Stop};
-use crate::input::magic::looks_like;
+use crate::input::fault::{Fault, ParseError, ParseResult};
+use crate::input::magic::{MAGIC_LENGTH, mismatch};
 use crate::input::rules::ReadRules;
 use crate::input::source::{Input, Stamp};
 use crate::input::stream::Stream;
@@ -40,11 +42,12 @@ pub fn read(
     rules: &ReadRules,
     records: Option<&mut Emitter>,
     progress: &dyn Fn(u64),
-) -> Parsed<Digest> {
+) -> ParseResult<Digest> {
     check_start(content)?;
     let counted = content.position() + content.buffered().len() as u64;
     let file = Arc::new(ParquetFile::open(&input.source, stamp, content)?);
-    // What came through `content` is counted already, and a temporary copy all came that way.
+    // The bytes that came through `content` have been reported to `progress` already. If the file was copied
+    // to a temporary one, that is all of them.
     let uncounted = if content.position() > 0 { 0 } else { file.size.saturating_sub(counted) };
     let partition =
         schema::partition(input.path.as_deref().filter(|_| !input.source.is_pipe()).unwrap_or(""));
@@ -60,7 +63,7 @@ pub fn read(
     };
     match hash {
         Ok(hash) => Ok(file.check().map(|()| Digest { length: file.size, hash: hash.into() })?),
-        Err(Stop::Input(error)) => {
+        Err(ParseError::Input(error)) => {
             Err(file.check().err().unwrap_or_else(|| Fault::or_corrupt(error, describe)).into())
         }
         Err(failure) => Err(failure),
@@ -68,19 +71,11 @@ pub fn read(
 }
 
 fn check_start(content: &mut Stream) -> Result<(), Fault> {
-    let fault = match content.peek(512) {
-        [] => {
-            Fault::new(Reason::Empty, "it has 0 bytes, which is not valid Parquet; fetch or write it again")
-        }
+    let fault = match content.peek(MAGIC_LENGTH) {
+        [] => Fault::empty("Parquet"),
         head if head.starts_with(MAGIC) || MAGIC.starts_with(head) => return Ok(()),
         [b'P', b'A', b'R', b'E', ..] => Fault::wrong_format("it is encrypted Parquet; decrypt it first"),
-        head => {
-            let kind = looks_like(head);
-            Fault::wrong_format(format!(
-                "it is not Parquet but looks like {kind}; fetch it again, or name its format with --from"
-            ))
-            .showing(head)
-        }
+        head => mismatch("not Parquet", head, "fetch it again, or name its format with --from"),
     };
     content.check().and(Err(fault))
 }
@@ -93,13 +88,13 @@ fn read_file(
     records: Option<&mut Emitter>,
     group: &mut usize,
     progress: &mut dyn FnMut(f64),
-) -> Parsed<u128> {
+) -> ParseResult<u128> {
     let footer = file.footer()?;
-    let metadata = panics::as_damage(|| file::metadata(&footer))?;
+    let metadata = panics::catch(|| file::metadata(&footer))?;
     let row = Node::row(metadata.file_metadata().schema(), partition)?;
-    let choice = ChosenFields::of(&row, rules)?;
-    let wanted = choice.columns();
-    let kinds = choice.kinds(metadata.file_metadata());
+    let chosen = ChosenFields::of(&row, rules)?;
+    let wanted = chosen.columns();
+    let kinds = chosen.kinds(metadata.file_metadata());
     let mut scan = ColumnScan::new(file, &metadata, &wanted, kinds, (rules.memory / 8).min(32 << 20) as u64);
     scan.hasher.write(partition.join("/").as_bytes());
     scan.hasher.write(&footer);
@@ -108,13 +103,13 @@ fn read_file(
     let scanned = match records {
         Some(records) => {
             let mut decoder = ValueDecoder::new(rules.options.decode);
-            let work = RowAssembly { fields: &choice.fields, wanted: &wanted, threads: rules.threads };
+            let work = RowAssembly { fields: &chosen.fields, wanted: &wanted, threads: rules.threads };
             work.run(&mut scan, &mut |batch| {
                 progress(batch.progress / metadata.num_row_groups() as f64);
-                choice.take(batch, rules, &mut decoder, records)
+                chosen.take(batch, rules, &mut decoder, records)
             })
         }
-        None => Ok(panics::as_damage(|| {
+        None => Ok(panics::catch(|| {
             while scan.open_next()? {}
             Ok(())
         })?),

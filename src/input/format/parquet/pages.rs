@@ -1,5 +1,6 @@
-//! Decompresses pages. The library is told that they are not compressed: its gzip would change the back
-//! end of flate2 for all inputs, and it allocates whatever size a damaged header claims.
+//! Decompresses pages. The parquet crate is told that they are not compressed, because its gzip feature would
+//! change the back end of flate2 for all inputs, and because it allocates whatever size a damaged header
+//! claims.
 
 use std::io::{self, Read};
 use std::sync::Arc;
@@ -12,13 +13,13 @@ use parquet::errors::Result as ParquetResult;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
 
-use super::chunk::{self, ColumnChunk};
+use super::file::{ColumnChunk, chunk_range, grow};
 use crate::input::fault::{Fault, invalid};
 
 /// The size of a page is an `i32`.
 const LARGEST_PAGE: usize = i32::MAX as usize;
 
-/// Neither Snappy nor LZ4 can expand a byte to more.
+/// Neither Snappy nor LZ4 can expand a byte to more bytes than this.
 const MOST_EXPANSION: usize = 255;
 
 pub struct PageDecompressor {
@@ -37,7 +38,7 @@ impl PageDecompressor {
             return Err(Fault::wrong_format(detail).into());
         }
         let plain = ColumnChunkMetaData::builder(column.column_descr_ptr())
-            .set_data_page_offset(chunk::range(column)?.start as i64)
+            .set_data_page_offset(chunk_range(column)?.start as i64)
             .set_total_compressed_size(column.compressed_size())
             .build()?;
         let ratio = (column.uncompressed_size() / column.compressed_size().max(1)).clamp(1, 16) as usize + 1;
@@ -83,14 +84,8 @@ impl PageDecompressor {
     }
 }
 
-/// Lengthens `out`, and lends the new part.
-fn grow(out: &mut Vec<u8>, by: usize) -> &mut [u8] {
-    let held = out.len();
-    out.resize(held + by, 0);
-    out.split_at_mut(held).1
-}
-
-/// Saves the copy through zstd's window. False, with nothing added, if `size` is not enough.
+/// Decompresses straight into `out`, which saves a copy through zstd's window. Returns false, with nothing
+/// added, if `size` is not enough.
 fn zstd_at_once(stored: &[u8], size: usize, out: &mut Vec<u8>) -> bool {
     out.reserve(size);
     let held = out.len() as u64;
@@ -132,7 +127,7 @@ impl PageReader for PageDecompressor {
         match &mut page {
             Some(Page::DictionaryPage { buf, num_values, .. }) => {
                 self.decompress(buf, 0)?;
-                // The library makes room for them all before it reads one.
+                // The parquet crate allocates room for all values before it reads one.
                 if *num_values as usize > 8 * buf.len() {
                     return Err(invalid("impossible dictionary size").into());
                 }

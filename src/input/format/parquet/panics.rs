@@ -1,4 +1,4 @@
-//! The library panics on some damaged files. Such a file must cost only itself.
+//! The parquet crate panics on some damaged files. Such a file is reported as corrupt, and the pack goes on.
 
 use std::cell::Cell;
 use std::io;
@@ -11,9 +11,9 @@ thread_local! {
     static IS_EXPECTED: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Runs `decode`, and turns its panic into an error, with nothing printed. What it was working on is
-/// then not to be used again.
-pub fn as_damage<T>(decode: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+/// Runs `decode`, and turns a panic into an error without printing it. The state that `decode` was changing
+/// must then not be used again.
+pub fn catch<T>(decode: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
         let usual = panic::take_hook();

@@ -33,7 +33,7 @@ pub fn assemble<E: From<io::Error>>(
     let damaged = || invalid("its columns do not agree");
     for row in 0..decoded.rows {
         for (field, cursors) in fields.iter().zip(&mut cursors) {
-            let kind = cursors.push_bare(field, &mut batch.bytes).ok_or_else(damaged)?;
+            let kind = cursors.push_plain(field, &mut batch.bytes).ok_or_else(damaged)?;
             batch.cells.push((batch.bytes.len(), kind));
         }
         if let (Some(true), Some((_, Some(kind)))) = (decoded.are_text.get(row), batch.cells.last_mut()) {
@@ -82,9 +82,10 @@ impl<'d> FieldCursor<'d> {
         self.each.get_mut(node.columns.start - self.first_column)
     }
 
-    /// Whether the node's next value stops short of the definition `level`. If so, it has been passed.
+    /// Whether the node's next definition level is below `level`, which means a null or an empty list. If so,
+    /// all its columns move on to their next value.
     #[inline(always)]
-    fn passes_below(&mut self, node: &Node, level: i16) -> Option<bool> {
+    fn skip_if_below(&mut self, node: &Node, level: i16) -> Option<bool> {
         if level == 0 {
             return Some(false);
         }
@@ -100,17 +101,18 @@ impl<'d> FieldCursor<'d> {
         Some(true)
     }
 
-    /// Adds a field as it is stored when it is chosen, and gives its kind unless it is null.
+    /// Adds a field as `--key` or `--value` stores it, without JSON's quotes. Returns its kind unless it is
+    /// null.
     #[inline]
-    fn push_bare(&mut self, node: &Node, out: &mut Vec<u8>) -> Option<Option<Kind>> {
-        if self.passes_below(node, node.defined)? {
+    fn push_plain(&mut self, node: &Node, out: &mut Vec<u8>) -> Option<Option<Kind>> {
+        if self.skip_if_below(node, node.defined)? {
             return Some(None);
         }
         match &node.kind {
             NodeKind::Constant(None) => return Some(None),
             NodeKind::Constant(Some(text)) => out.extend_from_slice(text),
-            &NodeKind::Leaf { meaning, is_binary } => {
-                self.push_leaf(node, meaning, false, out)?;
+            &NodeKind::Leaf { logical, is_binary } => {
+                self.push_leaf(node, logical, false, out)?;
                 return Some(Some(if is_binary { Kind::Blob } else { Kind::Text }));
             }
             _ => self.push_nested(node, out)?,
@@ -122,20 +124,20 @@ impl<'d> FieldCursor<'d> {
     fn push_leaf(
         &mut self,
         node: &Node,
-        meaning: scalar::LogicalKind,
+        logical: scalar::LogicalKind,
         as_json: bool,
         out: &mut Vec<u8>,
     ) -> Option<()> {
         let cursor = self.first(node)?;
         (cursor.level, cursor.value) = (cursor.level + 1, cursor.value + 1);
-        scalar::push(&cursor.column.values, cursor.value - 1, meaning, as_json, out)
+        scalar::push(&cursor.column.values, cursor.value - 1, logical, as_json, out)
     }
 
     #[inline(always)]
     fn push_json(&mut self, node: &Node, out: &mut Vec<u8>) -> Option<()> {
         match &node.kind {
-            _ if self.passes_below(node, node.defined)? => out.extend_from_slice(b"null"),
-            &NodeKind::Leaf { meaning, .. } => self.push_leaf(node, meaning, true, out)?,
+            _ if self.skip_if_below(node, node.defined)? => out.extend_from_slice(b"null"),
+            &NodeKind::Leaf { logical, .. } => self.push_leaf(node, logical, true, out)?,
             NodeKind::Constant(None) => out.extend_from_slice(b"null"),
             NodeKind::Constant(Some(text)) => push_string(text, out),
             _ => self.push_nested(node, out)?,
@@ -158,7 +160,7 @@ impl<'d> FieldCursor<'d> {
             return Some(());
         };
         out.push(if *is_map { b'{' } else { b'[' });
-        let mut has_more = !self.passes_below(node, node.defined + 1)?;
+        let mut has_more = !self.skip_if_below(node, node.defined + 1)?;
         while has_more {
             match element.fields() {
                 [key, value] if *is_map => self.push_member(key, value, out)?,

@@ -10,7 +10,7 @@ use parquet::schema::types::Type;
 /// Far more than any engine allows. It bounds the work of writing one in decimal.
 const MOST_DECIMAL_BYTES: usize = 128;
 
-/// Of 1 January 1970, in the days by which INT96 counts.
+/// The Julian day of 1 January 1970. INT96 timestamps count in Julian days.
 const JULIAN_DAY: i64 = 2_440_588;
 
 /// Some of a column's values, without its nulls.
@@ -85,19 +85,19 @@ impl LogicalKind {
 pub fn push(
     values: &ColumnValues,
     at: usize,
-    meaning: LogicalKind,
+    logical: LogicalKind,
     as_json: bool,
     out: &mut Vec<u8>,
 ) -> Option<()> {
     let quote: &[u8] = if as_json { b"\"" } else { b"" };
     match values {
-        ColumnValues::Bytes(values) => push_bytes(values.get(at)?.data(), meaning, quote, out)?,
-        ColumnValues::Fixed(values) => push_bytes(values.get(at)?.data(), meaning, quote, out)?,
-        ColumnValues::Int64(values) => push_integer(*values.get(at)?, meaning, quote, out),
-        ColumnValues::Int32(values) if meaning == LogicalKind::Unsigned => {
+        ColumnValues::Bytes(values) => push_bytes(values.get(at)?.data(), logical, quote, out)?,
+        ColumnValues::Fixed(values) => push_bytes(values.get(at)?.data(), logical, quote, out)?,
+        ColumnValues::Int64(values) => push_integer(*values.get(at)?, logical, quote, out),
+        ColumnValues::Int32(values) if logical == LogicalKind::Unsigned => {
             push_number(*values.get(at)? as u32, out)
         }
-        ColumnValues::Int32(values) => push_integer((*values.get(at)?).into(), meaning, quote, out),
+        ColumnValues::Int32(values) => push_integer((*values.get(at)?).into(), logical, quote, out),
         ColumnValues::Bool(values) => {
             out.extend_from_slice(if *values.get(at)? { b"true" } else { b"false" })
         }
@@ -123,8 +123,8 @@ fn quoted(quote: &[u8], out: &mut Vec<u8>, inside: impl FnOnce(&mut Vec<u8>)) {
 }
 
 #[inline]
-fn push_bytes(bytes: &[u8], meaning: LogicalKind, quote: &[u8], out: &mut Vec<u8>) -> Option<()> {
-    match (meaning, bytes) {
+fn push_bytes(bytes: &[u8], logical: LogicalKind, quote: &[u8], out: &mut Vec<u8>) -> Option<()> {
+    match (logical, bytes) {
         (LogicalKind::Text, _) if !quote.is_empty() => push_string(bytes, out),
         (LogicalKind::Decimal { .. }, _) if bytes.len() > MOST_DECIMAL_BYTES => return None,
         (LogicalKind::Decimal { scale }, _) => push_wide_decimal(bytes, scale, out),
@@ -197,8 +197,8 @@ fn push_number(number: impl itoa::Integer, out: &mut Vec<u8>) {
 }
 
 #[inline]
-fn push_integer(number: i64, meaning: LogicalKind, quote: &[u8], out: &mut Vec<u8>) {
-    match meaning {
+fn push_integer(number: i64, logical: LogicalKind, quote: &[u8], out: &mut Vec<u8>) {
+    match logical {
         LogicalKind::Unsigned => push_number(number as u64, out),
         LogicalKind::Decimal { scale } => {
             push_decimal(
@@ -295,7 +295,8 @@ fn push_pair(before: u8, number: u64, out: &mut Vec<u8>) {
     out.extend([before, b'0' + (number / 10) as u8, b'0' + (number % 10) as u8]);
 }
 
-/// `days` count from 1970. Years are taken to start in March, which puts the leap day last.
+/// `days` count from 1970. Years are taken to start in March, which puts the leap day last. chrono is not
+/// used, since a column can hold dates outside its range.
 fn push_date(days: i64, out: &mut Vec<u8>) {
     const DAYS_IN_400_YEARS: i64 = 146_097;
     let since_year_0 = days + 719_468;

@@ -8,8 +8,7 @@ use parquet::data_type::DataType;
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
 use twox_hash::XxHash3_128;
 
-use super::chunk::{self, ColumnChunk};
-use super::file::ParquetFile;
+use super::file::{ColumnChunk, ParquetFile, chunk_range, open_chunks};
 use super::pages::PageDecompressor;
 use super::panics;
 use super::scalar::ColumnValues;
@@ -75,8 +74,9 @@ impl<'a> ColumnScan<'a> {
     }
 
     pub fn next(&mut self) -> io::Result<Option<DecodedRows>> {
-        panics::as_damage(|| {
+        panics::catch(|| {
             while self.group.as_ref().is_none_or(|group| group.done == group.rows) {
+                // No column may have more rows than its row group states.
                 for reader in self.group.iter_mut().flat_map(|group| &mut group.readers) {
                     decode(reader, 1, 0)?;
                 }
@@ -101,7 +101,7 @@ impl<'a> ColumnScan<'a> {
         })
     }
 
-    /// Hashes what is left of the row group at hand, and goes on to the next, if there is one.
+    /// Hashes the rest of the current row group, and opens the next. Returns false if there is none.
     pub fn open_next(&mut self) -> io::Result<bool> {
         for chunk in self.group.take().iter().flat_map(|group| &group.chunks) {
             self.hasher.write(&chunk.finish()?.to_le_bytes());
@@ -116,10 +116,10 @@ impl<'a> ColumnScan<'a> {
         let rows = usize::try_from(group.num_rows()).map_err(|_| invalid("a negative count of rows"))?;
         let columns: Option<Vec<_>> = self.wanted.iter().map(|&column| group.columns().get(column)).collect();
         let mut columns = columns.ok_or_else(|| invalid("a column is missing"))?;
-        // Writers give no sound offsets for the columns of no rows.
+        // In a row group with no rows, writers give offsets that are not valid.
         columns.retain(|_| rows > 0);
-        let ranges = columns.iter().map(|column| chunk::range(column)).collect::<io::Result<Vec<_>>>()?;
-        let chunks = chunk::open_all(self.file, &ranges, self.memory)?;
+        let ranges = columns.iter().map(|column| chunk_range(column)).collect::<io::Result<Vec<_>>>()?;
+        let chunks = open_chunks(self.file, &ranges, self.memory)?;
         let (mut readers, mut bytes, mut values) = (Vec::new(), 0u64, 0u64);
         for (column, chunk) in columns.iter().zip(&chunks) {
             let pages = PageDecompressor::new(chunk.clone(), column, rows)?;
@@ -166,7 +166,7 @@ fn decode(reader: &mut ColumnReader, rows: usize, expected: usize) -> io::Result
     match decoded {
         Ok((found, column)) if found == expected => Ok(column),
         Ok(_) => Err(invalid("a column has the wrong number of rows")),
-        // The library's own words may quote content, which must stay out of the ledger.
+        // The parquet crate's messages may quote content, which must stay out of the ledger.
         Err(error) if error.to_string().contains("CRC") => Err(invalid("wrong checksum")),
         Err(_) => Err(invalid("invalid page")),
     }

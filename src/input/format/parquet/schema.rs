@@ -9,7 +9,7 @@ use parquet::schema::types::Type;
 use super::scalar::{LogicalKind, push_string};
 use crate::input::fault::Fault;
 
-/// As for JSON.
+/// The deepest nesting of fields, which is the same as for JSON.
 const DEEPEST: usize = 200;
 
 /// What Hive and Spark name the folder of a null.
@@ -17,7 +17,7 @@ const NULL_FOLDER: &str = "__HIVE_DEFAULT_PARTITION__";
 
 pub struct Node {
     pub name: String,
-    /// `"name":`
+    /// Its name as it starts a member of a JSON object: `"name":`.
     pub member: Vec<u8>,
     /// The definition level from which it is not null.
     pub defined: i16,
@@ -28,7 +28,7 @@ pub struct Node {
 
 pub enum NodeKind {
     Leaf {
-        meaning: LogicalKind,
+        logical: LogicalKind,
         is_binary: bool,
     },
     /// From a partition's folder: the same in every row. `None` is null.
@@ -53,7 +53,7 @@ impl Node {
 
     /// The whole row: the file's fields, and then those of the `partition` that the file lacks.
     pub fn row(schema: &Type, partition: &[&str]) -> io::Result<Self> {
-        let mut row = Builder { next_column: 0, depth: 0 }.content(schema, 0, 0)?;
+        let mut row = SchemaBuilder { next_column: 0, depth: 0 }.content(schema, 0, 0)?;
         if let NodeKind::Struct(fields) = &mut row.kind {
             for (name, value) in partition.iter().filter_map(|folder| folder.split_once('=')) {
                 let name = String::from_utf8_lossy(&percent_decoded(name)).into_owned();
@@ -78,7 +78,7 @@ impl Node {
         exact.first().or(loose.first().filter(|_| loose.len() == 1)).copied()
     }
 
-    /// A name may have dots in it too.
+    /// Adds the fields that `path` may mean. There can be several, since a name may itself have dots in it.
     fn collect<'n>(&'n self, path: &str, same: &dyn Fn(&str, &str) -> bool, found: &mut Vec<&'n Self>) {
         for field in self.fields() {
             match path.split_at_checked(field.name.len()).filter(|(start, _)| same(start, &field.name)) {
@@ -99,12 +99,12 @@ impl Node {
     }
 }
 
-struct Builder {
+struct SchemaBuilder {
     next_column: usize,
     depth: usize,
 }
 
-impl Builder {
+impl SchemaBuilder {
     /// `defined` and `repeats` are the levels of the field's parent.
     fn field(&mut self, field: &Type, defined: i16, repeats: i16) -> io::Result<Node> {
         match repetition(field) {
@@ -122,10 +122,10 @@ impl Builder {
         let first = self.next_column;
         if field.is_primitive() {
             self.next_column += 1;
-            let meaning = LogicalKind::of(field);
+            let logical = LogicalKind::of(field);
             let is_bytes =
                 matches!(field.get_physical_type(), Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY);
-            let kind = NodeKind::Leaf { meaning, is_binary: is_bytes && meaning == LogicalKind::Plain };
+            let kind = NodeKind::Leaf { logical, is_binary: is_bytes && logical == LogicalKind::Plain };
             return Ok(Node::new(field.name(), defined, first..first + 1, kind));
         }
         self.depth += 1;

@@ -1,7 +1,7 @@
 //! Spreads the rows of one file over the cores that no other Parquet file is using, and keeps their order.
 //!
-//! Threads take turns to decode a few rows, and then put them together side by side. So it makes no
-//! difference how large the row groups are.
+//! In a turn, one thread decodes a few rows under a lock. It then puts them together while the other threads
+//! take their turns. So the size of the row groups makes no difference.
 
 use std::io;
 use std::sync::Mutex;
@@ -12,14 +12,14 @@ use std::thread;
 use super::rows::{RowBatch, assemble};
 use super::scan::ColumnScan;
 use super::schema::Node;
-use crate::input::fault::Parsed;
+use crate::input::fault::ParseResult;
 use crate::parallel::lock;
 
 /// How many threads of this process are reading Parquet.
 static BUSY: AtomicUsize = AtomicUsize::new(0);
 
-/// More would only wait for their turn to decode.
-const MOST_HELPERS: usize = 8;
+/// The most extra threads for one file. More would only wait for their turn to decode.
+const MOST_WORKERS: usize = 8;
 
 /// Spare threads are claimed anew after this many turns, as other files start and end.
 const TURNS: usize = 512;
@@ -31,7 +31,7 @@ impl ThreadClaim {
     fn spare(threads: usize) -> Self {
         let mut claimed = 0;
         let _ = BUSY.fetch_update(Relaxed, Relaxed, |busy| {
-            claimed = threads.saturating_sub(busy).min(MOST_HELPERS);
+            claimed = threads.saturating_sub(busy).min(MOST_WORKERS);
             Some(busy + claimed)
         });
         Self(claimed)
@@ -50,20 +50,20 @@ pub struct RowAssembly<'a> {
     pub threads: usize,
 }
 
-/// What one turn gives.
+/// The batches of rows that one turn gives.
 type Batches = Receiver<io::Result<RowBatch>>;
 
-/// Its lock guards the scan, so one thread decodes at a time. Receivers are sent under it,
-/// and so come in the order of their rows.
-struct Turns<'s, 'a> {
+/// What the workers share. Its lock guards the scan, so one thread decodes at a time. A worker queues the
+/// receiver of its turn while it holds the lock, which keeps the turns in the order of their rows.
+struct SharedScan<'s, 'a> {
     scan: &'s mut ColumnScan<'a>,
-    left: usize,
+    turns_left: usize,
     has_ended: bool,
 }
 
 impl RowAssembly<'_> {
     /// Gives `take` all rows, in order, on this thread.
-    pub fn run(&self, scan: &mut ColumnScan, take: &mut dyn FnMut(&RowBatch) -> Parsed) -> Parsed {
+    pub fn run(&self, scan: &mut ColumnScan, take: &mut dyn FnMut(&RowBatch) -> ParseResult) -> ParseResult {
         BUSY.fetch_add(1, Relaxed);
         let (_own, mut batch) = (ThreadClaim(1), RowBatch::default());
         for turn in 0.. {
@@ -71,9 +71,9 @@ impl RowAssembly<'_> {
             assemble(&decoded, self.fields, self.wanted, &mut batch, |batch| take(batch))?;
             // A file of a few turns is not worth a thread.
             if turn >= 4
-                && let helpers @ ThreadClaim(1..) = ThreadClaim::spare(self.threads)
+                && let workers @ ThreadClaim(1..) = ThreadClaim::spare(self.threads)
             {
-                self.run_with(helpers.0, scan, take)?;
+                self.run_with(workers.0, scan, take)?;
             }
         }
         Ok(())
@@ -81,17 +81,18 @@ impl RowAssembly<'_> {
 
     fn run_with(
         &self,
-        helpers: usize,
+        workers: usize,
         scan: &mut ColumnScan,
-        take: &mut dyn FnMut(&RowBatch) -> Parsed,
-    ) -> Parsed {
-        let turns = &Mutex::new(Turns { scan, left: TURNS, has_ended: false });
+        take: &mut dyn FnMut(&RowBatch) -> ParseResult,
+    ) -> ParseResult {
+        let shared = &Mutex::new(SharedScan { scan, turns_left: TURNS, has_ended: false });
+        // Guards the batches that `take` has finished with, whose buffers the workers reuse.
         let spare = &Mutex::new(Vec::new());
         thread::scope(|scope| {
-            let (order, in_order) = sync_channel(2 * helpers + 2);
-            for order in vec![order; helpers] {
-                // Turns are claimed, not assigned, so a thread that cannot be started is not missed.
-                let _ = thread::Builder::new().spawn_scoped(scope, move || self.help(turns, &order, spare));
+            let (order, in_order) = sync_channel(2 * workers + 2);
+            for order in vec![order; workers] {
+                // If a thread cannot be started, the others take its turns.
+                let _ = thread::Builder::new().spawn_scoped(scope, move || self.work(shared, &order, spare));
             }
             for batch in in_order.into_iter().flatten() {
                 let batch = batch?;
@@ -102,18 +103,18 @@ impl RowAssembly<'_> {
         })
     }
 
-    /// Returns when no turn is left, or nobody listens any more. `spare` holds batches that have been taken.
-    fn help(&self, turns: &Mutex<Turns>, order: &SyncSender<Batches>, spare: &Mutex<Vec<RowBatch>>) {
+    /// Takes turns until none is left or the receiving thread has stopped.
+    fn work(&self, shared: &Mutex<SharedScan>, order: &SyncSender<Batches>, spare: &Mutex<Vec<RowBatch>>) {
         let mut batch = RowBatch::default();
         loop {
             let (sender, receiver) = sync_channel(1);
-            let mut turns = lock(turns);
-            if turns.left == 0 || turns.has_ended || order.send(receiver).is_err() {
+            let mut shared = lock(shared);
+            if shared.turns_left == 0 || shared.has_ended || order.send(receiver).is_err() {
                 return;
             }
-            let decoded = turns.scan.next();
-            (turns.left, turns.has_ended) = (turns.left - 1, !matches!(decoded, Ok(Some(_))));
-            drop(turns);
+            let decoded = shared.scan.next();
+            (shared.turns_left, shared.has_ended) = (shared.turns_left - 1, !matches!(decoded, Ok(Some(_))));
+            drop(shared);
             let Some(decoded) = decoded.transpose() else { return };
             let sent = decoded.and_then(|decoded| {
                 assemble(&decoded, self.fields, self.wanted, &mut batch, |batch| {

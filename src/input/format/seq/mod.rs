@@ -1,39 +1,44 @@
 //! Hadoop SequenceFiles, version 6.
 //!
 //! ```text
+//! header = "SEQ" 6, key class, value class, compressed?, in blocks?, [codec class], metadata, sync marker
 //! sync   = -1: i32, the header's marker
 //! record = length of key and value: i32, length of key: i32, key, value
 //! block  = sync, count: vint, and four compressed buffers: key lengths, keys, value lengths, values
 //! ```
 
-mod header;
-mod rows;
 mod writable;
 
 use std::io::{self, Read};
 
-use self::header::{SeqHeader, SeqLayout};
-use self::rows::ValueRows;
-use self::writable::{Class, length, read_int, read_length, wrong_length};
+use self::writable::{WritableClass, length, read_int, read_length, wrong_length};
+use super::multiline::LineParser;
+use super::pattern::RegexParser;
+use super::{json, table};
 use crate::input::codec::{InputCodec, Layer};
 use crate::input::emitter::{Emitter, KEY_TOO_LONG, TOO_LONG, unlabelled};
-use crate::input::fault::{Fault, Parsed, ends_early, invalid};
+use crate::input::fault::{Fault, ParseResult, ends_early, invalid};
+use crate::input::magic::{MAGIC_LENGTH, NAME_THE_FORMAT, mismatch};
+use crate::input::options::Format;
 use crate::input::rules::ReadRules;
 use crate::input::stream::{Stream, read_array};
 use crate::record::{CHUNK, MAX_KEY};
+use crate::text::printable;
 
 const SYNC: i32 = -1;
+
+const LONGEST_CLASS_NAME: u64 = 1024;
 
 /// The longest serialised key that is read: the longest key, and its own length.
 const LONGEST_KEY: u64 = MAX_KEY as u64 + 5;
 
 /// A block's keys and lengths are held whole. This much is allowed however low `--max-record-size` is.
-const LEAST_HELD: usize = 64 << 20;
+const LEAST_KEY_MEMORY: usize = 64 << 20;
 
-pub fn read(from: &mut Stream, rules: &ReadRules, records: &mut Emitter) -> Parsed {
+pub fn read(from: &mut Stream, rules: &ReadRules, records: &mut Emitter) -> ParseResult {
     let header = SeqHeader::read(from)?;
     let rows = ValueRows::new(rules)?;
-    if matches!(header.key, Class::Other) && rows.is_none() && !rules.is_binary {
+    if matches!(header.key, WritableClass::Other) && rows.is_none() && !rules.is_binary {
         return Err(Fault::wrong_format(format!(
             "its keys are of the class {}, which is not known; take their serialised bytes with --encoding \
              binary, or find keys in the values with --key or --key-regex",
@@ -77,6 +82,81 @@ pub fn read(from: &mut Stream, rules: &ReadRules, records: &mut Emitter) -> Pars
     Ok(())
 }
 
+struct SeqHeader {
+    key: WritableClass,
+    key_class: String,
+    value: WritableClass,
+    layout: SeqLayout,
+    sync: [u8; 16],
+}
+
+#[derive(Clone, Copy)]
+enum SeqLayout {
+    Plain,
+    /// Each value is compressed by itself.
+    Records(InputCodec),
+    Blocks(InputCodec),
+}
+
+impl SeqHeader {
+    fn read(from: &mut Stream) -> io::Result<Self> {
+        check_version(from.peek(MAGIC_LENGTH))?;
+        from.advance(4);
+        let key_class = class_name(from)?;
+        let (key, key_class) = (WritableClass::named(key_class), printable(key_class));
+        let value = WritableClass::named(class_name(from)?);
+        let layout = match read_array(from)? {
+            [0, 0] => SeqLayout::Plain,
+            [1, 0] => SeqLayout::Records(compression(class_name(from)?)?),
+            [1, 1] => SeqLayout::Blocks(compression(class_name(from)?)?),
+            _ => return Err(invalid("invalid header")),
+        };
+        for _ in 0..2 * length(read_int(from)?.into())? {
+            let metadata = read_length(from)?;
+            from.skip(metadata)?;
+        }
+        Ok(Self { key, key_class, value, layout, sync: read_array(from)? })
+    }
+}
+
+fn check_version(head: &[u8]) -> io::Result<()> {
+    let fault = match head {
+        [b'S', b'E', b'Q', 6, ..] => return Ok(()),
+        [b'S', b'E', b'Q', version @ 1..=5, ..] => Fault::wrong_format(format!(
+            "it is a SequenceFile of version {version}; have Hadoop write it again as version 6"
+        )),
+        _ if b"SEQ".starts_with(head) => return Err(ends_early()),
+        _ => mismatch("not a SequenceFile", head, NAME_THE_FORMAT),
+    };
+    Err(fault.into())
+}
+
+fn class_name<'s>(from: &'s mut Stream) -> io::Result<&'s [u8]> {
+    let length = read_length(from)?;
+    let name = from.exactly(length.min(LONGEST_CLASS_NAME) as usize)?;
+    let is_name = length < LONGEST_CLASS_NAME
+        && str::from_utf8(name).is_ok_and(|name| !name.contains(char::is_control));
+    if is_name { Ok(name) } else { Err(invalid("invalid class name")) }
+}
+
+fn compression(class: &[u8]) -> Result<InputCodec, Fault> {
+    Ok(match class.strip_prefix(b"org.apache.hadoop.io.compress.").unwrap_or_default() {
+        b"DefaultCodec" | b"DeflateCodec" => InputCodec::Zlib,
+        b"GzipCodec" => InputCodec::Gzip,
+        b"BZip2Codec" => InputCodec::Bzip2,
+        b"ZStandardCodec" => InputCodec::Zstd,
+        b"SnappyCodec" => InputCodec::HadoopSnappy,
+        b"Lz4Codec" => InputCodec::HadoopLz4,
+        _ => {
+            let class = printable(class);
+            let detail = format!(
+                "its codec {class} is not supported; write it again with deflate, gzip, bzip2, zstd, snappy or lz4"
+            );
+            return Err(Fault::wrong_format(detail));
+        }
+    })
+}
+
 /// A record's key, or `None` if it is too long, and the size of what follows it.
 fn read_key<'k>(
     from: &mut Stream,
@@ -86,23 +166,23 @@ fn read_key<'k>(
     let key_size = length(read_int(from)?.into())?;
     let size = length(record_size.into())?.checked_sub(key_size).ok_or_else(wrong_length)?;
     if key_size > LONGEST_KEY {
-        return from.pass_over(key_size).map(|()| (None, size));
+        return from.skip(key_size).map(|()| (None, size));
     }
     key.clear();
     key.extend_from_slice(from.exactly(key_size as usize)?);
     Ok((Some(key), size))
 }
 
-/// Lets `read` consume all that the next `size` bytes decompress to.
+/// Calls `read` with what the next `size` bytes decompress to, and fails unless it consumes all of that.
 fn decompressed(
     from: &mut Stream,
     size: u64,
     compression: InputCodec,
     layer: &mut Layer,
-    read: impl FnOnce(&mut Stream) -> Parsed,
-) -> Parsed {
+    read: impl FnOnce(&mut Stream) -> ParseResult,
+) -> ParseResult {
     let offset = from.position();
-    let mut content = layer.open(compression, Exact(from.take(size)), offset)?;
+    let mut content = layer.open(compression, ExactLength(from.take(size)), offset)?;
     read(&mut content)?;
     if content.at_end()? { Ok(()) } else { Err(wrong_length().into()) }
 }
@@ -113,9 +193,9 @@ fn read_block(
     layer: &mut Layer,
     held: &mut Vec<u8>,
     pairs: &mut PairParser,
-) -> Parsed {
+) -> ParseResult {
     let count = read_length(from)?;
-    let most = pairs.limit.max(LEAST_HELD);
+    let most = pairs.limit.max(LEAST_KEY_MEMORY);
     let mut ends = [0; 3];
     held.clear();
     for end in &mut ends {
@@ -162,13 +242,14 @@ struct PairParser<'p, 'r> {
 }
 
 impl PairParser<'_, '_> {
-    /// Takes a value that is the next `size` bytes, and says whether it went to the sink.
-    fn take(&mut self, key: Option<&[u8]>, size: u64, from: &mut Stream) -> Parsed<bool> {
+    /// Takes a value that is the next `size` bytes. Returns whether it was streamed to the sink, and so can
+    /// be retracted.
+    fn take(&mut self, key: Option<&[u8]>, size: u64, from: &mut Stream) -> ParseResult<bool> {
         let Self { header, rows, limit, records, key_digits, value_digits } = self;
         records.line += 1;
         if let Some(rows) = rows {
             if size > *limit as u64 {
-                from.pass_over(size)?;
+                from.skip(size)?;
                 records.reject(TOO_LONG);
             } else {
                 rows.take(header.value.content(from.exactly(size as usize)?, value_digits)?, records)?;
@@ -176,7 +257,7 @@ impl PairParser<'_, '_> {
             return Ok(false);
         }
         let Some(key) = key else {
-            from.pass_over(size)?;
+            from.skip(size)?;
             records.reject(KEY_TOO_LONG);
             return Ok(false);
         };
@@ -188,7 +269,7 @@ impl PairParser<'_, '_> {
                 .reject_with("the key is empty", |fault| Fault::wrong_format(format!("{fault}; {advice}")));
         }
         if head.key.is_empty() || !records.admits(head) {
-            return Ok(from.pass_over(size).map(|()| false)?);
+            return Ok(from.skip(size).map(|()| false)?);
         }
         if size <= CHUNK as u64 {
             records.put(head, header.value.content(from.exactly(size as usize)?, value_digits)?)?;
@@ -196,22 +277,24 @@ impl PairParser<'_, '_> {
         }
         let mut object = from.take(size);
         let stated = header.value.read_prefix(&mut object)?;
-        if stated.is_some_and(|stated| stated != object.limit()) || matches!(header.value, Class::Number(_)) {
+        if stated.is_some_and(|stated| stated != object.limit())
+            || matches!(header.value, WritableClass::Number(_))
+        {
             return Err(wrong_length().into());
         }
         records.stream(head, object.limit(), &mut object).map(|()| true)
     }
 
     /// Takes a value that is all of `from`, whose size the file does not state.
-    fn take_all(&mut self, key: Option<&[u8]>, from: &mut Stream) -> Parsed {
+    fn take_all(&mut self, key: Option<&[u8]>, from: &mut Stream) -> ParseResult {
         let mut start = from.peek(CHUNK + 1);
         let seen = start.len();
         let stated = if seen > CHUNK { self.header.value.read_prefix(&mut start)? } else { None };
         if let Some(stated) = stated {
             let size = (seen - start.len()) as u64 + stated;
-            let is_taken = self.take(key, size, from)?;
+            let is_streamed = self.take(key, size, from)?;
             let is_sound = from.at_end();
-            if is_taken && !matches!(is_sound, Ok(true)) {
+            if is_streamed && !matches!(is_sound, Ok(true)) {
                 self.records.retract();
             }
             return Ok(is_sound.map(drop)?);
@@ -229,17 +312,66 @@ impl PairParser<'_, '_> {
     }
 }
 
-/// Fails if the bytes end before the limit, where a cut could pass for the end of compressed data.
-struct Exact<'e, 's>(io::Take<&'e mut Stream<'s>>);
+/// Finds keys in values that are rows of text, as Hive and Flume write them.
+struct ValueRows<'r> {
+    rules: &'r ReadRules,
+    /// Chosen by the first row.
+    parser: Option<Box<dyn LineParser + 'r>>,
+}
 
-impl Read for Exact<'_, '_> {
+impl<'r> ValueRows<'r> {
+    /// `None` unless the options look into the values.
+    fn new(rules: &'r ReadRules) -> Result<Option<Self>, Fault> {
+        let options = &rules.options;
+        let is_text = options.from.is_some_and(Format::is_text);
+        if is_text || !options.key.is_empty() || options.delimiter.is_some() || rules.pattern.is_some() {
+            return Ok(Some(Self { rules, parser: None }));
+        }
+        if !options.value.is_empty() || options.decode.is_some() {
+            let detail =
+                "--value and --decode take a SequenceFile's values for rows; name their key with --key";
+            return Err(Fault::wrong_format(detail));
+        }
+        Ok(None)
+    }
+
+    fn take(&mut self, value: &[u8], records: &mut Emitter) -> ParseResult {
+        let rules = self.rules;
+        let converted = rules.encoding.map(|encoding| encoding.decode_without_bom_handling(value).0);
+        let row = converted.as_deref().map_or(value, str::as_bytes);
+        if row.is_empty() {
+            return Ok(());
+        }
+        let parser = match &mut self.parser {
+            Some(parser) => parser,
+            None => self.parser.insert(match (&rules.pattern, rules.options.from) {
+                (Some(regex), _) => Box::new(RegexParser::new(regex, rules)),
+                (_, Some(Format::Jsonl)) => Box::new(json::JsonParser::new(rules)),
+                (_, None | Some(Format::Seq))
+                    if row.starts_with(b"{") && rules.options.delimiter.is_none() =>
+                {
+                    rules.check_fit(Format::Jsonl)?;
+                    Box::new(json::JsonParser::new(rules))
+                }
+                _ => Box::new(table::parser_for_values(row, rules)?),
+            }),
+        };
+        parser.take_joined(row, row, records)
+    }
+}
+
+/// Like `Take`, but it fails if the bytes end before the limit. Otherwise a truncated file could look like
+/// the end of the compressed data.
+struct ExactLength<'e, 's>(io::Take<&'e mut Stream<'s>>);
+
+impl Read for ExactLength<'_, '_> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         io::BufRead::fill_buf(self)?;
         self.0.read(into)
     }
 }
 
-impl io::BufRead for Exact<'_, '_> {
+impl io::BufRead for ExactLength<'_, '_> {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         let is_due = self.0.limit() > 0;
         match self.0.fill_buf()? {

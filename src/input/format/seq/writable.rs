@@ -8,10 +8,10 @@ use crate::record::Kind;
 
 /// The class of a file's keys or values.
 #[derive(Clone, Copy)]
-pub enum Class {
+pub enum WritableClass {
     Text,
     Bytes,
-    Number(Number),
+    Number(NumberClass),
     /// It has no bytes.
     Null,
     /// Kept as its serialised bytes.
@@ -19,7 +19,7 @@ pub enum Class {
 }
 
 #[derive(Clone, Copy)]
-pub enum Number {
+pub enum NumberClass {
     Byte,
     Short,
     Int,
@@ -29,7 +29,7 @@ pub enum Number {
     Double,
 }
 
-impl Class {
+impl WritableClass {
     pub fn named(name: &[u8]) -> Self {
         let name = name.strip_prefix(b"org.apache.hadoop.").unwrap_or_default();
         if matches!(name, b"hbase.io.ImmutableBytesWritable" | b"hive.ql.io.HiveKey") {
@@ -39,13 +39,13 @@ impl Class {
             b"NullWritable" => Self::Null,
             b"Text" => Self::Text,
             b"BytesWritable" => Self::Bytes,
-            b"ByteWritable" => Self::Number(Number::Byte),
-            b"ShortWritable" => Self::Number(Number::Short),
-            b"IntWritable" => Self::Number(Number::Int),
-            b"LongWritable" => Self::Number(Number::Long),
-            b"VIntWritable" | b"VLongWritable" => Self::Number(Number::Variable),
-            b"FloatWritable" => Self::Number(Number::Float),
-            b"DoubleWritable" => Self::Number(Number::Double),
+            b"ByteWritable" => Self::Number(NumberClass::Byte),
+            b"ShortWritable" => Self::Number(NumberClass::Short),
+            b"IntWritable" => Self::Number(NumberClass::Int),
+            b"LongWritable" => Self::Number(NumberClass::Long),
+            b"VIntWritable" | b"VLongWritable" => Self::Number(NumberClass::Variable),
+            b"FloatWritable" => Self::Number(NumberClass::Float),
+            b"DoubleWritable" => Self::Number(NumberClass::Double),
             _ => Self::Other,
         }
     }
@@ -79,7 +79,7 @@ impl Class {
     }
 }
 
-impl Number {
+impl NumberClass {
     fn write_decimal(self, from: &mut &[u8], to: &mut Vec<u8>) -> io::Result<()> {
         let whole = match self {
             Self::Byte => i8::from_be_bytes(read_array(from)?).into(),

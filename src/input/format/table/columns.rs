@@ -34,8 +34,8 @@ impl Columns {
         self.keys == [0] && self.values.is_empty()
     }
 
-    /// How many cells of a row hold them all.
-    pub fn reach(&self) -> usize {
+    /// How many of a row's first cells are needed for the key and the values.
+    pub fn cells_needed(&self) -> usize {
         self.keys.iter().chain(&self.values).max().map_or(0, |last| last + 1)
     }
 }

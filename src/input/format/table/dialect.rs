@@ -18,16 +18,17 @@ pub struct Dialect {
     /// Whether the escape counts outside quotes too. Spark writes it there as it is.
     escapes_anywhere: bool,
     /// Whether the spaces around a cell are not part of it.
-    is_spaced: bool,
+    is_padded: bool,
 }
 
-/// Where the end of a line lies.
+/// The state of the quotes and escapes at the end of a line or a cell.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Quoting {
     Outside,
     Inside,
     /// After an escape, in a cell with no quotes.
     Escaped,
+    /// A closing quote is followed by something other than a delimiter or a line end.
     Broken,
 }
 
@@ -39,7 +40,7 @@ impl Dialect {
             may_have_quotes: false,
             escape,
             escapes_anywhere: true,
-            is_spaced: false,
+            is_padded: false,
         }
     }
 
@@ -58,7 +59,8 @@ impl Dialect {
         self.may_have_quotes && (line.starts_with(b"\"") || AFTER_TAB.find(line).is_some())
     }
 
-    /// How to read one row of a table whose rows have this many `cells`, where writers differ.
+    /// The dialect for one row of a table whose rows have this many `cells`. Writers differ in where they use
+    /// escapes and quotes, so another dialect is chosen if only that one fits the row.
     #[inline(always)]
     pub fn for_row(self, row: &[u8], cells: usize) -> Self {
         let other = if self.escape.is_some() && self.has_quotes {
@@ -79,9 +81,9 @@ impl Dialect {
         if is_needed && fits() { other } else { self }
     }
 
-    /// Takes spaces for padding if one follows each delimiter of `row`, as in `id, name`.
-    pub fn spaced_like(self, row: &[u8]) -> Self {
-        let spaced = Self { is_spaced: self.has_quotes && self.delimiter != b' ', ..self };
+    /// Treats spaces around cells as padding if a space follows each delimiter of `row`, as in `id, name`.
+    pub fn with_padding_of(self, row: &[u8]) -> Self {
+        let spaced = Self { is_padded: self.has_quotes && self.delimiter != b' ', ..self };
         let mut later = spaced.cells(row).skip(1).filter(|cell| !cell.is_empty()).peekable();
         if later.peek().is_some() && later.all(|cell| cell.starts_with(b" ")) { spaced } else { self }
     }
@@ -89,11 +91,11 @@ impl Dialect {
     /// Whether only delimiters and doubled quotes matter, which are found many bytes at a time.
     #[inline(always)]
     pub fn is_plain(self) -> bool {
-        self.escape.is_none() && !self.is_spaced
+        self.escape.is_none() && !self.is_padded
     }
 
-    /// Whether neither quotes nor escapes can join lines.
-    pub fn has_a_row_a_line(self) -> bool {
+    /// Whether each line is a row, because neither quotes nor escapes can join lines.
+    pub fn has_one_line_per_row(self) -> bool {
         self.escape.is_none() && !self.has_quotes && !self.may_have_quotes
     }
 
@@ -105,15 +107,15 @@ impl Dialect {
         }
         loop {
             let length;
-            (length, quoting) = self.walk(line, quoting);
+            (length, quoting) = self.scan_cell(line, quoting);
             let Some(rest) = line.get(length + 1..) else { return quoting };
             line = rest;
         }
     }
 
-    /// The length of the cell that `text` starts or goes on with, and where its end lies.
-    fn walk(self, text: &[u8], quoting: Quoting) -> (usize, Quoting) {
-        let spaces_at = |at| text.iter().skip(at).take_while(|&&byte| self.is_spaced && byte == b' ').count();
+    /// The length of the cell that `text` starts or continues, and the state at its end.
+    fn scan_cell(self, text: &[u8], quoting: Quoting) -> (usize, Quoting) {
+        let spaces_at = |at| text.iter().skip(at).take_while(|&&byte| self.is_padded && byte == b' ').count();
         let (mut at, mut is_inside) = (0, quoting == Quoting::Inside);
         if quoting == Quoting::Outside && self.has_quotes && text.get(spaces_at(0)) == Some(&b'"') {
             (at, is_inside) = (spaces_at(0) + 1, true);
@@ -156,7 +158,7 @@ impl Dialect {
     #[inline(always)]
     pub fn first_cell(self, row: &[u8]) -> usize {
         let quoted = match row {
-            _ if !self.is_plain() => return self.walk(row, Quoting::Outside).0,
+            _ if !self.is_plain() => return self.scan_cell(row, Quoting::Outside).0,
             [b'"', inside @ ..] if self.has_quotes => {
                 closing_quote(inside).map_or(row.len(), |inner| inner + 2)
             }
@@ -177,20 +179,21 @@ impl Dialect {
     }
 
     pub fn is_quoted(self, cell: &[u8]) -> bool {
-        self.has_quotes && if self.is_spaced { cell.trim_ascii_start() } else { cell }.starts_with(b"\"")
+        self.has_quotes && if self.is_padded { cell.trim_ascii_start() } else { cell }.starts_with(b"\"")
     }
 
-    /// Whether a cell says nothing.
+    /// Whether a cell is empty, apart from its quotes and padding.
     #[inline(always)]
     pub fn is_empty(self, cell: &[u8]) -> bool {
-        let cell = if self.is_spaced { cell.trim_ascii() } else { cell };
+        let cell = if self.is_padded { cell.trim_ascii() } else { cell };
         cell.is_empty() || (self.has_quotes && cell == b"\"\"")
     }
 
-    /// What a cell says. `buffer` is used only where it has doubled quotes or escapes.
+    /// A cell's content, without quotes, escapes and padding. `buffer` is used only where it has doubled
+    /// quotes or escapes.
     #[inline(always)]
     pub fn text<'c>(self, cell: &'c [u8], buffer: &'c mut Vec<u8>) -> &'c [u8] {
-        let (text, is_quoted) = match if self.is_spaced { cell.trim_ascii() } else { cell } {
+        let (text, is_quoted) = match if self.is_padded { cell.trim_ascii() } else { cell } {
             [b'"', inside @ .., b'"'] if self.has_quotes => (inside, true),
             cell => (cell, false),
         };
@@ -206,10 +209,11 @@ impl Dialect {
         }
     }
 
-    /// False for a CSV cell with no quotes, such as `C:\dir`, whose writer has plainly escaped nothing.
+    /// Writes `text` to `out` without its escapes. Returns false if `text` is to be kept as it is: a null, or
+    /// an unquoted CSV cell such as `C:\dir`, in which the backslash is no escape.
     fn unescape(self, mut text: &[u8], escape: u8, is_quoted: bool, out: &mut Vec<u8>) -> bool {
         out.clear();
-        // It is how a null is written.
+        // MySQL and PostgreSQL write a null as `\N`.
         if text == [escape, b'N'] {
             return false;
         }
@@ -260,6 +264,11 @@ impl Dialect {
     }
 }
 
+/// Whether a line's last byte is a backslash that no other escapes.
+pub fn ends_with_escape(line: &[u8]) -> bool {
+    without_line_end(line).iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1
+}
+
 /// Follows the quotes through one line of plain CSV. A quote opens a cell only at its start.
 #[inline]
 fn scan_quotes(line: &[u8], mut quoting: Quoting, delimiter: u8) -> Quoting {
@@ -283,7 +292,8 @@ fn scan_quotes(line: &[u8], mut quoting: Quoting, delimiter: u8) -> Quoting {
     quoting
 }
 
-/// JSON in a cell has a quote every few bytes, too many to search for each. So many bytes are tested at once.
+/// How many bytes are tested for quotes at once. JSON in a cell has a quote every few bytes, which is too
+/// many to search for each.
 const STEP: usize = 32;
 
 /// Where a quoted cell ends, given what follows its opening quote: at the first quote that is not one of a pair.

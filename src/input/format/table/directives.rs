@@ -5,7 +5,7 @@ use super::columns::{self, ColumnNames, Columns};
 use super::dialect::{Dialect, Quoting};
 use super::parser::{RowParser, TableLayout};
 use crate::input::emitter::Emitter;
-use crate::input::fault::{Fault, Parsed};
+use crate::input::fault::{Fault, ParseResult};
 use crate::input::format::lines::{Lines, is_blank};
 use crate::input::rules::ReadRules;
 use crate::input::stream::Stream;
@@ -22,11 +22,11 @@ struct Section<'r> {
     delimiter: u8,
     /// How many names the header has; 0 if there is none.
     cells: usize,
-    /// A header may lack a column that the others have, which costs only its own rows.
+    /// An error if this header lacks a wanted column. Only the rows under it are then bad.
     parser: Result<RowParser<'r>, Fault>,
 }
 
-pub fn read(from: &mut Stream, rules: &ReadRules, records: &mut Emitter) -> Parsed {
+pub fn read(from: &mut Stream, rules: &ReadRules, records: &mut Emitter) -> ParseResult {
     let mut lines = Lines::with_directives(from, rules)?;
     let (mut header, mut section, mut has_rows) = (None, None, false);
     loop {
@@ -84,7 +84,8 @@ impl<'r> Section<'r> {
         let cells = names.map_or(0, |ColumnNames(names, dialect)| dialect.count(names));
         let parser = Columns::choose(&rules.options, names).and_then(|columns| {
             let dialect = Dialect::new(delimiter, false, None);
-            // A named column may be first under one header only, and all values should be alike.
+            // A named column may be the first under one header and not under the next. The whole row is
+            // stored, so that all values have the same form.
             let is_whole_row = columns::named(&rules.options).next().is_some();
             RowParser::new(
                 TableLayout { dialect, is_whole_row, header: Vec::new(), cells: 0, columns },
@@ -94,7 +95,7 @@ impl<'r> Section<'r> {
         Self { delimiter, cells, parser }
     }
 
-    fn take(&mut self, row: &[u8], records: &mut Emitter) -> Parsed {
+    fn take(&mut self, row: &[u8], records: &mut Emitter) -> ParseResult {
         let parser = match &mut self.parser {
             Ok(parser) => parser,
             Err(fault) => {

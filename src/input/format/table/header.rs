@@ -3,14 +3,12 @@
 use memchr::{memchr_iter, memrchr};
 
 use super::columns::{self, ColumnNames, Columns};
-use super::dialect::{Dialect, Quoting};
-use super::first_row::{FirstRow, NEAREST, is_title, role};
+use super::dialect::{Dialect, Quoting, ends_with_escape};
 use super::parser::TableLayout;
-use super::rows::ends_with_escape;
 use crate::input::emitter::Emitter;
-use crate::input::fault::{Fault, Parsed};
+use crate::input::fault::{Fault, ParseResult};
 use crate::input::format::lines::{
-    LineEnd, Lines, MARK, SAMPLE, carriage_returns, is_blank, without_line_end,
+    BOM, LineEnd, Lines, SAMPLE, carriage_returns, is_blank, without_line_end,
 };
 use crate::input::options::{Format, ReadOptions};
 use crate::input::rules::ReadRules;
@@ -20,6 +18,9 @@ const LONGEST_HEADER: usize = 16 << 20;
 
 /// How many rows are compared with the header.
 const COMPARED: usize = 100;
+
+/// How many rows right below the first are used to tell whether it is a title, a header or a record.
+const NEAREST: usize = 10;
 
 /// How many rows of a title may stand above a header that is found by its names.
 const LONGEST_TITLE: usize = 30;
@@ -36,26 +37,26 @@ pub fn read(
     format: Format,
     rules: &ReadRules,
     records: &mut Emitter,
-) -> Parsed<Option<TableLayout>> {
+) -> ParseResult<Option<TableLayout>> {
     let options = &rules.options;
     let is_csv = format == Format::Csv;
     let is_named = columns::named(options).next().is_some();
     let has_header = !options.no_header && (is_csv || is_named || options.header);
-    let mut start =
+    let mut search =
         HeaderSearch { options, format, delimiter: options.delimiter, escape: rules.escape(), comment: None };
     if has_header || is_csv {
-        start.pass_preamble(lines, has_header && is_named, records)?;
+        search.skip_preamble(lines, has_header && is_named, records)?;
     }
     let length = sample_length(lines, has_header)?;
     let comments = lines.comments.clone();
     let sample = TextSample { text: lines.stream.peek(length), comments: &comments };
     if !has_header {
-        return Ok(Some(start.without_header(sample)?));
+        return Ok(Some(search.without_header(sample)?));
     }
-    let named = if is_named { start.find_by_names(sample) } else { None };
+    let named = if is_named { search.find_by_names(sample) } else { None };
     let found = match named {
         Some(found) => found,
-        None => match start.first_row(sample)? {
+        None => match search.first_row(sample)? {
             Some(found) => found,
             None => return Ok(None),
         },
@@ -70,7 +71,7 @@ pub fn read(
     }
     let count = (memchr_iter(b'\n', title).count() + memchr_iter(b'\n', own).count()) as u64;
     if end > 0 {
-        // A header with no newline is not counted, and so stays open.
+        // A header with no newline is not counted as a line, so it is read again if the file grows.
         lines.stream.advance(end);
         records.lines += count;
     }
@@ -91,10 +92,10 @@ pub fn read(
 }
 
 /// How many bytes are looked at: whole lines, and with a header at least the first two.
-fn sample_length(lines: &mut Lines, has_header: bool) -> Parsed<usize> {
+fn sample_length(lines: &mut Lines, has_header: bool) -> ParseResult<usize> {
     let mut length = SAMPLE;
     if has_header {
-        let first = match lines.extent_within(0, LONGEST_HEADER)? {
+        let first = match lines.line_end_within(0, LONGEST_HEADER)? {
             LineEnd::EndsAt(end) => end,
             LineEnd::NoLine => 0,
             LineEnd::TooLong => {
@@ -120,7 +121,7 @@ impl<'t> TextSample<'t> {
     fn rows(self, start: usize, dialect: Dialect) -> impl Iterator<Item = (usize, &'t [u8])> {
         let rows = dialect
             .rows_of(self.text.split_at(start).1)
-            .map(move |(offset, row)| (start + offset, row.strip_prefix(MARK).unwrap_or(row)));
+            .map(move |(offset, row)| (start + offset, row.strip_prefix(BOM).unwrap_or(row)));
         rows.filter(move |(_, row)| {
             !self.comments.iter().any(|prefix| row.starts_with(prefix)) && dialect.width(row) > 0
         })
@@ -130,7 +131,7 @@ impl<'t> TextSample<'t> {
         self.rows(start, dialect).map(|(_, row)| row).take(COMPARED).collect()
     }
 
-    /// Where the line ends that has its last byte before `offset`.
+    /// The end of the line that holds the byte at `offset`.
     fn line_end(self, offset: usize) -> usize {
         memchr::memchr(b'\n', self.text.split_at(offset).1)
             .map_or(self.text.len(), |length| offset + length + 1)
@@ -173,10 +174,10 @@ impl HeaderSearch<'_> {
     }
 
     /// Consumes comments, blank lines and Excel's `sep=;` line.
-    fn pass_preamble(&mut self, lines: &mut Lines, seeks_names: bool, records: &mut Emitter) -> Parsed {
+    fn skip_preamble(&mut self, lines: &mut Lines, seeks_names: bool, records: &mut Emitter) -> ParseResult {
         loop {
-            let is_comment = lines.reach_comment(records)?;
-            let line = match lines.extent_within(0, SAMPLE)? {
+            let is_comment = lines.is_at_comment(records)?;
+            let line = match lines.line_end_within(0, SAMPLE)? {
                 LineEnd::EndsAt(end) => without_line_end(lines.stream.peek(end)),
                 _ if is_comment => b"",
                 _ => return Ok(()),
@@ -185,7 +186,7 @@ impl HeaderSearch<'_> {
                 &[b's', b'e', b'p', b'=', declared] => self.delimiter = self.delimiter.or(Some(declared)),
                 _ if is_comment && seeks_names => {
                     let fits = |dialect: Dialect| {
-                        columns::are_in(self.options, ColumnNames(line, dialect.spaced_like(line)))
+                        columns::are_in(self.options, ColumnNames(line, dialect.with_padding_of(line)))
                     };
                     if self.dialects().into_iter().any(fits) {
                         self.comment = Some(line.to_vec());
@@ -223,18 +224,19 @@ impl HeaderSearch<'_> {
         })
     }
 
-    /// Another delimiter than the comma is taken only where the numbered columns need it.
+    /// The dialect of a table whose first row is `first`. CSV gets another delimiter than the comma only if
+    /// the columns given by number exist with no other.
     fn dialect_of(&self, first: &[u8]) -> Result<Dialect, Fault> {
         let usual = self.usual();
         if self.format != Format::Csv || self.delimiter.is_some() {
-            return Ok(usual.spaced_like(first));
+            return Ok(usual.with_padding_of(first));
         }
-        let reach = Columns::choose(self.options, None).map_or(0, |columns| columns.reach());
+        let cells_needed = Columns::choose(self.options, None).map_or(0, |columns| columns.cells_needed());
         let wide: Vec<_> =
-            self.dialects().into_iter().filter(|dialect| dialect.count(first) >= reach).collect();
+            self.dialects().into_iter().filter(|dialect| dialect.count(first) >= cells_needed).collect();
         match wide[..] {
-            [only] if reach > 1 => Ok(only.spaced_like(first)),
-            _ => check_commas(first).map(|()| usual.spaced_like(first)),
+            [only] if cells_needed > 1 => Ok(only.with_padding_of(first)),
+            _ => check_commas(first).map(|()| usual.with_padding_of(first)),
         }
     }
 
@@ -247,7 +249,7 @@ impl HeaderSearch<'_> {
                 if best.as_ref().is_some_and(|best| best.above <= above) {
                     break;
                 }
-                let (dialect, end) = (dialect.spaced_like(row), sample.line_end(above + row.len()));
+                let (dialect, end) = (dialect.with_padding_of(row), sample.line_end(above + row.len()));
                 if (number <= SHORT_TITLE || widest_above < dialect.width(row))
                     && columns::are_in(self.options, ColumnNames(row, dialect))
                     && let Some(header) = self.as_header(row, &sample.below(end, dialect), dialect)
@@ -261,7 +263,7 @@ impl HeaderSearch<'_> {
         }
         let in_comment = || {
             let row = self.comment.as_ref()?;
-            let mut dialects = self.dialects().into_iter().map(|dialect| dialect.spaced_like(row));
+            let mut dialects = self.dialects().into_iter().map(|dialect| dialect.with_padding_of(row));
             let dialect =
                 dialects.find(|&dialect| columns::are_in(self.options, ColumnNames(row, dialect)))?;
             let header = self.as_header(row, &sample.below(0, dialect), dialect)?;
@@ -285,7 +287,7 @@ impl HeaderSearch<'_> {
         let is_free = !dialect.has_quotes
             && dialect.width(header) > 1
             && columns.is_ok_and(|columns| columns.is_default());
-        // One column that is all of the row may be a title over rows with another delimiter.
+        // A row of one cell may be a title above rows that have another delimiter.
         let others = || self.dialects().into_iter().any(|other| is_title(header, below, other));
         let is_title = is_title(header, below, dialect) || (dialect.width(header) == 1 && others());
         let has_return = || {
@@ -319,7 +321,7 @@ impl HeaderSearch<'_> {
             let detail = r"its first row has a stray quote; if \ escapes its quotes, add --escape '\'";
             return Err(if is_escaped { Fault::wrong_format(detail).showing(row) } else { unreadable() });
         }
-        // Under a title, rows with another delimiter would pass for a single column.
+        // Below a title, rows with another delimiter would be read as a single column.
         if self.format == Format::Csv && self.delimiter.is_none() && dialect.delimiter == b',' {
             below
                 .iter()
@@ -363,4 +365,92 @@ fn title_above_header(first: &[u8]) -> Fault {
          lines with --skip-lines N (with --no-header, if it is the header)"
     };
     Fault::wrong_format(detail).showing(first)
+}
+
+/// A title is narrower than the rows below: than most of the first few or of all, or if it is a single
+/// cell, than any of the first few.
+fn is_title(first: &[u8], below: &[&[u8]], dialect: Dialect) -> bool {
+    let (filled, nearest) = (dialect.width(first), below.get(..NEAREST).unwrap_or(below));
+    // A header's last column may have no name.
+    let own = if filled > 1 { dialect.count(first).min(filled + 1) } else { filled };
+    let wider = |rows: &[&[u8]], than| rows.iter().filter(|row| dialect.width(row) > than).count();
+    // A title that is one cell short could pass for such a header, unless the next row is plainly one.
+    let header_follows = || match nearest {
+        [next, rest @ ..] if dialect.width(next) > filled && is_all_words(next, dialect) => {
+            role(next, rest, dialect) == FirstRow::Header && role(first, nearest, dialect) != FirstRow::Header
+        }
+        _ => false,
+    };
+    let tolerated = if own == 1 { 0 } else { nearest.len() / 2 };
+    wider(nearest, own) > tolerated || wider(below, own) > below.len() / 2 || header_follows()
+}
+
+fn is_all_words(row: &[u8], dialect: Dialect) -> bool {
+    dialect.cells(row).all(|cell| !dialect.is_empty(cell) && !cell.iter().any(u8::is_ascii_digit))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum FirstRow {
+    Header,
+    Record,
+    Unknown,
+}
+
+/// Compares each cell of `first` with those under it.
+fn role(first: &[u8], below: &[&[u8]], dialect: Dialect) -> FirstRow {
+    /// How many columns are compared.
+    const COLUMNS: usize = 1000;
+    let texts = |row| -> Vec<Vec<u8>> {
+        let cells = dialect.cells(row).take(COLUMNS);
+        cells.map(|cell| dialect.text(cell, &mut Vec::new()).trim_ascii().to_vec()).collect()
+    };
+    let below: Vec<_> =
+        below.iter().filter(|&&row| row != first).take(NEAREST).map(|row| texts(row)).collect();
+    let (mut is_like_rows, mut lacks_digits) = (false, false);
+    for (column, name) in texts(first).iter().enumerate().filter(|(_, name)| !is_null(name)) {
+        let cells: Vec<_> =
+            below.iter().filter_map(|row| row.get(column)).filter(|cell| !is_null(cell)).collect();
+        let has_digit = |text: &[u8]| text.iter().any(u8::is_ascii_digit);
+        if cells.is_empty() {
+            is_like_rows |= below.is_empty() && is_number(name);
+        } else if !is_number(name) && cells.iter().all(|cell| is_number(cell)) {
+            return FirstRow::Header;
+        } else {
+            lacks_digits |= !has_digit(name) && cells.iter().all(|cell| has_digit(cell));
+            is_like_rows |= cells.iter().any(|cell| are_alike(name, cell));
+        }
+    }
+    match (is_like_rows, lacks_digits) {
+        (true, _) => FirstRow::Record,
+        (false, true) => FirstRow::Header,
+        (false, false) => FirstRow::Unknown,
+    }
+}
+
+fn is_null(text: &[u8]) -> bool {
+    ["", "null", "nan", "na", "n/a", "none", r"\N", "-"]
+        .iter()
+        .any(|null| text.eq_ignore_ascii_case(null.as_bytes()))
+}
+
+/// Dates and times count too.
+fn is_number(text: &[u8]) -> bool {
+    matches!(text, [b'0'..=b'9', ..] | [b'-' | b'+' | b'.', b'0'..=b'9', ..])
+        && text.iter().all(|byte| byte.is_ascii_digit() || b"+-.,:/ eETZ".contains(byte))
+}
+
+/// Whether two cells are equal but for their digits, or are both numbers, hashes or addresses.
+fn are_alike(a: &[u8], b: &[u8]) -> bool {
+    let pattern = |text: &[u8]| {
+        let mut pattern: Vec<u8> =
+            text.iter().map(|&byte| if byte.is_ascii_digit() { b'0' } else { byte }).collect();
+        pattern.dedup_by(|a, b| (*a, *b) == (b'0', b'0'));
+        pattern
+    };
+    let both = |is: fn(&[u8]) -> bool| is(a) && is(b);
+    pattern(a) == pattern(b)
+        || both(is_number)
+        || both(|text| text.len() >= 16 && text.iter().all(|byte| byte.is_ascii_hexdigit() || *byte == b'-'))
+        || both(|text| matches!(text, [_, rest @ ..] if rest.contains(&b'@')))
+        || both(|text| text.starts_with(b"http://") || text.starts_with(b"https://"))
 }

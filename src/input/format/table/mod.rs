@@ -3,7 +3,6 @@
 mod columns;
 mod dialect;
 mod directives;
-mod first_row;
 mod header;
 mod parser;
 mod rows;
@@ -16,12 +15,12 @@ use self::rows::RowReader;
 use super::lines::{self, Directives, Lines};
 use super::multiline;
 use crate::input::emitter::Emitter;
-use crate::input::fault::{Fault, Parsed};
+use crate::input::fault::{Fault, ParseResult};
 use crate::input::options::Format;
 use crate::input::rules::ReadRules;
 use crate::input::stream::Stream;
 
-pub fn read(from: &mut Stream, format: Format, rules: &ReadRules, records: &mut Emitter) -> Parsed {
+pub fn read(from: &mut Stream, format: Format, rules: &ReadRules, records: &mut Emitter) -> ParseResult {
     if lines::directives(from) == Some(Directives::Headers) {
         return directives::read(from, rules, records);
     }
@@ -33,11 +32,11 @@ pub fn read(from: &mut Stream, format: Format, rules: &ReadRules, records: &mut 
     let mut parser = RowParser::new(layout, rules)?;
     lines.begin(records)?;
     if rules.options.multiline {
-        return multiline::read(lines, rules.limit, &mut parser, records);
+        return multiline::read_joined(lines, &mut parser, records);
     }
     let mut rows = RowReader::new(lines, dialect, cells, rules.options.escape.is_none());
     loop {
-        if dialect.has_a_row_a_line() {
+        if dialect.has_one_line_per_row() {
             rows.lines.take_plain(records, |line, records| match line {
                 [.., b'\\'] => Ok(false),
                 _ => parser.take(line, records).map(|()| true),
@@ -48,8 +47,9 @@ pub fn read(from: &mut Stream, format: Format, rules: &ReadRules, records: &mut 
     }
 }
 
-/// For rows that a container holds one by one, with no header. Hive's delimiter is known by the `first`.
-pub fn parser_of_rows<'r>(first: &[u8], rules: &'r ReadRules) -> Result<RowParser<'r>, Fault> {
+/// A parser for rows that are the values of a SequenceFile, and have no header. The `first` row shows whether
+/// they have Hive's delimiter.
+pub fn parser_for_values<'r>(first: &[u8], rules: &'r ReadRules) -> Result<RowParser<'r>, Fault> {
     let is_csv = rules.options.from == Some(Format::Csv);
     let usual = if first.contains(&1) {
         1
@@ -60,14 +60,6 @@ pub fn parser_of_rows<'r>(first: &[u8], rules: &'r ReadRules) -> Result<RowParse
     };
     let dialect = Dialect::new(rules.options.delimiter.unwrap_or(usual), is_csv, rules.escape());
     let columns = Columns::choose(&rules.options, None)?;
-    RowParser::new(
-        TableLayout {
-            dialect,
-            is_whole_row: is_csv,
-            header: Vec::new(),
-            cells: dialect.count(first),
-            columns,
-        },
-        rules,
-    )
+    let cells = dialect.count(first);
+    RowParser::new(TableLayout { dialect, is_whole_row: is_csv, header: Vec::new(), cells, columns }, rules)
 }

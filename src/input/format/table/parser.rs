@@ -5,10 +5,9 @@ use std::ops::Range;
 use memchr::{memchr_iter, memmem};
 
 use super::columns::Columns;
-use super::dialect::Dialect;
-use super::rows::ends_with_escape;
+use super::dialect::{Dialect, ends_with_escape};
 use crate::input::emitter::{Emitter, KEY_NOT_UTF8, unlabelled};
-use crate::input::fault::{Fault, Parsed};
+use crate::input::fault::{Fault, ParseResult};
 use crate::input::format::decode::ValueDecoder;
 use crate::input::format::multiline;
 use crate::input::rules::ReadRules;
@@ -37,7 +36,7 @@ pub struct RowParser<'r> {
     rules: &'r ReadRules,
     layout: TableLayout,
     /// How many cells of a row are needed.
-    reach: usize,
+    cells_needed: usize,
     /// Whether the key is the first cell, and the value the rest or the whole.
     is_default: bool,
     /// Whether nothing has to be done but to find the first delimiter.
@@ -59,7 +58,7 @@ impl<'r> RowParser<'r> {
         }
         Ok(Self {
             rules,
-            reach: layout.columns.reach(),
+            cells_needed: layout.columns.cells_needed(),
             is_default,
             is_simple: is_default && !layout.is_whole_row && !has_quotes && escape.is_none(),
             layout,
@@ -71,7 +70,7 @@ impl<'r> RowParser<'r> {
     }
 
     #[inline(always)]
-    pub fn take(&mut self, row: &[u8], records: &mut Emitter) -> Parsed {
+    pub fn take(&mut self, row: &[u8], records: &mut Emitter) -> ParseResult {
         // Most rows of most inputs are a key, a tab and a value.
         if self.is_simple
             && let Some(length) = memchr::memchr(self.layout.dialect.delimiter, row)
@@ -87,7 +86,13 @@ impl<'r> RowParser<'r> {
     }
 
     /// The key and the chosen values are cells of `row`. `text` is that row, with any lines joined to it.
-    pub fn take_as(&mut self, dialect: Dialect, row: &[u8], text: &[u8], records: &mut Emitter) -> Parsed {
+    pub fn take_as(
+        &mut self,
+        dialect: Dialect,
+        row: &[u8],
+        text: &[u8],
+        records: &mut Emitter,
+    ) -> ParseResult {
         let dialect = dialect.for_row(row, self.layout.cells);
         let key = self.split(dialect, row);
         let Self { rules, layout, cells, key_buffer, value_buffer, decoder, is_default, .. } = self;
@@ -124,7 +129,7 @@ impl<'r> RowParser<'r> {
         let TableLayout { is_whole_row, header, cells: usual, columns, .. } = &self.layout;
         let (mut start, mut has_backslash) = (0, false);
         self.cells.clear();
-        while self.cells.len() < self.reach
+        while self.cells.len() < self.cells_needed
             && let Some(rest) = row.get(start..)
         {
             let cell = rest.split_at(dialect.first_cell(rest)).0;
@@ -148,7 +153,7 @@ impl<'r> RowParser<'r> {
             && dialect.width(row) > *usual
         {
             let escapes_quote = self.rules.options.escape.is_none() && memmem::find(row, b"\\\"").is_some();
-            if (is_suspect && dialect.cells(row).take(self.reach).any(ends_with_escape))
+            if (is_suspect && dialect.cells(row).take(self.cells_needed).any(ends_with_escape))
                 || (is_checked && escapes_quote)
             {
                 return Err(ESCAPED_CELL);
@@ -173,7 +178,7 @@ impl multiline::LineParser for RowParser<'_> {
         !matches!(self.split(self.layout.dialect, line), Err(NO_TAB | NO_DELIMITER | EMPTY_KEY | TOO_FEW))
     }
 
-    fn take_joined(&mut self, first: &[u8], text: &[u8], records: &mut Emitter) -> Parsed {
+    fn take_joined(&mut self, first: &[u8], text: &[u8], records: &mut Emitter) -> ParseResult {
         self.take_as(self.layout.dialect, first, text, records)
     }
 }

@@ -1,11 +1,11 @@
-//! Cuts a table into rows, in place. It is strict about quotes: a lenient reader lets one stray quote
-//! swallow the rows after it without a word.
+//! Cuts a table into rows, without copying them. It is strict about quotes, because in a lenient reader one
+//! stray quote silently swallows the rows after it.
 
 use std::io;
 
 use memchr::{memchr, memchr_iter, memmem, memrchr};
 
-use super::dialect::{Dialect, Quoting};
+use super::dialect::{Dialect, Quoting, ends_with_escape};
 use crate::input::emitter::{Emitter, TOO_LONG};
 use crate::input::fault::Fault;
 use crate::input::format::lines::{LineEnd, Lines, is_blank, without_line_end};
@@ -18,19 +18,20 @@ const ESCAPED_LINE_END: &str =
     r"it ends in \ and seems to go on in the next line; if so add --escape '\', and if not, --escape none";
 
 /// After this many lines that all look like rows, a cell with a stray quote is taken to have ended before them.
-const SOUND_LINES: usize = 50;
+const ROW_LIKE_LINES: usize = 50;
 
-/// A line of another width belongs to that cell only if fewer such lines came before it.
-const FEW_SOUND_LINES: usize = 3;
+/// A line with the wrong number of cells is counted as part of that cell only if fewer than this many
+/// row-like lines came before it.
+const FEW_ROW_LIKE_LINES: usize = 3;
 
 /// How far a quote in TSV is followed in search of the one that closes it.
 const LONGEST_QUOTED_TSV: usize = 1 << 20;
 
 pub struct RowReader<'s, 'a> {
     pub lines: Lines<'s, 'a>,
-    pub dialect: Dialect,
+    dialect: Dialect,
     /// How many cells a row usually has; 0 if that is not known.
-    pub cells: usize,
+    cells: usize,
     /// Whether a backslash may be an escape that `--escape` has not named.
     suspects_escapes: bool,
     /// A quote was followed up to this position and never closed. Rows before it are not followed over
@@ -47,7 +48,7 @@ impl<'s, 'a> RowReader<'s, 'a> {
     #[inline(always)]
     pub fn next(&mut self, records: &mut Emitter) -> io::Result<Option<&[u8]>> {
         let (end, count) = loop {
-            let found = match self.lines.next_extent(records)? {
+            let found = match self.lines.next_line_end(records)? {
                 LineEnd::EndsAt(end) => {
                     let line = self.lines.stream.buffered().get(..end).unwrap_or_default();
                     match self.dialect.scan(line, Quoting::Outside) {
@@ -96,7 +97,7 @@ impl<'s, 'a> RowReader<'s, 'a> {
         let (position, dialect) = (self.lines.stream.position(), self.dialect);
         let (mut start, mut end, mut count) = (0, first_end, 1);
         while matches!(quoting, Quoting::Inside | Quoting::Escaped) && position >= self.single_lines_until {
-            (start, end) = match self.lines.extent(end)? {
+            (start, end) = match self.lines.line_end(end)? {
                 LineEnd::EndsAt(next) => (end, next),
                 LineEnd::TooLong => return self.reject_long_row(records).map(|()| None),
                 LineEnd::NoLine => {
@@ -121,7 +122,7 @@ impl<'s, 'a> RowReader<'s, 'a> {
             if has_escapes { |_| None } else { |_| Some("check the delimiter, -d") },
         );
         for _ in 0..inner_lines {
-            let LineEnd::EndsAt(end) = self.lines.extent(0)? else { break };
+            let LineEnd::EndsAt(end) = self.lines.line_end(0)? else { break };
             records.line = records.lines + 1;
             if !is_blank(self.lines.take(end, 1, records), dialect.delimiter) {
                 records.reject(IN_BROKEN_CELL);
@@ -148,7 +149,7 @@ impl<'s, 'a> RowReader<'s, 'a> {
             if quoting != Quoting::Inside {
                 break;
             }
-            match self.lines.extent_within(end, LONGEST_QUOTED_TSV.min(self.lines.limit))? {
+            match self.lines.line_end_within(end, LONGEST_QUOTED_TSV.min(self.lines.limit))? {
                 LineEnd::EndsAt(next) => (start, end, count) = (end, next, count + 1),
                 LineEnd::TooLong => break,
                 LineEnd::NoLine => {
@@ -164,15 +165,15 @@ impl<'s, 'a> RowReader<'s, 'a> {
     /// Whether a line that ends with the escape, and the line after it, are rows as they stand.
     fn is_whole_without_escapes(&mut self, end: usize) -> io::Result<bool> {
         let (literal, cells) = (self.dialect.with_escapes_only_in_quotes(), self.cells);
-        let next = if let LineEnd::EndsAt(next) = self.lines.extent(end)? { next } else { end };
+        let next = if let LineEnd::EndsAt(next) = self.lines.line_end(end)? { next } else { end };
         let (line, next) = self.text(0, next).split_at(end);
         let count = |line| literal.count(without_line_end(line));
         Ok((cells == 0 || count(line) == cells)
             && (next.is_empty() || (count(next) == count(line) && count(line) > 1)))
     }
 
-    /// How many lines after the first belong to a row whose quotes are broken. They reach to a quote that
-    /// closes nothing, or as far as lines cannot be rows.
+    /// How many lines after the first belong to a row whose quotes are broken. They go on up to a closing
+    /// quote that has no opening one, or for as long as the lines cannot be rows.
     #[cold]
     fn lines_in_broken_cell(&mut self, first_end: usize) -> io::Result<u64> {
         let (dialect, cells) = (self.dialect, self.cells);
@@ -181,9 +182,9 @@ impl<'s, 'a> RowReader<'s, 'a> {
             before.last().is_some_and(|&byte| byte != dialect.delimiter)
                 && last.get(1).is_none_or(|&byte| byte == dialect.delimiter)
         });
-        let (mut end, mut inner, mut sound) = (first_end, 0, 0);
+        let (mut end, mut inner, mut row_like) = (first_end, 0, 0);
         for number in 1.. {
-            let LineEnd::EndsAt(next) = self.lines.extent(end)? else { break };
+            let LineEnd::EndsAt(next) = self.lines.line_end(end)? else { break };
             let line = without_line_end(self.text(std::mem::replace(&mut end, next), next));
             let (quoting, fits) =
                 (dialect.scan(line, Quoting::Outside), cells == 0 || dialect.count(line) == cells);
@@ -194,7 +195,7 @@ impl<'s, 'a> RowReader<'s, 'a> {
                 || (quoting != Quoting::Broken
                     && dialect.cells(line).any(|cell| cell.ends_with(b"\"") && !is_quoted(cell)));
             if closes {
-                (inner, sound) = (number, 0);
+                (inner, row_like) = (number, 0);
                 if memchr_iter(b'"', line).count() % 2 == 1 {
                     break;
                 }
@@ -205,13 +206,13 @@ impl<'s, 'a> RowReader<'s, 'a> {
             } else if !fits
                 && quoting == Quoting::Outside
                 && !seems_closed
-                && sound < FEW_SOUND_LINES
+                && row_like < FEW_ROW_LIKE_LINES
                 && !line.is_empty()
             {
-                (inner, sound) = (number, 0);
+                (inner, row_like) = (number, 0);
             } else {
-                sound += 1;
-                if sound == SOUND_LINES {
+                row_like += 1;
+                if row_like == ROW_LIKE_LINES {
                     break;
                 }
             }
@@ -231,7 +232,7 @@ impl<'s, 'a> RowReader<'s, 'a> {
         let mut joined = dialect.count(self.text(0, first_end));
         while self.suspects_escapes
             && ends_with_escape(self.text(start, end))
-            && let LineEnd::EndsAt(next) = self.lines.extent(end)?
+            && let LineEnd::EndsAt(next) = self.lines.line_end(end)?
         {
             (start, end, count) = (end, next, count + 1);
             let line = self.text(start, end);
@@ -282,9 +283,4 @@ impl<'s, 'a> RowReader<'s, 'a> {
         records.reject(TOO_LONG);
         Ok(())
     }
-}
-
-/// Whether a line's last byte is a backslash that no other escapes.
-pub fn ends_with_escape(line: &[u8]) -> bool {
-    without_line_end(line).iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1
 }

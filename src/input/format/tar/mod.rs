@@ -9,8 +9,8 @@ use tar::{Archive, Entry, EntryType};
 
 use self::sparse::SparseFields;
 use crate::input::emitter::{Emitter, unlabelled};
-use crate::input::fault::{Fault, Parsed, ends_early, invalid};
-use crate::input::magic::{is_tar, looks_like};
+use crate::input::fault::{Fault, ParseResult, ends_early, invalid};
+use crate::input::magic::{NAME_THE_FORMAT, is_tar, mismatch};
 use crate::input::stream::Stream;
 use crate::record::{Head, Kind};
 use crate::text::counted;
@@ -31,7 +31,7 @@ const LARGEST_RECORD: u64 = 64 << 20;
 /// A name of this length may have been cut to fit a header.
 const SHORT_NAME: usize = 99;
 
-type Naming = fn(&[u8]) -> Head<'_>;
+type HeadOfPath = fn(&[u8]) -> Head<'_>;
 
 pub fn by_path(mut path: &[u8]) -> Head<'_> {
     while let Some(rest) = path.strip_prefix(b"./") {
@@ -52,19 +52,15 @@ fn file_name(path: &[u8]) -> &[u8] {
     path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
 }
 
-pub fn read(from: &mut Stream, naming: Naming, records: &mut Emitter) -> Parsed {
+pub fn read(from: &mut Stream, head_of: HeadOfPath, records: &mut Emitter) -> ParseResult {
     let head = from.peek(BLOCK);
     if !is_tar(head) && !is_zeros(head) {
         if head.len() < BLOCK && head.contains(&0) {
             return Err(ends_early().into());
         }
-        let detail = format!(
-            "it is not a tar archive but looks like {}; name its format with --from",
-            looks_like(head)
-        );
-        return Err(Fault::wrong_format(detail).showing(head).into());
+        return Err(mismatch("not a tar archive", head, NAME_THE_FORMAT).into());
     }
-    let mut passed = PassedOver::default();
+    let mut skipped = SkippedMembers::default();
     while !from.at_end()? {
         let (start, head) = (from.position(), from.peek(BLOCK));
         if start > 0 && !is_tar(head) {
@@ -77,7 +73,7 @@ pub fn read(from: &mut Stream, naming: Naming, records: &mut Emitter) -> Parsed 
         if head.get(KIND_AT) == Some(&b'V') {
             from.advance(BLOCK);
         }
-        read_archive(from, naming, &mut passed, records)?;
+        read_archive(from, head_of, &mut skipped, records)?;
         // Another archive may follow the zeros that end this one.
         let end = from.position();
         while let padding @ [_, ..] = from.peek(BLOCK)
@@ -93,8 +89,8 @@ pub fn read(from: &mut Stream, naming: Naming, records: &mut Emitter) -> Parsed 
         }
     }
     for (count, what) in [
-        (passed.without_data, "with no data (symbolic links, devices or FIFOs)"),
-        (passed.from_macos, "named ._*, in which macOS keeps a file's attributes"),
+        (skipped.without_data, "with no data (symbolic links, devices or FIFOs)"),
+        (skipped.from_macos, "named ._*, in which macOS keeps a file's attributes"),
     ] {
         if count > 0 {
             records.note(format!("passed over {} {what}", counted(count, "member")));
@@ -105,7 +101,7 @@ pub fn read(from: &mut Stream, naming: Naming, records: &mut Emitter) -> Parsed 
 
 /// How many members give no record, and are not bad.
 #[derive(Default)]
-struct PassedOver {
+struct SkippedMembers {
     without_data: u64,
     from_macos: u64,
 }
@@ -115,12 +111,17 @@ fn is_zeros(bytes: &[u8]) -> bool {
 }
 
 /// Reads up to an end marker.
-fn read_archive(from: &mut Stream, naming: Naming, passed: &mut PassedOver, records: &mut Emitter) -> Parsed {
+fn read_archive(
+    from: &mut Stream,
+    head_of: HeadOfPath,
+    skipped: &mut SkippedMembers,
+    records: &mut Emitter,
+) -> ParseResult {
     let (allowance, hit_end) = (Cell::new(LONGEST_HEADERS), Cell::new(false));
     let mut archive = Archive::new(LimitedHeaders { from, allowance: &allowance, hit_end: &hit_end });
     let mut path = Vec::new();
     for entry in archive.entries()? {
-        // The library's own words quote the header, which must stay out of the ledger.
+        // The tar crate's messages quote the header, which must stay out of the ledger.
         let mut entry =
             entry.map_err(|_| if hit_end.get() { ends_early() } else { invalid("invalid header") })?;
         allowance.set(u64::MAX);
@@ -129,17 +130,17 @@ fn read_archive(from: &mut Stream, naming: Naming, passed: &mut PassedOver, reco
         path.extend_from_slice(&entry.path_bytes());
         match entry.header().entry_type() {
             _ if path.ends_with(b"/") => {}
-            _ if file_name(&path).starts_with(b"._") => passed.from_macos += 1,
+            _ if file_name(&path).starts_with(b"._") => skipped.from_macos += 1,
             EntryType::Directory | EntryType::XGlobalHeader => {}
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
-                take(&mut entry, &path, naming, records)?
+                take(&mut entry, &path, head_of, records)?
             }
-            // Its bytes went by under another name, and were not kept.
-            EntryType::Link if records.admits(naming(&path)) => {
+            // A hard link's bytes were stored earlier under another name, and cannot be read again.
+            EntryType::Link if records.admits(head_of(&path)) => {
                 records.reject("the member is a hard link; archive it with tar --hard-dereference");
             }
             EntryType::Link => {}
-            _ if entry.size() == 0 => passed.without_data += 1,
+            _ if entry.size() == 0 => skipped.without_data += 1,
             _ => records.reject("the member is of a kind that is not known"),
         }
         let unread = if entry.header().entry_type().is_gnu_sparse() {
@@ -155,7 +156,12 @@ fn read_archive(from: &mut Stream, naming: Naming, passed: &mut PassedOver, reco
     Ok(())
 }
 
-fn take(entry: &mut Entry<impl Read>, path: &[u8], naming: Naming, records: &mut Emitter) -> Parsed {
+fn take(
+    entry: &mut Entry<impl Read>,
+    path: &[u8],
+    head_of: HeadOfPath,
+    records: &mut Emitter,
+) -> ParseResult {
     let (mut sparse, mut has_path, mut has_unreadable) = (None, false, false);
     for extension in entry.pax_extensions()?.into_iter().flatten() {
         let Ok(extension) = extension else {
@@ -175,7 +181,7 @@ fn take(entry: &mut Entry<impl Read>, path: &[u8], naming: Naming, records: &mut
         );
         return Ok(());
     }
-    let head = naming(sparse.as_ref().and_then(|sparse| sparse.name.as_deref()).unwrap_or(path));
+    let head = head_of(sparse.as_ref().and_then(|sparse| sparse.name.as_deref()).unwrap_or(path));
     let stored = entry.size();
     if !records.admits(head) {
         return Ok(());
@@ -188,7 +194,8 @@ fn take(entry: &mut Entry<impl Read>, path: &[u8], naming: Naming, records: &mut
     Ok(())
 }
 
-/// Stops a false length in a header from drawing all of the input into memory.
+/// Limits how much the tar crate may read, so that a false length in a header cannot draw all of the input
+/// into memory.
 struct LimitedHeaders<'r, 's> {
     from: &'r mut Stream<'s>,
     allowance: &'r Cell<u64>,

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 
 use crate::input::stream::read_array;
 
-/// Bounds the memory for a list.
+/// The most regions in one file, which bounds the memory for their list.
 const MOST_REGIONS: u64 = 1 << 20;
 
 /// What the `GNU.sparse.` fields of a pax header say.
@@ -19,7 +19,7 @@ pub struct SparseFields {
 }
 
 /// Reads the file with its holes as zeros.
-pub struct Expanded<R> {
+pub struct SparseReader<R> {
     stored: R,
     /// Where each hole and each region ends, in turn. The last is the file's size.
     ends: Vec<u64>,
@@ -41,7 +41,7 @@ impl SparseFields {
     }
 
     /// The file's size and content. `None` unless the regions fit the file and the `length` of `stored`.
-    pub fn expand<R: Read>(&self, stored: R, length: u64) -> Option<(u64, Expanded<impl Read + use<R>>)> {
+    pub fn expand<R: Read>(&self, stored: R, length: u64) -> Option<(u64, SparseReader<impl Read + use<R>>)> {
         let mut stored = stored.take(length);
         let numbers: Option<Vec<u64>> = if self.is_listed_in_data {
             let count = read_number(&mut stored).filter(|&count| count <= MOST_REGIONS)?;
@@ -59,7 +59,7 @@ impl SparseFields {
         }
         ends.push(self.size?);
         let fits = ends.is_sorted() && total == stored.limit();
-        fits.then_some((self.size?, Expanded { stored, ends, next: 0, position: 0 }))
+        fits.then_some((self.size?, SparseReader { stored, ends, next: 0, position: 0 }))
     }
 }
 
@@ -78,7 +78,7 @@ fn read_number(from: &mut impl Read) -> Option<u64> {
     None
 }
 
-impl<R: Read> Read for Expanded<R> {
+impl<R: Read> Read for SparseReader<R> {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
         while self.ends.get(self.next) == Some(&self.position) {
             self.next += 1;

@@ -5,7 +5,7 @@ use parquet::file::metadata::FileMetaData;
 use super::rows::RowBatch;
 use super::schema::{Node, NodeKind};
 use crate::input::emitter::{Emitter, TOO_LONG};
-use crate::input::fault::{Fault, Parsed};
+use crate::input::fault::{Fault, ParseResult};
 use crate::input::format::decode::ValueDecoder;
 use crate::input::options::Format;
 use crate::input::rules::ReadRules;
@@ -13,7 +13,7 @@ use crate::record::{Head, Kind};
 use crate::text::printable;
 
 pub struct ChosenFields<'n> {
-    /// The fields that may be the key, then the label if it `is_dump`, then the values.
+    /// The fields that may be the key, then the label if `is_dump`, then the values.
     pub fields: Vec<&'n Node>,
     keys: usize,
     /// Whether it is a table of records, as `--to parquet` writes.
@@ -72,7 +72,8 @@ impl<'n> ChosenFields<'n> {
         columns
     }
 
-    /// Whether the values of each row group are text. Other programs copy this entry, but not the row groups.
+    /// The footer's `blobpack.kinds` entry, which says for each row group whether its values are text. It
+    /// counts only if blobpack wrote the file, since other programs copy the entry but change the row groups.
     pub fn kinds<'m>(&self, file: &'m FileMetaData) -> &'m [u8] {
         let is_own = self.is_dump && file.created_by().is_some_and(|writer| writer.starts_with("blobpack "));
         let mut entries = file.key_value_metadata().into_iter().flatten();
@@ -86,7 +87,7 @@ impl<'n> ChosenFields<'n> {
         rules: &ReadRules,
         decoder: &mut ValueDecoder,
         records: &mut Emitter,
-    ) -> Parsed {
+    ) -> ParseResult {
         let mut start = 0;
         for row in batch.cells.chunks(self.fields.len()) {
             records.line += 1;
