@@ -85,7 +85,7 @@ fn large_values_stream_and_their_lengths_are_checked() {
     let object = |stated: i32| [&stated.to_be_bytes()[..], &[b'x'; 300_000]].concat();
     let outcome = read("a", "", sequence_file(BYTES, b"\0\0", "k", &object(300_000)));
     assert_eq!((outcome.streamed, outcome.taken[0].value.len()), (1, 300_000));
-    for stated in [299_999, 300_001, i32::MAX, -1] {
+    for stated in [5, 299_999, 300_001, i32::MAX, -1] {
         for bytes in [
             sequence_file(BYTES, b"\0\0", "k", &object(stated)),
             sequence_file(BYTES, GZIP, "k", &gzip(object(stated))),

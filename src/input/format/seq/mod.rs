@@ -273,7 +273,7 @@ impl PairParser<'_, '_> {
         }
         if size <= CHUNK as u64 {
             records.put(head, header.value.content(from.exactly(size as usize)?, value_digits)?)?;
-            return Ok(true);
+            return Ok(false);
         }
         let mut object = from.take(size);
         let stated = header.value.read_prefix(&mut object)?;
@@ -292,6 +292,10 @@ impl PairParser<'_, '_> {
         let stated = if seen > CHUNK { self.header.value.read_prefix(&mut start)? } else { None };
         if let Some(stated) = stated {
             let size = (seen - start.len()) as u64 + stated;
+            // A short value would reach the sink before the rest is seen, and could not be retracted.
+            if size < seen as u64 {
+                return Err(wrong_length().into());
+            }
             let is_streamed = self.take(key, size, from)?;
             let is_sound = from.at_end();
             if is_streamed && !matches!(is_sound, Ok(true)) {
