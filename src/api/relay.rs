@@ -1,7 +1,7 @@
-//! Passing records from a writer to the thread that loads them.
+//! Passing records from a `Writer` to the thread that owns its transaction.
 
 use std::io::{self, ErrorKind, Read};
-use std::sync::mpsc::Receiver;
+use std::sync::mpsc::{Receiver, RecvError, Sender};
 
 use crate::error::{Error, Result};
 use crate::format::records::RecordParser;
@@ -24,8 +24,21 @@ pub enum Message {
     Commit,
 }
 
+/// The thread's end of the queue.
+pub struct Inbox {
+    pub messages: Receiver<Message>,
+    /// Tells the writer of each message that is taken, so that it can keep the queue short.
+    pub taken: Sender<()>,
+}
+
+impl Inbox {
+    fn recv(&self) -> Result<Message, RecvError> {
+        self.messages.recv().inspect(|_| _ = self.taken.send(()))
+    }
+}
+
 /// Gives the sink all that comes. It fails if the writer goes away without a commit.
-pub fn receive(messages: &Receiver<Message>, sink: &mut dyn Sink) -> Result<()> {
+pub fn receive(messages: &Inbox, sink: &mut dyn Sink) -> Result<()> {
     loop {
         match messages.recv() {
             Ok(Message::Records(bytes)) => {
@@ -46,7 +59,7 @@ pub fn receive(messages: &Receiver<Message>, sink: &mut dyn Sink) -> Result<()> 
 }
 
 struct ValueBytes<'a> {
-    messages: &'a Receiver<Message>,
+    messages: &'a Inbox,
     bytes: io::Cursor<Vec<u8>>,
 }
 

@@ -2,10 +2,11 @@
 
 use std::io::{self, Read};
 use std::marker::PhantomData;
-use std::sync::mpsc::{SyncSender, sync_channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
 use std::thread::JoinHandle;
+use std::time::Duration;
 
-use super::relay::{Message, receive};
+use super::relay::{Inbox, Message, receive};
 use crate::context::{Cancel, Context};
 use crate::error::{Error, Refusal, Result};
 use crate::format::records::{self, LARGEST_RECORD};
@@ -14,8 +15,12 @@ use crate::ops::pack::LayoutOptions;
 use crate::record::{CHUNK, Head, MAX_KEY, MAX_LABEL, Record};
 use crate::store::{Files, Purpose, Transaction};
 
-/// Records go to the loader when they take this much.
+/// Records go to the writer's thread when they take this much.
 const BATCH: usize = 256 << 10;
+/// The writer waits while its thread has so many messages left to take.
+const MOST_QUEUED: usize = 2;
+/// How often a writer that waits asks whether to go on.
+const POLL: Duration = Duration::from_millis(50);
 
 /// One commit in the making. It holds the store's lock, and if it is dropped it leaves nothing.
 ///
@@ -33,8 +38,8 @@ const BATCH: usize = 256 << 10;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub struct Writer<'a> {
-    /// Once it has failed, the text of that error.
-    loader: Result<Loader, String>,
+    /// After a failure, the text of that error takes its place.
+    background: Result<Background, String>,
     batch: Vec<u8>,
     batch_length: usize,
     cancel: Cancel,
@@ -42,9 +47,19 @@ pub struct Writer<'a> {
 }
 
 /// The thread that owns the transaction.
-struct Loader {
-    link: Option<(SyncSender<Message>, JoinHandle<Result<()>>)>,
+struct Background {
+    /// `None` once the thread has been joined.
+    link: Option<Link>,
+    /// The process that the thread runs in.
     process: u32,
+}
+
+struct Link {
+    sender: Sender<Message>,
+    /// How many messages are not known to have been taken, and the news of those that have.
+    queued: usize,
+    taken: Receiver<()>,
+    thread: JoinHandle<Result<()>>,
 }
 
 impl Writer<'_> {
@@ -52,12 +67,16 @@ impl Writer<'_> {
         let mut transaction = Transaction::begin(files, context, Purpose::Add)?;
         // A layout that does not fit is refused here, and not at some later call.
         layout.apply(&mut transaction, 0)?;
-        let (sender, messages) = sync_channel(2);
+        let ((sender, messages), (tell, taken)) = (channel(), channel());
+        let inbox = Inbox { messages, taken: tell };
         let thread = std::thread::Builder::new()
-            .spawn(move || add(transaction, &layout, move |sink| receive(&messages, sink)))
+            .spawn(move || add(transaction, &layout, move |sink| receive(&inbox, sink)))
             .map_err(|cause| Error::io("start a thread for", files.location(), cause))?;
         Ok(Self {
-            loader: Ok(Loader { link: Some((sender, thread)), process: std::process::id() }),
+            background: Ok(Background {
+                link: Some(Link { sender, queued: 0, taken, thread }),
+                process: std::process::id(),
+            }),
             batch: vec![0; BATCH + LARGEST_RECORD],
             batch_length: 0,
             cancel: context.cancel.clone(),
@@ -68,18 +87,43 @@ impl Writer<'_> {
     /// Adds a record. If its key or label is refused, the writer can go on. After any other error,
     /// which may be that of an earlier record, each call fails.
     pub fn add(&mut self, head: Head<'_>, value: &[u8]) -> Result<()> {
+        self.add_while(head, value, &mut || true)
+    }
+
+    /// [`Self::add`], which asks `go_on` now and then while it waits for the storage. If the answer is no,
+    /// it fails with [`Error::Cancelled`], nothing of the record is kept, and the writer can go on.
+    pub(crate) fn add_while(
+        &mut self,
+        head: Head<'_>,
+        value: &[u8],
+        go_on: &mut dyn FnMut() -> bool,
+    ) -> Result<()> {
         if value.len() > CHUNK {
-            return self.add_from(head, value.len() as u64, value);
+            return self.stream(head, value.len() as u64, value, go_on);
         }
         self.check(head)?;
+        if self.batch_length >= BATCH {
+            self.background()?.wait_for_room(go_on)?;
+            self.flush()?;
+        }
         let record = Record { head, input: 0, chunk: None, bytes: value };
         self.batch_length += records::encode(&record, &mut self.batch[self.batch_length..]);
-        if self.batch_length >= BATCH { self.flush() } else { Ok(()) }
+        Ok(())
     }
 
     /// Adds a record whose value is the next `size` bytes of `from`, without holding it in memory.
     /// If `from` fails or ends early, nothing of the record is kept, and the writer can go on.
-    pub fn add_from(&mut self, head: Head<'_>, size: u64, mut from: impl Read) -> Result<()> {
+    pub fn add_from(&mut self, head: Head<'_>, size: u64, from: impl Read) -> Result<()> {
+        self.stream(head, size, from, &mut || true)
+    }
+
+    fn stream(
+        &mut self,
+        head: Head<'_>,
+        size: u64,
+        mut from: impl Read,
+        go_on: &mut dyn FnMut() -> bool,
+    ) -> Result<()> {
         self.check(head)?;
         let mut read = |length: u64| -> io::Result<_> {
             let mut bytes = vec![0; length.min(CHUNK as u64) as usize];
@@ -89,12 +133,13 @@ impl Writer<'_> {
         if size <= CHUNK as u64 {
             return self.add(head, &read(size).map_err(failed)?);
         }
+        self.background()?.wait_for_room(go_on)?;
         self.flush()?;
         self.send(Message::Begin { key: head.key.into(), label: head.label.into(), kind: head.kind, size })?;
         for offset in (0..size).step_by(CHUNK) {
-            match read(size - offset) {
+            match self.background()?.wait_for_room(go_on).and_then(|()| read(size - offset).map_err(failed)) {
                 Ok(bytes) => self.send(Message::Bytes(bytes))?,
-                Err(cause) => return self.send(Message::Cut).and(Err(failed(cause))),
+                Err(error) => return self.send(Message::Cut).and(Err(error)),
             }
         }
         Ok(())
@@ -104,18 +149,18 @@ impl Writer<'_> {
     pub fn commit(mut self) -> Result<()> {
         self.flush()?;
         self.send(Message::Commit)?;
-        self.loader()?.join()
+        self.background()?.join()
     }
 
     fn check(&mut self, head: Head<'_>) -> Result<()> {
         if !(1..=MAX_KEY).contains(&head.key.len()) || head.label.len() > MAX_LABEL {
             return Err(Refusal::HeadSize { key: head.key.len(), label: head.label.len() }.into());
         }
-        self.loader().map(drop)
+        self.background().map(drop)
     }
 
-    fn loader(&mut self) -> Result<&mut Loader> {
-        self.loader.as_mut().map_err(|cause| Error::Aborted(format!("the writer has failed: {cause}")))
+    fn background(&mut self) -> Result<&mut Background> {
+        self.background.as_mut().map_err(|cause| Error::Aborted(format!("the writer has failed: {cause}")))
     }
 
     fn flush(&mut self) -> Result<()> {
@@ -127,33 +172,51 @@ impl Writer<'_> {
 
     fn send(&mut self, message: Message) -> Result<()> {
         let cancelled = self.cancel.check();
-        let loader = self.loader()?;
+        let background = self.background()?;
         cancelled
-            .and_then(|()| loader.send(message))
-            .inspect_err(|error| self.loader = Err(error.to_string()))
+            .and_then(|()| background.send(message))
+            .inspect_err(|error| self.background = Err(error.to_string()))
     }
 }
 
-impl Loader {
+impl Background {
+    /// It does not wait if there is no thread to wait for. [`Self::send`] then says why.
+    fn wait_for_room(&mut self, go_on: &mut dyn FnMut() -> bool) -> Result<()> {
+        let Some(link) = self.link.as_mut().filter(|_| self.process == std::process::id()) else {
+            return Ok(());
+        };
+        link.queued -= link.taken.try_iter().count();
+        while link.queued >= MOST_QUEUED {
+            if !go_on() {
+                return Err(Error::Cancelled);
+            }
+            match link.taken.recv_timeout(POLL) {
+                Ok(()) => link.queued -= 1,
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => break,
+            }
+        }
+        Ok(())
+    }
+
     fn send(&mut self, message: Message) -> Result<()> {
         if self.process != std::process::id() {
             return Err(Refusal::Forked.into());
         }
-        match &self.link {
-            Some((sender, _)) if sender.send(message).is_ok() => Ok(()),
-            _ => self.join(),
-        }
+        let link = self.link.as_mut().ok_or(Error::Cancelled)?;
+        link.queued += 1;
+        link.sender.send(message).or_else(|_| self.join())
     }
 
-    /// Hangs up, and returns how the thread has ended.
+    /// Closes the queue, and returns how the thread has ended.
     fn join(&mut self) -> Result<()> {
-        let (sender, thread) = self.link.take().ok_or(Error::Cancelled)?;
+        let Link { sender, thread, .. } = self.link.take().ok_or(Error::Cancelled)?;
         drop(sender);
         thread.join().unwrap_or_else(|_| Err(Error::Aborted("a thread panicked".into())))
     }
 }
 
-impl Drop for Loader {
+impl Drop for Background {
     fn drop(&mut self) {
         if self.process == std::process::id() {
             let _ = self.join();

@@ -10,7 +10,7 @@ use super::args::Limits;
 pub use super::pack::report_json;
 pub use super::run;
 pub use crate::api::Staging;
-use crate::{Error, Options};
+use crate::{Error, Head, Options, Writer};
 
 #[derive(Parser)]
 #[command(no_binary_name = true, disable_help_flag = true)]
@@ -47,4 +47,15 @@ pub fn parse<T: Args>(words: Vec<OsString>) -> Result<(Options, T), Misuse> {
 /// An error's causes, and the remedy if there is one.
 pub fn explain(error: Error) -> String {
     super::advice::explain(&error.into())
+}
+
+/// [`Writer::add`], which asks `go_on` now and then while it waits for the storage. If the answer is no,
+/// it fails with [`Error::Cancelled`], nothing of the record is kept, and the writer can go on.
+pub fn add_while(
+    writer: &mut Writer<'_>,
+    head: Head<'_>,
+    value: &[u8],
+    go_on: &mut dyn FnMut() -> bool,
+) -> Result<(), Error> {
+    writer.add_while(head, value, go_on)
 }

@@ -4,13 +4,15 @@ import array
 import gzip
 import json
 import os
+import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import blobpack
-from checks import command, write
+from checks import check_ctrl_c_ends, command, write
 
 
 def test_any_buffer_can_be_written(path):
@@ -158,3 +160,39 @@ def test_mistakes_in_a_pack(logs, path):
         with pytest.raises(kind, match=text or None):
             blobpack.pack(inputs, path, **options)
     assert not path.exists()
+
+
+def stalled_writer(path):
+    """Code for a writer whose data file has become a named pipe, which can never be opened."""
+    write(path, [("k", b"value")], buckets=1)
+    return f"""
+import os, pathlib
+writer = blobpack.Writer({str(path)!r}, threads=1, memory="4M")
+[data] = pathlib.Path({str(path)!r}).glob("*/*.data")
+data.unlink()
+os.mkfifo(data)
+def add_for_ever(size):
+    with writer:
+        while True:
+            writer.add("k", os.urandom(size))
+"""
+
+
+@pytest.mark.parametrize("size", [10_000, 1_000_000])
+def test_ctrl_c_ends_an_add_that_waits_for_the_storage(path, size):
+    check_ctrl_c_ends(f"add_for_ever({size})", lambda: time.sleep(2), stalled_writer(path))
+
+
+def test_an_interrupted_add_keeps_nothing_of_its_record_and_the_writer_goes_on(path):
+    value = os.urandom(1 << 20) * 256
+    with blobpack.Writer(path, threads=1, memory="4M", compress="zstd:19") as writer:
+        writer.add("before", b"1")
+        before = signal.signal(signal.SIGALRM, lambda *_: writer.abort())
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 0.2)
+            with pytest.raises(RuntimeError, match="signal handler"):
+                writer.add("long", value)
+        finally:
+            signal.signal(signal.SIGALRM, before)
+        writer.add("after", b"2")
+    assert dict(blobpack.Store(path).items()) == {b"before": [b"1"], b"after": [b"2"]}

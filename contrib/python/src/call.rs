@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 
 use crate::errors::raise;
 
-const SIGNAL_CHECKS: Duration = Duration::from_millis(50);
+pub const SIGNAL_CHECKS: Duration = Duration::from_millis(50);
 /// Work that waits for a lock or the network cannot stop at once. After this, it is left to end by itself.
 const TIME_TO_STOP: Duration = Duration::from_secs(2);
 
@@ -80,6 +80,15 @@ impl Call {
             thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map_err(raise)
         });
         self.log(py).and(result)
+    }
+
+    /// Cancels the work that `owner` stands for, and drops that on another thread, since it may not stop at once.
+    pub fn abandon(&self, py: Python<'_>, owner: impl Send + 'static) -> PyResult<()> {
+        self.is_cancelled.store(true, Relaxed);
+        let (sender, dropped) = sync_channel::<()>(0);
+        std::thread::Builder::new().spawn(move || drop((owner, sender)))?;
+        py.detach(move || _ = dropped.recv_timeout(TIME_TO_STOP));
+        Ok(())
     }
 
     fn log(&self, py: Python<'_>) -> PyResult<()> {

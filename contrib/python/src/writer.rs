@@ -1,15 +1,22 @@
 //! `blobpack.Writer`.
 
+use std::cell::Cell;
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
-use blobpack::{Head, Kind, Refusal};
-use pyo3::exceptions::PyValueError;
+use blobpack::{Head, Kind, Refusal, embed};
+use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 
 use crate::arguments::{self, Given};
-use crate::call::{Call, lock};
+use crate::call::{Call, SIGNAL_CHECKS, lock};
 use crate::errors::raise;
+
+thread_local! {
+    /// The writer whose lock this thread holds while it runs signal handlers.
+    static INTERRUPTED: Cell<*const Writer> = const { Cell::new(std::ptr::null()) };
+}
 
 /// Adds records to a store, which is made if need be, in one commit.
 ///
@@ -17,7 +24,7 @@ use crate::errors::raise;
 #[pyclass(module = "blobpack", frozen)]
 pub struct Writer {
     call: Arc<Call>,
-    /// `None` once it has ended. It is locked only without the GIL, since `add` may wait for the disk.
+    /// `None` once it has ended. The GIL is released before this is locked, since `add` holds the lock while it waits for the storage.
     open: Mutex<Option<blobpack::Writer<'static>>>,
     process: u32,
 }
@@ -37,7 +44,7 @@ impl Writer {
     /// Adds a record. The value is any buffer, or a `str`, which is stored as text in UTF-8.
     #[pyo3(signature = (key, value, label=None))]
     fn add(&self, key: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>, label: Given<'_, '_>) -> PyResult<()> {
-        self.check_process()?;
+        self.check_caller()?;
         let (py, key, label) = (key.py(), arguments::key(key)?, label.map(arguments::label).transpose()?);
         let (kind, value) = match value.cast::<PyString>() {
             Ok(text) => (Kind::Text, text.encode_utf8()?),
@@ -45,7 +52,18 @@ impl Writer {
         };
         let label = label.as_ref().map_or(&[][..], |label| label.as_bytes());
         let (head, value) = (Head { key: key.as_bytes(), label, kind }, value.as_bytes());
-        py.detach(|| lock(&self.open).as_mut().ok_or_else(ended)?.add(head, value).map_err(raise))
+        py.detach(|| {
+            let (mut checked_at, mut handled) = (None, Ok(()));
+            let mut go_on = || {
+                if checked_at.get_or_insert_with(Instant::now).elapsed() >= SIGNAL_CHECKS {
+                    (handled, checked_at) = (self.handle_signals(), None);
+                }
+                handled.is_ok()
+            };
+            let added =
+                embed::add_while(lock(&self.open).as_mut().ok_or_else(ended)?, head, value, &mut go_on);
+            handled.and(added.map_err(raise))
+        })
     }
 
     /// Makes all the records part of the store, durably, and ends the writer.
@@ -78,6 +96,9 @@ impl Writer {
         match kind {
             // A forked child that exits inside the block leaves the writer to its parent.
             _ if self.check_process().is_err() => Ok(()),
+            Some(kind) if kind.is(py.get_type::<PyKeyboardInterrupt>()) => {
+                self.call.abandon(py, self.take(py)?)
+            }
             Some(_) => self.abort(py),
             None => self.take(py)?.map_or(Ok(()), |writer| self.call.run(py, move || writer.commit())),
         }
@@ -85,13 +106,30 @@ impl Writer {
 }
 
 impl Writer {
-    /// A child's records would wait in a buffer that nobody commits, and it may have the lock as another thread held it.
+    /// Nobody would commit a forked child's records, and its copy of the lock may be held by a thread that it lacks.
     fn check_process(&self) -> PyResult<()> {
         if self.process == std::process::id() { Ok(()) } else { Err(raise(Refusal::Forked.into())) }
     }
 
+    /// A signal handler that used the writer in the middle of `add` would wait for its lock for ever.
+    fn check_caller(&self) -> PyResult<()> {
+        if std::ptr::eq(INTERRUPTED.get(), self) {
+            return Err(PyRuntimeError::new_err(
+                "a signal handler cannot use the writer that it has interrupted",
+            ));
+        }
+        self.check_process()
+    }
+
+    fn handle_signals(&self) -> PyResult<()> {
+        let outer = INTERRUPTED.replace(self);
+        let handled = Python::attach(|py| py.check_signals());
+        INTERRUPTED.set(outer);
+        handled
+    }
+
     fn take(&self, py: Python<'_>) -> PyResult<Option<blobpack::Writer<'static>>> {
-        self.check_process()?;
+        self.check_caller()?;
         Ok(py.detach(|| lock(&self.open).take()))
     }
 }
