@@ -15,7 +15,7 @@ use crate::store::{Depth, Merge, Slice, Snapshot};
 pub struct Value {
     /// The value itself.
     pub bytes: Vec<u8>,
-    /// Empty for none.
+    /// Its label, which is empty if it has none.
     pub label: Vec<u8>,
     /// Text or blob.
     pub kind: Kind,
@@ -30,13 +30,13 @@ impl Value {
     }
 }
 
-/// Runs on the caller's thread alone, so it is safe across a fork.
+/// Reads a shard's buckets one after another. It starts no thread, so a forked child can go on with it.
 pub(super) struct Scan {
     snapshot: Arc<Snapshot>,
     context: Context,
     selection: Selection,
     depth: Depth,
-    /// Those that have not been begun.
+    /// The buckets that are still to be read.
     buckets: std::ops::Range<u32>,
     merge: Option<Merge>,
 }
@@ -47,7 +47,7 @@ impl Scan {
         Self { snapshot, context, selection: Selection::of(shard), depth, buckets, merge: None }
     }
 
-    /// Visits a few live records. False at the end.
+    /// Visits the next few live records, and returns false at the end.
     pub fn step(&mut self, visit: impl FnMut(&Record<'_>) -> Result<()>) -> Result<bool> {
         self.try_step(visit).map_err(|error| {
             (self.buckets, self.merge) = (0..0, None);

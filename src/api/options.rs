@@ -74,7 +74,7 @@ impl Options {
         Self { cancel: Cancel(Some(Arc::new(is_cancelled))), ..self }
     }
 
-    /// Who hears of stages, notes and warnings. The library prints nothing.
+    /// Receives the stages, notes and warnings. The library prints nothing.
     pub fn progress(self, progress: Arc<dyn Progress>) -> Self {
         Self { progress: Some(progress), ..self }
     }

@@ -19,7 +19,7 @@ pub enum Message {
         size: u64,
     },
     Bytes(Vec<u8>),
-    /// The rest of that value will not come.
+    /// The long value is given up, and the rest of its bytes will not come.
     Cut,
     Commit,
 }
@@ -37,7 +37,7 @@ impl Inbox {
     }
 }
 
-/// Gives the sink all that comes. It fails if the writer goes away without a commit.
+/// Passes each record to the sink. It fails if the writer is dropped without a commit.
 pub fn receive(messages: &Inbox, sink: &mut dyn Sink) -> Result<()> {
     loop {
         match messages.recv() {
@@ -49,7 +49,7 @@ pub fn receive(messages: &Inbox, sink: &mut dyn Sink) -> Result<()> {
             }
             Ok(Message::Begin { key, label, kind, size }) => {
                 let mut value = ValueBytes { messages, bytes: io::Cursor::default() };
-                // The writer knows why a value was cut, and the sink has taken it back.
+                // If the value was cut, the sink has taken it back and the writer has reported why.
                 drop(sink.stream(Head { key: &key, label: &label, kind }, size, &mut value)?);
             }
             Ok(Message::Commit) => return Ok(()),

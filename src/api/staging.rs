@@ -11,7 +11,7 @@ use crate::store::Files;
 pub struct Staging(Files);
 
 impl Staging {
-    /// The folder is made with its first file.
+    /// Connects to the folder, which is made when its first file is written.
     pub fn at(folder: &OsStr) -> Result<Self> {
         Files::connect(folder).map(Self)
     }

@@ -18,7 +18,7 @@ use crate::store::{
 /// Names one commit of one store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Generation {
-    /// Tells the store from another that has taken its place.
+    /// The store's id, which tells it from another store that has taken its place.
     pub store_id: u64,
     /// The commit's number, from 1.
     pub number: u32,

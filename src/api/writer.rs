@@ -56,7 +56,7 @@ struct Background {
 
 struct Link {
     sender: Sender<Message>,
-    /// How many messages are not known to have been taken, and the news of those that have.
+    /// The number of messages sent, less the number of receipts read from `taken`.
     queued: usize,
     taken: Receiver<()>,
     thread: JoinHandle<Result<()>>,

@@ -23,7 +23,7 @@ fn advice(error: &Error) -> Option<String> {
         }
         Error::Busy(_) => "try again when it is done, or add --wait",
         Error::Overtaken(_) => "run the command again",
-        // A pipe with no name would be packed twice, so a blind rerun is not always safe.
+        // A pipe with no name would be packed twice, so it is not always safe to run the command again.
         Error::Unsure(_) => {
             "look for the change with `blobpack inputs` or `blobpack stat`, and run the command again only if it is not there"
         }

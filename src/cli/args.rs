@@ -56,7 +56,7 @@ pub struct Global {
     pub quiet: bool,
 }
 
-// What the work may use.
+// The options that `blobpack.pack` and the other Python calls take too.
 #[derive(Args)]
 pub struct Limits {
     /// How many threads to use [default: one for each core]
@@ -227,7 +227,7 @@ impl Command {
     }
 }
 
-/// Whoever types `--memory 512` does not mean bytes, and would only see slow work.
+/// Refuses a small bare number. `--memory 512` is not meant as bytes, and would only make the work slow.
 fn parse_memory(text: &str) -> Result<u64, String> {
     match text.parse::<u16>() {
         Ok(number) => Err(format!("that is only {number} bytes; add a unit, as in {number}M")),

@@ -19,7 +19,10 @@ const PLAIN_LINE: Duration = Duration::from_secs(30);
 pub struct Console {
     quiet: bool,
     shown: Shown,
+    /// Guards the current stage and its bar. It is held while a line is written, so that no redraw tears the
+    /// line.
     stage: Mutex<Option<Stage>>,
+    /// The bytes done in this stage, and the inputs skipped in all stages.
     done: AtomicU64,
     skipped: AtomicU64,
     /// Starts the thread that shows progress, which short commands never need.
@@ -89,7 +92,7 @@ impl Console {
         }
     }
 
-    /// Makes Ctrl-C say how to carry on. It then ends the process at once, which a store is built to bear.
+    /// Makes Ctrl-C say how to carry on and then end the process at once, which leaves the store whole.
     pub fn explain_interruptions(self: &Arc<Self>) -> io::Result<()> {
         // With SIGXFSZ caught, a write past `ulimit -f` is an error that can be reported.
         let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGXFSZ])?;
@@ -111,7 +114,7 @@ impl Console {
             Shown::AsLines => PLAIN_LINE,
         };
         let console = self.this.clone();
-        // If no thread can be had, the work goes on unseen.
+        // If the thread cannot be started, the work goes on without a display of progress.
         let _ = std::thread::Builder::new().spawn(move || {
             loop {
                 std::thread::sleep(pause);
@@ -159,7 +162,7 @@ impl Console {
     }
 }
 
-/// Directly, or at the end of a pipeline.
+/// Whether stdout is a terminal, or a pipe whose other end may print to one.
 fn stdout_may_reach_terminal() -> bool {
     let is_no_pipe = |stat: Stat| FileType::from_raw_mode(stat.st_mode) != FileType::Fifo;
     io::stdout().is_terminal() || !fstat(io::stdout()).is_ok_and(is_no_pipe)

@@ -35,7 +35,7 @@ pub fn parse<T: Args>(words: Vec<OsString>) -> Result<(Options, T), Misuse> {
         if let (ErrorKind::UnknownArgument, Some(name)) = (error.kind(), error.get(ContextKind::InvalidArg)) {
             return Misuse::Unknown(name.to_string());
         }
-        // After the first paragraph comes the usage.
+        // Only the first paragraph of clap's message is about the mistake. The usage follows it.
         let text = error.to_string();
         Misuse::Invalid(
             text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default().trim().into(),

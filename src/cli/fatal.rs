@@ -5,13 +5,13 @@ use std::io;
 
 use signal_hook::consts::SIGBUS;
 
-/// It takes no lock and no memory. A store is built to bear a sudden end.
+/// Ends the process at once, which leaves the store whole. It takes no lock and allocates nothing.
 fn fail(message: &str) -> ! {
     let _ = rustix::io::write(rustix::stdio::stderr(), message.as_bytes());
     signal_hook::low_level::exit(2)
 }
 
-/// A read error under a mapped file comes as a signal.
+/// Turns the SIGBUS that a failed read of a mapped file raises into a message.
 pub fn report_failed_maps() -> io::Result<()> {
     const MESSAGE: &str = "error: cannot read a file of the store: the disk has failed, or the file was cut short \
                            while it was open; see what is damaged with `blobpack verify`\n";
@@ -19,7 +19,7 @@ pub fn report_failed_maps() -> io::Result<()> {
     unsafe { signal_hook::low_level::register(SIGBUS, || fail(MESSAGE)) }.map(drop)
 }
 
-/// The system's allocator, for the `blobpack` command. Rust would abort where it fails.
+/// The system's allocator, except that a failure ends the command with a message where Rust would abort.
 pub struct Allocator;
 
 fn granted(memory: *mut u8) -> *mut u8 {

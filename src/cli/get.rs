@@ -15,7 +15,7 @@ use crate::output::{Count, KeyStyle, Output, OutputFormat, OutputOptions};
 use crate::text::{counted, shortened};
 use crate::{Error, Which};
 
-/// With `--to batch` the answer says what is absent, and a program may never read stderr.
+/// With `--to batch` only so many absent keys are named, since the calling program may never read stderr.
 const ABSENT_NAMED_IN_BATCH: u64 = 20;
 
 #[derive(clap::Args)]
@@ -69,7 +69,7 @@ pub fn run(session: &Session, Arguments { keys, pick, count, default, output }: 
     let is_batch = output.to == Some(OutputFormat::Batch);
     let store = session.open()?;
     pick.inputs = inputs.numbers(&store.snapshot)?;
-    // A line with no answer would put a program and its answers out of step.
+    // Empty lines count as keys here, since the caller expects one answer for each line.
     let mut reader = KeyReader::new(&keys, is_batch || default.is_some())?;
     if keys.keys_from.is_some() && !is_batch {
         session.console.stage("getting", None);

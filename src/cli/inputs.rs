@@ -52,7 +52,8 @@ pub fn run(session: &Session, arguments: &Arguments) -> Result<Exit> {
             _ if arguments.bad_records => print_bad_records(session, &row, &arguments.status, out),
             _ if session.json || !arguments.paths => print_row(session, &row, out),
             None => Ok(()),
-            // Escaped, it names no file; as it is, it would name two.
+            // A raw newline would make one path look like two, so the path is escaped, though it then names no
+            // file.
             Some(path) if !arguments.null && (to_terminal || path.contains('\n')) => {
                 writeln!(out, "{}", printable(path))
             }

@@ -13,9 +13,9 @@ use crate::record::MAX_KEY;
 use crate::store::Keys;
 use crate::{Error, Result};
 
-/// A sender that has got this far without an answer is not waiting for one.
+/// A program that has sent so many keys without reading an answer is not waiting for one.
 const STREAMING: usize = 256;
-/// How long such a sender is given to send more, since large batches share their reads.
+/// How long to wait for more keys from such a program. Large batches are faster, since their keys share reads.
 const LINGER: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
 
 #[derive(clap::Args)]
@@ -37,11 +37,12 @@ pub struct KeyReader<'a> {
     arguments: &'a KeyArguments,
     given: &'a [OsString],
     source: Option<BufReader<Box<dyn Read + Send>>>,
-    /// The same, if reading it may block.
+    /// A second handle on the source, to poll it with, unless it is a regular file.
     pipe: Option<File>,
     /// Whether an empty line is asked for as a key.
     keeps_empty: bool,
     line: Vec<u8>,
+    /// Whether the next line may start with a byte-order mark.
     is_first: bool,
 }
 
@@ -85,7 +86,8 @@ impl<'a> KeyReader<'a> {
         )
     }
 
-    /// As many keys as are at hand and fit in their share of `memory`; none at the end.
+    /// Reads as many keys as fit in `memory`. Unless it `may_wait`, it stops when a pipe has no more ready. The
+    /// batch is empty only at the end of the keys.
     pub fn batch(&mut self, memory: usize, may_wait: bool) -> Result<Keys> {
         let mut keys = Keys::default();
         std::mem::take(&mut self.given).iter().for_each(|key| keys.push(key.as_encoded_bytes()));
@@ -109,6 +111,7 @@ impl<'a> KeyReader<'a> {
             self.line.extend_from_slice(&bytes[..found.unwrap_or(bytes.len())]);
             let used = found.map_or(bytes.len(), |at| at + 1);
             source.consume(used);
+            // The four bytes are for a byte-order mark and a carriage return.
             if self.line.len() > MAX_KEY + 4 {
                 return Err(io::Error::other(format!(
                     "a line is longer than the longest key, {MAX_KEY} bytes; give one key a line, or use -0"

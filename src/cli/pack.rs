@@ -44,7 +44,7 @@ fn shorten_help(option: clap::Arg) -> clap::Arg {
     if COMMON.contains(&option.get_id().as_str()) {
         return option;
     }
-    // The man page shows nothing of such an option unless it has a long help.
+    // The man page leaves out an option that is hidden from `-h`, unless it has a long help.
     let help = option.get_long_help().or(option.get_help()).cloned().unwrap_or_default();
     option.hide_short_help(true).long_help(help)
 }
@@ -60,7 +60,7 @@ pub fn conclude(session: &Session, report: &Report, took: Duration, dry_run: boo
     let (json, seconds) = (report_json(report, took), took.as_secs_f64());
     let mut due = None;
     session.conclude(json, || {
-        // On a remote store this would cost three more round trips.
+        // Measuring a remote store would cost three more round trips.
         let is_measured = !dry_run && !session.files.is_remote();
         let store = is_measured
             .then(|| session.open().and_then(|store| stat(&store.snapshot, &store.context)).ok())

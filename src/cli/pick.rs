@@ -30,7 +30,7 @@ pub struct PickArguments {
 
 impl PickArguments {
     pub fn pick(&self, output: &OutputOptions) -> Pick {
-        // There a key is a sample, which has a file for each label.
+        // In these formats a key is a sample with one file for each label, so `--last` applies to each label.
         let is_by_label = matches!(output.to, Some(OutputFormat::Tar | OutputFormat::Files));
         let which = match &self.nth {
             Some(numbers) => Which::Nth(numbers.clone()),

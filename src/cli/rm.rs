@@ -128,10 +128,11 @@ fn unban(session: &Session, keys: &Keys, arguments: &Arguments) -> Result<Exit> 
     Ok(Exit::No.when(!absent.is_empty() && !arguments.ignore_missing))
 }
 
-/// Says where removed bytes may still be, and returns whether that is nowhere.
+/// Warns of the files that may still hold removed bytes. Returns true if there are none.
 pub fn conclude_erasure(session: &Session, remains: &Remains, failure: Option<Error>) -> bool {
     if let Some(failure) = failure {
-        // The usual advice for those is to run the command again, which would find nothing to remove.
+        // The usual advice for an I/O error is to run the command again, but `rm` would then find nothing to
+        // remove.
         let cause =
             if matches!(failure, Error::Io { .. }) { failure.to_string() } else { explain(&failure.into()) };
         session.console.warn(&format!("reclaiming has stopped: {cause}"));

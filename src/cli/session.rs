@@ -30,7 +30,7 @@ impl Exit {
     }
 }
 
-/// What every command has.
+/// The store, the settings and the console that a command runs with.
 pub struct Session {
     pub files: Files,
     pub context: Context,
@@ -46,7 +46,7 @@ impl Session {
         Ok(Store::of_snapshot(Snapshot::open(self.files.clone())?, self.context.clone()))
     }
 
-    /// Lends out stdout. If its reader has gone, that ends the printing and is no error.
+    /// Runs `print` on a buffered stdout. A closed pipe ends the printing, and is no error.
     pub fn print(&self, print: impl FnOnce(&mut BufWriter<File>) -> crate::Result<()>) -> Result<()> {
         // The standard library's stdout would look for line ends in all that passes.
         let stdout = File::from(io::stdout().as_fd().try_clone_to_owned().map_err(Error::Output)?);
@@ -65,7 +65,8 @@ impl Session {
         self.print(|out| writeln!(out, "{text}").map_err(Error::Output))
     }
 
-    /// Says what a command that changes the store has done. By now it is done, so this cannot fail it.
+    /// Prints the result of a command that has changed the store. The commit is made, so a failure to print is
+    /// only a warning.
     pub fn conclude(&self, json: serde_json::Value, text: impl FnOnce() -> String) {
         self.console.clear();
         if !self.json {

@@ -20,9 +20,10 @@ pub fn add(
     layout.apply(&mut transaction, 0)?;
     let number = transaction.reserve_inputs(1);
     let destination = Destination::new(&transaction, Saved::default())?;
+    // The two locks only pass `fill` to one thread, and its result back.
     let (context, fill, filled) = (&transaction.context, Mutex::new(Some(fill)), Mutex::default());
     write_runs(&destination, context, context.memory / 4 * 3, |writer| {
-        // One thread fills arenas, and the others write them.
+        // The first thread to get here takes `fill` and fills arenas. The other threads only write them.
         let Some(fill) = lock(&fill).take() else { return Ok(()) };
         let (mut dead, no_spares) = (Dead::default(), Numbers::new(0..0));
         let mut sink = InputSink::new(writer, &transaction.ledger, &mut dead, Some(number), &no_spares);

@@ -24,11 +24,12 @@ pub fn copy(sources: &[CopySource<'_>], destination: &Destination, context: &Con
         work.extend(buckets.into_iter().map(|(bucket, _)| (task, source, bucket)));
     }
     context.progress.stage("copying", Some(bytes));
+    // The locks guard the buckets that are left, and the sum of the threads' counts.
     let (work, copied) = (Mutex::new(work.into_iter()), Mutex::new(Census::default()));
     let next = || lock(&work).next();
     write_runs(destination, context, context.memory / 2, |writer| {
         let (mut census, mut current) = (Census::default(), None);
-        // A key lies in one bucket of a source, so only the sources need keeping in order.
+        // A key lies in one bucket of a source, so its values stay in order if each source is one task.
         while let Some((task, source, bucket)) = next() {
             if current.replace(task) != Some(task) {
                 writer.begin_task(task)?;

@@ -10,7 +10,7 @@ use crate::format::names::{self, Role};
 use crate::store::{Files, Lingering, Purpose, Transaction};
 use crate::time::{self, SECOND};
 
-/// The files that may still hold removed bytes, and what keeps them.
+/// The files that may still hold removed bytes, and why they cannot be deleted yet.
 #[derive(Default, Serialize)]
 pub struct Remains {
     #[serde(rename = "may_remain_in")]
@@ -27,7 +27,8 @@ pub struct Remains {
 }
 
 impl Remains {
-    /// Of the files that a sweep had to leave just now. `in_ledger_too` says that paths or headers were removed.
+    /// Picks them from the files that a sweep has just left. `in_ledger_too` says that paths or headers were
+    /// removed, so that old ledger files count.
     pub(super) fn of(files: &Files, context: &Context, lingering: Lingering, in_ledger_too: bool) -> Self {
         Self::until(grace_ends(SystemTime::now(), context), files, lingering, in_ledger_too)
     }
@@ -69,7 +70,7 @@ fn may_hold_records(name: &str, in_ledger_too: bool) -> bool {
     }
 }
 
-/// Deletes what the last erasure had to leave, as far as nothing keeps it any more.
+/// Deletes the files that the last erasure had to leave, unless a reader or a job still needs them.
 pub fn finish(files: &Files, context: &Context) -> Result<Remains> {
     let transaction = Transaction::begin(files, context, Purpose::Erase)?;
     if !files.is_remote() {
@@ -81,7 +82,8 @@ pub fn finish(files: &Files, context: &Context) -> Result<Remains> {
     let is_past_grace = time::now() >= grace_ends;
     let mut lingering = transaction.leave()?;
     if is_past_grace && let Lingering::Files(names) = &mut lingering {
-        // What later commits have superseded never held the bytes, and a busy store always has some of that.
+        // Files that later commits have superseded never held the bytes. A busy store always has some, so they
+        // are not reported.
         let is_of_older_job =
             |made_for: u32| made_for <= erasure && commit.open_jobs().any(|job| job.commit == made_for);
         names.retain(|name| match Role::of(name) {

@@ -1,4 +1,4 @@
-//! What some ranges leave out of another.
+//! Finding the gaps between ranges.
 
 use std::ops::Range;
 

@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::parallel::{self, lock};
 use crate::store::{Keys, Pick, Prefetch, Snapshot, is_few, lookup_batch, lookup_one};
 
-/// A key that takes more reading than this is worth the threads of a batch.
+/// A key with more bytes to read than this is looked up as a batch, which uses all threads.
 const LONG_KEY: usize = 256 << 10;
 
 /// Writes the picked values of `keys`, and tells `absent` of each key that has none.
@@ -43,6 +43,7 @@ struct Getter<'a> {
 impl Getter<'_> {
     fn one(&mut self, key: &[u8]) -> Result<()> {
         let Self { snapshot, context, pick, printer, .. } = *self;
+        // The locks here and in `batch` only carry results out of closures that threads may share.
         let (prefetch, printed) = (printer.prefetch(pick), Mutex::new(None));
         write_in_order(
             self.out,
@@ -92,7 +93,7 @@ impl Getter<'_> {
                     })
                 },
             );
-            // These count even if the output has been cut short.
+            // Absent keys are reported even if the output has failed.
             let mut absences = parallel::unlock(absences);
             absences.sort_unstable();
             absences.into_iter().for_each(|number| (self.absent)(window.key(number)));

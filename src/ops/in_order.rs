@@ -13,7 +13,7 @@ const WRITE_SIZE: usize = 256 << 10;
 
 pub type Out<'a> = &'a mut (dyn Write + Send);
 
-/// How much output a thread may hold before its turn.
+/// How much output a thread may buffer while it waits for its turn to write.
 pub fn most_ahead(context: &Context) -> usize {
     context.memory_per_thread() / 4
 }
@@ -58,6 +58,7 @@ struct Turns<'o> {
     turn: usize,
     /// The output of items that ended before their turn.
     parked: BTreeMap<usize, Vec<u8>>,
+    /// Empty buffers, to be used again.
     spare: Vec<Vec<u8>>,
     failed: bool,
 }
@@ -71,6 +72,7 @@ impl Turns<'_> {
     }
 }
 
+/// The buffer for one item's output.
 pub struct Spool<'q, 'o> {
     pub bytes: Vec<u8>,
     queue: &'q Queue<'o>,
@@ -79,7 +81,7 @@ pub struct Spool<'q, 'o> {
 }
 
 impl<'q, 'o> Spool<'q, 'o> {
-    /// To be called now and then, so that `bytes` stays small.
+    /// Writes the buffer out if it is large and its turn has come. Call it after each record.
     #[inline]
     pub fn drain(&mut self) -> Result<()> {
         if self.bytes.len() < self.next_check { Ok(()) } else { self.drain_now() }

@@ -38,7 +38,7 @@ impl InputChoice {
         for entry in ledger.entries().filter(|entry| chooser.takes(entry)) {
             numbers.extend(ledger.whole(entry)?.stretches.iter().map(|stretch| stretch.number));
         }
-        // A slip in a pattern must not pass for an input that has no such key.
+        // A mistyped pattern is an error. Otherwise it would look as if the input lacked the key.
         match chooser.unmatched().into_iter().next() {
             Some(term) => Err(Refusal::NoSuchInput { term }.into()),
             None => Ok(Some(numbers.into_iter().collect())),
@@ -91,15 +91,16 @@ pub fn modified(row: &Entry) -> Option<i64> {
     row.stretches.last().map_or_else(|| Some(row.names.first()?.stamp?.modified), |last| last.modified)
 }
 
-/// Holds entries against a choice, and keeps track of the terms that have matched.
+/// Matches entries against a choice, and keeps track of which terms have matched. A term is a pattern or an id.
 pub struct Chooser<'a> {
     choice: &'a InputChoice,
-    /// The terms, by each path that one spells out and by id. Those of ids come after the patterns.
+    /// The numbers of the terms, by literal path and by id. The ids are numbered after the patterns.
     by_path: HashMap<String, Vec<usize>>,
     by_id: HashMap<u64, usize>,
     globs: GlobSet,
-    /// For each of those its term, and whether it is held against names and not paths.
+    /// For each glob, its term and whether it is matched against file names instead of paths.
     glob_terms: Vec<(usize, bool)>,
+    /// The current folder, with a slash at its end.
     folder: String,
     matched: Vec<bool>,
 }
@@ -202,7 +203,8 @@ fn has_wildcard(pattern: &str) -> bool {
     pattern.contains(['*', '?', '[', '{'])
 }
 
-/// As the ledger would have it: absolute, and with no links. What no longer exists is taken as it is written.
+/// The path as the ledger spells it: absolute, with links resolved. A part that no longer exists stays as it is
+/// written.
 fn real_path(path: &Path) -> PathBuf {
     let path = std::env::current_dir().unwrap_or_default().join(path);
     let real =

@@ -1,5 +1,5 @@
-//! What the store has to say about the names of values as files. A name does not depend on what else
-//! is asked for, so several commands can fill one folder.
+//! Looking up what is needed to name values as files. A name depends only on the store, and not on what else
+//! a command asks for, so several commands can fill one folder.
 
 use foldhash::HashSet;
 
@@ -24,7 +24,8 @@ pub fn first_number(values: &mut KeyValues<'_>, pick: &Pick) -> Result<Option<u6
     Ok((count > 1 && !labels_differ).then_some(first))
 }
 
-/// What other keys put where some keys would need their folders, as `a` does for `a/b`.
+/// The files and folders of other keys that are in the way of a key's folders, as the file `a` is for the key
+/// `a/b`.
 #[derive(Default)]
 pub struct NameClashes {
     files: HashSet<Vec<u8>>,
@@ -80,7 +81,7 @@ impl NameClashes {
     }
 }
 
-/// A longer key makes no folders at all.
+/// The positions of the slashes that may make folders. A key that is too long for a path has none.
 fn slashes(key: &[u8]) -> impl Iterator<Item = usize> {
     memchr::memchr_iter(b'/', if key.len() <= MAX_PATH { key } else { &[] })
 }

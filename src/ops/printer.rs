@@ -14,14 +14,14 @@ use crate::store::{KeyValues, Pick, Prefetch, Snapshot, Which, Window};
 /// What the user should be told about an output.
 #[derive(Default)]
 pub struct Warnings {
-    /// Blobs that went out with nothing to tell where they end.
+    /// How many blobs were written with nothing to mark their ends.
     pub bare_blobs: u64,
-    /// Keys whose labelled values had to be numbered, and the least of them.
+    /// How many keys had their labelled values numbered, and the first such key in byte order.
     pub split_samples: u64,
     pub split_sample: Option<Vec<u8>>,
 }
 
-/// It uses as many instances of the format as there are parts to the work.
+/// Formats values. Each piece of the work opens its own `Output`, so threads share none.
 pub struct Printer<'a> {
     open: &'a (dyn Fn() -> Result<Box<dyn Output>> + Sync),
     pub(super) needs_outline: bool,

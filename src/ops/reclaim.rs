@@ -15,7 +15,7 @@ const LEAST_STEP: u64 = 32 << 20;
 
 /// Which buckets are rewritten.
 pub enum Scope {
-    /// These, in ascending order. They hold all dead records of the `cleared` keys.
+    /// These buckets, in ascending order. They hold all dead records of the `cleared` keys.
     Only { buckets: Vec<u32>, cleared: Vec<Hash128> },
     /// All that hold a dead record, and those whose segments this function accepts.
     Store(fn(&[Segment]) -> bool),

@@ -26,11 +26,11 @@ pub enum Target<'a> {
 
 #[derive(Default)]
 pub struct Removed {
-    /// Keys or inputs.
+    /// How many keys or inputs were removed.
     pub removed: u64,
     pub records: u64,
     pub banned: u64,
-    /// Each of them, in a dry run.
+    /// In a dry run, each key or input that would be removed.
     pub items: Vec<Item>,
     /// The keys or patterns that matched nothing.
     pub absent: Vec<Vec<u8>>,
@@ -70,13 +70,14 @@ pub fn remove(files: &Files, context: &Context, target: Target<'_>) -> Result<Re
     };
     let scope = marker.mark(target)?;
     let Marker { report, has_erased_text, .. } = marker;
-    // An archive only grows, unless it is written anew.
+    // The ledger's archive is only appended to, so it must be written anew to lose what was removed.
     if has_erased_text || (report.removed > 0 && !transaction.next.archive.is_empty()) {
         transaction.rewrite_ledger();
     }
     let Reclaimed { lingering, failure, .. } = match scope {
         Some(scope) => commit_and_reclaim(transaction, scope)?,
-        // On a remote store only a commit ends what a dead writer has left, and starts the grace period.
+        // On a remote store, only a commit lets the sweep delete a dead writer's files, and starts the grace
+        // period.
         None if transaction.ledger.is_changed() || files.is_remote() => {
             Reclaimed { lingering: transaction.commit()?, ..Reclaimed::default() }
         }
@@ -144,7 +145,8 @@ impl Marker<'_> {
         let (scope, commit, mut any_lacks_records) = (self.base.commit.shape.store_id, self.commit, false);
         self.ledger.update_all(|entry| {
             for stretch in &mut entry.stretches {
-                // What a stretch has lost may be records of the keys, even of those that seem absent.
+                // The records that a stretch has lost may be those of the keys, so it gets a tombstone even if
+                // none were found.
                 let lacks_records =
                     stretch.status.needs_mending() || (stretch.status == Status::Removed && stretch.read > 0);
                 if census.of(stretch.number).records > 0 || lacks_records {
@@ -214,7 +216,8 @@ impl Marker<'_> {
             }
             is_any_chosen = true;
             if entry.status == Status::Skipped {
-                // While its file is there, the note spares each pack a warning.
+                // A skipped input's entry stays while its file exists, since it keeps each pack from warning
+                // again.
                 let is_old = |stamp: Stamp| before.is_none_or(|before| stamp.modified < before);
                 self.has_erased_text |= before.is_none() && entry.erase_quotes(|_| true);
                 let is_gone = |name: &Name| name.stamp.is_none_or(is_old) && !is_there(&name.path);
@@ -249,14 +252,14 @@ impl Marker<'_> {
             erase(entry, is_due);
         })?;
         notes.into_iter().for_each(|id| self.ledger.forget(id));
-        // On most nights nothing is old enough, and that is no failure.
+        // With `--before`, a pattern whose inputs are all too recent is not reported as absent.
         let absent = if before.is_some() { chooser.unmatched() } else { in_store.unmatched() };
         self.report.absent = absent.into_iter().map(String::into_bytes).collect();
         // Dead records may be those of earlier versions of these inputs, so they all go too.
         Ok((is_any_chosen && !self.dead.is_empty()).then_some(Scope::Store(|_| false)))
     }
 
-    /// A note on a skipped input says nothing once its path is erased.
+    /// Drops the entries of skipped inputs whose paths have just been erased, since they say nothing any more.
     fn forget_nameless_notes(&mut self) {
         let is_void = |entry: &Entry| {
             entry.status == Status::Skipped && entry.names.is_empty() && entry.commit == self.commit

@@ -63,7 +63,7 @@ pub struct Selection {
     #[cfg_attr(feature = "cli", arg(long, value_name = "P"))]
     pub prefix: Option<OsString>,
 
-    /// Which of their values. A scan heeds its labels and inputs alone.
+    /// Which values of those keys. A scan applies only its labels and inputs.
     #[cfg_attr(feature = "cli", arg(skip))]
     pub pick: Pick,
 }
@@ -83,7 +83,8 @@ impl Selection {
             && self.shard.is_none_or(|shard| bucket % shard.count == shard.index)
     }
 
-    /// The chosen buckets that are not empty. It announces their size as that of the stage `work`.
+    /// The chosen buckets that are not empty. It also starts the progress stage `work`, with their size as its
+    /// total.
     pub fn buckets<'a>(
         &self,
         snapshot: &'a Snapshot,
@@ -173,7 +174,7 @@ impl Selection {
         })
     }
 
-    /// Hands over each key of a slice once, in batches that are fit for a lookup.
+    /// Passes each key of a slice to `take` once, in batches of the size of a lookup.
     pub fn keys(
         &self,
         snapshot: &Snapshot,
@@ -189,7 +190,7 @@ impl Selection {
         take(&keys)
     }
 
-    /// Adds each key to a result of its bucket, on all threads.
+    /// Folds the keys of each bucket into one result, on all threads.
     pub fn fold_keys<T: Default + Send>(
         &self,
         snapshot: &Snapshot,
@@ -211,7 +212,8 @@ impl Selection {
     }
 }
 
-/// A scan of a small remote bucket is mostly waiting, so as many go side by side as there is memory for.
+/// The context for scanning these buckets. A scan of a small remote bucket is mostly waiting, so it has as many
+/// threads as there is memory for.
 pub fn for_scans(snapshot: &Snapshot, context: &Context, buckets: &[(u32, &[Segment])]) -> Context {
     let largest = buckets.chunks(1).map(data_bytes).max().unwrap_or(0) as usize;
     // A scan has a quarter of its thread's memory, and must hold its blocks decompressed too.

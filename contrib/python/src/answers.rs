@@ -13,7 +13,7 @@ pub const BATCH: usize = 1 << 20;
 /// What a Python object counts for, besides its bytes.
 pub const OBJECT: usize = 32;
 
-/// What stands for a value in a list.
+/// Which Python object a value becomes.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Shape {
     Bytes,

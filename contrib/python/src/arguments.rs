@@ -21,7 +21,7 @@ fn wrong_type(wanted: &str, given: &Bound<'_, PyAny>) -> PyErr {
     }
 }
 
-/// Other buffers are refused, since NumPy's integers are buffers too.
+/// A key as `bytes`. Not every buffer is accepted, since NumPy's integers are buffers too.
 #[inline]
 pub fn key<'py>(key: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyBytes>> {
     if let Ok(bytes) = key.cast::<PyBytes>() {
@@ -45,7 +45,7 @@ pub fn buffer<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyBytes>> {
         true => wrong_type("a value is str, bytes or another buffer, such as a NumPy array", value),
         false => error,
     })?;
-    // Between colons are the names of fields.
+    // In a buffer's format, `O` is a Python object, except between colons, where the names of fields are.
     let format: String = view.getattr(intern!(py, "format"))?.extract()?;
     if format.split(':').step_by(2).any(|types| types.contains('O')) {
         return Err(PyTypeError::new_err("the buffer holds Python objects, not data; serialise them first"));

@@ -18,7 +18,8 @@ const TIME_TO_STOP: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub struct Call {
     is_cancelled: AtomicBool,
-    /// Each a method of a logger, and a line. The work's threads queue them, so that they need no GIL.
+    /// Guards the queued log lines, each with the name of the logger's method. The work's threads only queue
+    /// them, so they need no GIL.
     messages: Mutex<Vec<(&'static str, String)>>,
 }
 
@@ -27,13 +28,13 @@ impl Call {
         Arc::default()
     }
 
-    /// The library's question whether to stop.
+    /// The callback by which the library asks whether to stop.
     pub fn is_cancelled(self: &Arc<Self>) -> impl Fn() -> bool + Send + Sync + 'static {
         let call = self.clone();
         move || call.is_cancelled.load(Relaxed)
     }
 
-    /// Options for work that this call can cancel, and hears from.
+    /// Lets this call cancel the work and receive its messages.
     pub fn steer(self: &Arc<Self>, options: Options) -> Options {
         options.cancel_when(self.is_cancelled()).progress(self.clone())
     }
@@ -110,7 +111,7 @@ impl Progress for Call {
     }
 }
 
-/// A panic has been raised in Python already, and need not be raised again by each later call.
+/// Ignores poisoning: the panic has been raised in Python already, and later calls need not raise it again.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

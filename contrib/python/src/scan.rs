@@ -72,7 +72,7 @@ impl Scan {
 
     fn __next__(&mut self, py: Python<'_>) -> PyResult<Option<Py<PyAny>>> {
         if self.ready.is_empty() {
-            // To stop here would pass for the end of the store.
+            // After a failure this raises again, since `StopIteration` would look like the end of the store.
             let rows = lock(&self.rows).take();
             let rows =
                 rows.ok_or_else(|| Error::new_err("the iterator has failed before; make a new one"))?;

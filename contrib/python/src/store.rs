@@ -17,7 +17,7 @@ use crate::errors::raise;
 use crate::keys::{self, Keys};
 use crate::scan::{Row, Scan};
 
-/// So many local lookups are too soon over to be worth a thread that watches for Ctrl-C.
+/// A local batch of up to so many keys ends too soon to be worth a thread that watches for Ctrl-C.
 const FEW_KEYS: usize = 256;
 
 /// One commit of a store, in a folder or at an s3:// or hdfs:// URL.
@@ -212,7 +212,7 @@ impl Store {
         lock(&self.open).clone().ok_or_else(|| PyValueError::new_err("the store is closed"))
     }
 
-    /// For work that may take long.
+    /// Runs work that may take long, so that Ctrl-C can cancel it.
     fn run<T: Send + 'static>(
         &self,
         py: Python<'_>,

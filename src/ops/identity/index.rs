@@ -1,4 +1,4 @@
-//! The ledger's entries, by all that an input may be known again by. It finds candidates, and decides nothing.
+//! Finds the ledger's entries by path, hash, marks and samples. It gives candidates, and the rules decide.
 
 use std::hash::Hash;
 use std::sync::OnceLock;
@@ -12,9 +12,10 @@ use crate::store::ledger::{Content, Entry, EntryReader, Ledger, Name};
 
 /// Of many entries that are alike in some way, only the latest few are looked at.
 const MOST_TRIED: usize = 8;
-/// A new file is checked for being an edited version of so many of the latest text inputs, and of the one at its path.
+/// A new file is checked for the samples of so many of the latest text inputs, and of the input at its path.
 const MOST_WATCHED: usize = 10_000;
-/// So many entries of format 1 are looked for at any byte, and the others only where a line ends.
+/// Entries of format 1 have no marks. A file's start is hashed at the lengths of the latest so many, and at
+/// those of the others only where a line ends.
 const MOST_UNMARKED: usize = 256;
 
 /// A hash that is the same in every process.
@@ -22,7 +23,8 @@ pub fn key_of(value: impl Hash) -> u64 {
     std::hash::BuildHasher::hash_one(&foldhash::quality::FixedState::default(), value)
 }
 
-/// Numbers by 32 bits of a hash, at eight bytes each. What it gives has yet to be checked.
+/// Maps 32 bits of a hash to ledger slots, in eight bytes each. Hashes may collide, so callers check what they
+/// get.
 #[derive(Default)]
 struct SlotTable(Vec<(u32, u32)>);
 
@@ -36,7 +38,7 @@ impl SlotTable {
         self.0.shrink_to_fit();
     }
 
-    /// The highest first.
+    /// The slots that were added under `key`, the highest first.
     pub fn get(&self, key: impl Hash) -> impl Iterator<Item = u32> {
         let key = key_of(key) as u32;
         let end = self.0.partition_point(|&(other, _)| other <= key);
@@ -49,22 +51,23 @@ pub struct LedgerIndex<'a> {
     /// The command's reading options.
     pub options: String,
     by_path: SlotTable,
-    /// A night on which nothing has changed never needs this.
+    /// Built on first use, since a pack that finds every file unchanged does not need it.
     by_content: OnceLock<ByContent>,
 }
 
 #[derive(Default)]
 struct ByContent {
-    /// By the hash at the end, and by that together with the file or its name, which tells twins apart.
+    /// Slots by the hash of the whole content. Short entries are also there by that hash with their file id or
+    /// name, which tells equal files apart.
     ends: SlotTable,
-    /// By the first mark that lies well past the headers.
+    /// Slots by the first mark that lies well past the headers.
     starts: SlotTable,
-    /// Where entries that can grow end, by their last mark.
+    /// The last mark and the length of each entry that can grow.
     lengths: Vec<(u32, u64)>,
-    /// The same for those with no marks: all, and the latest.
+    /// The lengths of those that have no marks: all of them, and the latest few.
     unmarked: Vec<u64>,
     latest_unmarked: Vec<u64>,
-    /// Those with no marks, by their time.
+    /// The slots of entries with no marks, by modification time.
     times: SlotTable,
     samples: HashMap<u64, u32>,
 }
@@ -145,12 +148,13 @@ impl<'a> LedgerIndex<'a> {
             .collect()
     }
 
-    /// The entries with no marks that have this time, which is all that is left to go by.
+    /// The latest entry with no marks that has this modification time. Nothing else can find such an entry
+    /// early.
     pub fn unmarked_with_time(&self, modified: i64) -> Vec<Entry> {
         self.fetch(self.by_content().times.get(modified).take(1)).collect()
     }
 
-    /// The lengths, before the next mark, at which an input with these marks may hold all of an entry.
+    /// The lengths of the entries that an input with these marks may start with, up to its next mark.
     pub fn lengths_after(&self, marks: &[u32]) -> Vec<u64> {
         let (all, last) = (self.by_content(), marks.last().copied().unwrap_or(0));
         let from = all.lengths.partition_point(|&(mark, _)| mark < last);
@@ -159,7 +163,7 @@ impl<'a> LedgerIndex<'a> {
         marked.chain(all.latest_unmarked.iter().copied()).collect()
     }
 
-    /// The lengths at which it may do so whatever its marks, if a line ends there.
+    /// The lengths of the entries with no marks. Any input may start with one, if a line of it ends there.
     pub fn unmarked_lengths(&self) -> &[u64] {
         &self.by_content().unmarked
     }
@@ -180,7 +184,7 @@ impl<'a> LedgerIndex<'a> {
 impl ByContent {
     fn add(&mut self, slot: u32, entry: &Entry, content: &Content) {
         entry.more().earlier.iter().chain([&content.end]).for_each(|end| self.ends.add(end, slot));
-        // Only short files, and those packed with --allow-duplicates, have twins, so long ones are spared these.
+        // Long files are seldom packed twice, so only short ones need their file id and name to tell them apart.
         for name in entry.names.iter().filter(|_| !content.is_long()) {
             name.file.into_iter().for_each(|file| self.ends.add((content.end, file), slot));
             self.ends.add((content.end, split(&name.path).1), slot);

@@ -1,4 +1,4 @@
-//! What the names of two files say of them. Names only ever decide where the bytes are too few to.
+//! Recognising rotated and compressed copies by their names. Names decide only where the bytes are too few to.
 
 use crate::input::InputCodec;
 
@@ -9,7 +9,7 @@ pub fn split(path: &str) -> (&str, &str) {
     path.split_at(path.rfind('/').map_or(0, |slash| slash + 1))
 }
 
-/// The paths that `path` is with a suffix: `app` and `app.log` for `app.log.1`.
+/// The paths that are left when a suffix is cut from `path`: `app` and `app.log` for `app.log.1`.
 pub fn stems(path: &str) -> impl Iterator<Item = &str> {
     let name_start = split(path).0.len();
     let cuts = path[name_start..].match_indices(SEPARATORS).filter(|&(at, _)| at > 0);
@@ -34,7 +34,7 @@ pub fn may_have_become(old: &str, new: &str) -> bool {
         && (old == new || is_rotation_of(&old, &new) || old.rsplit_once('.').is_some_and(is_extended))
 }
 
-/// A name less its compression and its place in a rotation.
+/// A file's name without the ending of its codec and without its number in a rotation.
 fn unnumbered(name: &str) -> String {
     let mut parts: Vec<&str> = name.split('.').collect();
     if parts.len() > 1 {
@@ -48,7 +48,7 @@ fn unnumbered(name: &str) -> String {
     parts.join(".")
 }
 
-/// A path less what rotation or a backup adds: `app.log` for `app.log.1.gz` and `app.log-20270101`.
+/// A path without what rotation or a backup adds: `app.log` for `app.log.1.gz` and `app.log-20270101`.
 pub fn without_rotation(mut path: &str) -> &str {
     while let Some((stem, ending)) = path.rsplit_once(SEPARATORS).filter(|(_, ending)| !ending.contains('/'))
     {

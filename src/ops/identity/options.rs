@@ -29,18 +29,19 @@ fn agree(entry: &Entry, one: &str, other: &str, ignored: &[&str]) -> bool {
     one == other || split(one).filter(matters).eq(split(other).filter(matters))
 }
 
-/// Whether the input gives the same records under both.
+/// Whether the input gives the same records under both sets of options.
 pub fn same_records(entry: &Entry, one: &str, other: &str) -> bool {
     let ignored: &[&str] = if entry.more().bad_records == 0 { &["max-record-size"] } else { &[] };
     agree(entry, one, other, ignored)
 }
 
-/// Whether a record of the input has the same key under both.
+/// Whether each record of the input has the same key under both sets of options.
 pub fn same_keys(entry: &Entry, one: &str, other: &str) -> bool {
     agree(entry, one, other, &BESIDE_THE_KEY)
 }
 
-/// False for passes over disjoint labels, which are different inputs even of one file.
+/// False if the two sets of options choose labels and have none in common. Such passes over one file count as
+/// different inputs.
 pub fn may_share_records(one: &str, other: &str) -> bool {
     fn labels(options: &str) -> impl Iterator<Item = &str> {
         // Where `--value` repeats, each is a label.

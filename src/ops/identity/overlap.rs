@@ -9,15 +9,15 @@ use crate::store::ledger::{Content, Entry, Name};
 #[derive(PartialEq)]
 pub enum Overlap {
     None,
-    /// Its bytes are the other's, which is packed for both.
+    /// The other holds all its bytes, so only the other is packed.
     Copy {
         is_reported: bool,
     },
-    /// The other starts with it and is packed too, as a later command would pack it.
+    /// The other starts with it, and both are packed, as they would be by two commands.
     Start,
 }
 
-/// Hashes of which two inputs share one if they may overlap.
+/// Hashes to group inputs by. Two inputs can overlap only if they share one.
 pub fn traits(name: &Name, content: &Content) -> impl Iterator<Item = u64> {
     let by_bytes = match content.telling_marks().filter(|_| content.is_text) {
         Some(count) => Some(key_of(&content.marks[..count])),
@@ -28,7 +28,8 @@ pub fn traits(name: &Name, content: &Content) -> impl Iterator<Item = u64> {
     by_bytes.into_iter().chain(may_be_tied.then(|| key_of(without_rotation(&name.path))))
 }
 
-/// `is_tied` says that both continue one entry, and `comes_first` that `short` is taken before `long`.
+/// How the shorter input overlaps the longer. `is_tied` says that both continue one entry, and `comes_first`
+/// that `short` is taken before `long`.
 pub fn overlap(
     (short_name, short): (&Name, &Content),
     (long_name, long): (&Name, &Content),

@@ -1,4 +1,5 @@
-//! The rules. Each function is a list of them, and the first that fits decides.
+//! The rules for an input and the ledger. Each function is a list of rules, and the first that fits decides. The
+//! words *long*, *tied* and *stays* are defined in `docs/packing-again.md`.
 
 use std::cmp::Reverse;
 
@@ -11,7 +12,7 @@ use crate::input::{Digest, Fault, Reader, Reading, Reason, Stamp};
 use crate::store::ledger::{Content, Entry, Hash128, Name, Status};
 use crate::text::printable;
 
-/// What the user has said of changed, equal and corrupt inputs.
+/// The user's options for changed, equal and corrupt inputs.
 #[derive(Clone, Copy, serde::Serialize)]
 pub struct Policy {
     pub appends: bool,
@@ -41,11 +42,11 @@ impl PathProbe for Reader {
 pub struct Seen<'a> {
     pub name: &'a Name,
     pub content: &'a Content,
-    /// Of its start, at the lengths at which entries end.
+    /// The hashes of its start, at each length at which an entry ends.
     pub prefixes: &'a [Digest],
     /// The samples of other inputs that it holds.
     pub samples: &'a HashSet<u64>,
-    /// Where it is corrupt and is to be salvaged, how.
+    /// What is wrong with it, if it is corrupt and may be salvaged.
     pub fault: Option<&'a Fault>,
     /// The entries that were last seen at its path, the latest first.
     pub at_path: &'a [Entry],
@@ -53,7 +54,7 @@ pub struct Seen<'a> {
 
 pub enum Verdict {
     LeftOut(Fault),
-    /// It is packed whole, less what `rm` has taken out of this entry, with which it shares its start.
+    /// It is packed whole. If it starts with an entry, the records that `rm` took out of that stay out.
     New(Option<Entry>),
     /// It is this entry's file. Its tail is packed, and so is what the store has lost of it.
     Continues(Entry),
@@ -79,7 +80,8 @@ impl From<Verdict> for Decision {
 }
 
 impl LedgerIndex<'_> {
-    /// Whether an entry makes it needless to read the file that has this name, stamp and key.
+    /// Whether `entry` already accounts for the file with this path, stamp and key, so that the file need not be
+    /// read.
     pub fn on_record(
         &self,
         entry: &Entry,
@@ -96,7 +98,7 @@ impl LedgerIndex<'_> {
         match (entry.status, entry.more().reason) {
             (Status::Skipped, Some(Reason::Empty | Reason::WrongFormat)) => same_options,
             (Status::Skipped, Some(Reason::Corrupt)) => same_options && !policy.salvages,
-            // With its content on record, it was found equal to an input that has names enough.
+            // It has content on record only if it equals an input that had no room for another name.
             (Status::Skipped, Some(Reason::Duplicate)) => {
                 entry.content.is_some() && !policy.allows_duplicates
             }
@@ -115,7 +117,7 @@ impl LedgerIndex<'_> {
     }
 }
 
-/// An entry all of whose bytes the input starts with.
+/// An entry whose whole content is the start of the input. The manual calls it P.
 struct Prefix {
     entry: Entry,
     /// It was seen at the input's path, or is the very file.
@@ -128,13 +130,13 @@ struct Prefix {
 
 impl Prefix {
     fn has_moved(&self, policy: Policy) -> bool {
-        // Equal bytes alone do not make it the same file for a user who expects equal files.
+        // With `--allow-duplicates`, equal bytes alone do not show that a file has moved.
         let is_long = self.entry.content.as_ref().is_some_and(Content::is_long);
         !self.stays && (self.is_tied || (is_long && (self.has_tail || !policy.allows_duplicates)))
     }
 }
 
-/// What a named input is to the entries of the ledger.
+/// Decides what becomes of a named input, given the entries of the ledger.
 pub fn decide(
     input: &Seen<'_>,
     index: &LedgerIndex<'_>,
@@ -149,10 +151,11 @@ pub fn decide(
             Some(start) => Verdict::New(Some(start.entry)),
             None => Verdict::New(Some(holder.clone()).filter(|holder| may_be_sound_copy(input, holder))),
         };
-        // The records stay if a twin at another path stands for them.
+        // The old records stay if a copy at another path still holds them.
         let has_twin = !standing_names(holder, input, probe).is_empty();
         return Decision { verdict, replaces: (!has_twin).then(|| holder.clone()) };
     }
+    // New content at a packed path is left out, unless `--on-change append` lets it in.
     let verdict = match judge(input, start, index, policy, probe) {
         Verdict::New(_) if holder.is_some() && !policy.appends => Verdict::LeftOut(
             input.fault.map_or_else(|| Fault::new(Reason::Changed, OTHER_CONTENT), not_salvaged),
@@ -165,6 +168,8 @@ pub fn decide(
 const OTHER_CONTENT: &str = "it was packed before with other content; use --on-change append if this is new data, \
     or --on-change replace if it is a correction";
 
+/// Whether the input takes the place of `holder`, the entry at its path: under `--on-change replace`, or as a
+/// better copy of a salvaged file.
 fn is_correction(input: &Seen<'_>, holder: &Entry, policy: Policy) -> bool {
     if holder.status != Status::Salvaged {
         return policy.replaces && input.fault.is_none();
@@ -189,6 +194,7 @@ fn judge(
     policy: Policy,
     probe: &mut dyn PathProbe,
 ) -> Verdict {
+    // A corrupt file is salvaged only if the store cannot have its records already.
     if let Some(fault) = input.fault
         && start.as_ref().is_none_or(|start| start.has_tail && start.entry.status != Status::Salvaged)
     {
@@ -198,17 +204,21 @@ fn judge(
             || !index.starting_with(&input.content.marks).is_empty();
         return if may_be_stored { Verdict::LeftOut(not_salvaged(fault)) } else { Verdict::New(None) };
     }
+    // It is the start of a longer input.
     if start.as_ref().is_none_or(|start| start.has_tail && !start.is_own)
         && let Some(verdict) = older_copy(input, index, policy, probe)
     {
         return verdict;
     }
+    // It has no P.
     let Some(start) = start else { return edited(input, index, policy, probe).unwrap_or(Verdict::New(None)) };
 
+    // A file that was left out as a duplicate can be packed after all.
     let was_reported = start.entry.names.iter().any(|name| name.path == input.name.path && name.is_duplicate);
     if was_reported && policy.allows_duplicates {
         return Verdict::New(Some(start.entry));
     }
+    // It is P's file: at P's path, moved, or a rotated copy that has gone further.
     let is_its_file = start.is_own || start.has_moved(policy) || (start.is_tied && start.has_tail);
     if policy.replaces
         && index.would_reread(&start.entry)
@@ -219,6 +229,7 @@ fn judge(
     if is_its_file {
         return Verdict::Continues(start.entry);
     }
+    // P stays, so these are two files.
     if policy.allows_duplicates || (start.has_tail && start.stays) {
         return Verdict::New(Some(start.entry));
     }
@@ -227,6 +238,7 @@ fn judge(
             format!("it starts with all of {}, which is gone and too short to tell by", shown(&start.entry));
         return Verdict::LeftOut(duplicate(&what));
     }
+    // It has no tail. A sound copy mends a damaged P, and any other copy becomes one of P's names.
     if start.entry.status.needs_mending() && input.fault.is_none() {
         return Verdict::Continues(start.entry);
     }
@@ -265,7 +277,8 @@ fn find_prefix(
     longest
 }
 
-/// Leaves the entry with only those names that still hold it.
+/// Works out how the input is related to an entry that it starts with, and marks the entry's names that no
+/// longer hold it.
 fn examine_prefix(input: &Seen<'_>, mut entry: Entry, probe: &mut dyn PathProbe) -> Prefix {
     let (is_own, path) = (is_own(input.name, &entry), &input.name.path);
     let has_tail = entry.content.as_ref().is_some_and(|old| old.end != input.content.end);
@@ -298,7 +311,7 @@ fn standing_names(entry: &Entry, input: &Seen<'_>, probe: &mut dyn PathProbe) ->
     others.filter(&mut stands).cloned().collect()
 }
 
-/// For an input that may be the start of a longer entry.
+/// The verdict on an input that is the start of a longer entry, or `None` if it is not.
 fn older_copy(
     input: &Seen<'_>,
     index: &LedgerIndex<'_>,
@@ -327,7 +340,7 @@ fn older_copy(
             if was_version(&entry) { Some(true) } else { holds_start(&entry, content, path, probe) };
         let by_marks = entry.content.as_ref().is_some_and(|old| agree_by_marks(content, old));
         match is_start {
-            // At its own path it may as well have been cut short, or edited.
+            // At the entry's own path, it may just as well be that file cut short or edited.
             _ if is_here => {}
             Some(false) => {}
             None if !by_marks => {}
@@ -344,13 +357,14 @@ fn older_copy(
     None
 }
 
-/// Whether `short` has every mark that it reaches in common with `long`, and that is no chance.
+/// Whether all marks of `short` are those of `long`, and they are too many to agree by chance.
 pub(super) fn agree_by_marks(short: &Content, long: &Content) -> bool {
     long.marks.starts_with(&short.marks)
         && long.telling_marks().is_some_and(|count| count <= short.marks.len())
 }
 
-/// Whether an entry starts with all of `short`, if a file other than that at `path` is left to tell by.
+/// Whether an entry starts with all of `short`. It reads a file of the entry other than that at `path`, and
+/// gives `None` if there is no such file.
 pub(super) fn holds_start(
     entry: &Entry,
     short: &Content,
@@ -367,7 +381,7 @@ pub(super) fn holds_start(
     })
 }
 
-/// For an input that starts like no entry, and may yet hold the records of one.
+/// Under `--on-change append`, leaves out an input that starts with no entry but holds the records of one.
 fn edited(
     input: &Seen<'_>,
     index: &LedgerIndex<'_>,
@@ -398,7 +412,7 @@ fn edited(
         let is_tied = entry.names.iter().any(|name| may_have_become(&name.path, &input.name.path));
         let is_long = entry.content.as_ref().is_some_and(Content::is_long);
         let whole_names = entry.present_names().filter(|name| !name.is_partial).count().max(1);
-        // An older copy never had most of the samples.
+        // An older copy lacks most of the samples even before it is edited, so two are enough.
         let was_older_copy = found(entry) >= 2 && input.at_path.iter().any(|here| here.id == entry.id);
         was_older_copy
             || ((is_tied || is_long)
@@ -417,7 +431,7 @@ fn edited(
 }
 
 impl Seen<'_> {
-    /// The entry that stands in the way of other content at its path.
+    /// The entry that was packed from this path, and that other content here would conflict with.
     pub fn holder(&self) -> Option<&Entry> {
         let is_whole_here = |name: &Name| name.path == self.name.path && !name.is_partial;
         self.at_path

@@ -4,7 +4,8 @@ use foldhash::HashSet;
 use twox_hash::XxHash3_64;
 
 const SAMPLES: usize = 8;
-/// So that taking all lines of one key out of a file leaves most of its samples.
+/// One key gives at most so many samples, so that a file keeps most of them when all lines of a key are taken
+/// out.
 const SAMPLES_OF_A_KEY: usize = 2;
 const HASHED_BYTES: usize = 1024;
 
@@ -44,7 +45,7 @@ impl<'a> Sampler<'a> {
         if self.passed < self.due {
             return;
         }
-        // Ever wider steps spread them over a file of any length.
+        // The steps grow, which spreads the samples over a file of any length.
         self.due = self.passed + self.passed / 4 + 1;
         if !self.samples.contains(&sample) {
             let mut of_key = (0..self.samples.len()).filter(|&at| self.samples[at] >> 35 == sample >> 35);

@@ -1,9 +1,9 @@
-//! The rules for inputs that two stores have, of which no bytes are at hand.
+//! The rules for inputs of two stores, which `merge` must compare by their ledger entries alone.
 
 use super::rules::agree_by_marks;
 use crate::store::ledger::{Entry, Status};
 
-/// How another store's input stands to one of ours. Both have all their stretches at hand.
+/// How another store's input relates to one of ours. Both entries must include their archived stretches.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Alignment {
     /// They are different inputs.
@@ -12,11 +12,11 @@ pub enum Alignment {
     Behind,
     /// Its stretches from this one on, if there are any, are new to us.
     Ahead(usize),
-    /// They seem to be one file, of which neither store has just what the other has, or more.
+    /// They seem to be one file, but each store has a version that the other lacks.
     Diverged,
 }
 
-/// There are no bytes to look at, so it goes by where each read of the file has ended.
+/// Compares the hashes at which each read of the file has ended, since the files' bytes are not at hand.
 pub fn align(ours: &Entry, theirs: &Entry) -> Alignment {
     let is_same_origin = ours.origin == theirs.origin;
     let (Some(our), Some(their)) = (&ours.content, &theirs.content) else {
@@ -40,7 +40,7 @@ pub fn align(ours: &Entry, theirs: &Entry) -> Alignment {
     }
 }
 
-/// How many stretches `ahead` had when it was as `behind` is now, if it ever was.
+/// If `ahead` once had the content that `behind` has now, how many stretches it had then.
 fn reached(behind: &Entry, ahead: &Entry, is_same_origin: bool) -> Option<usize> {
     let (last, all) = (behind.stretches.last()?, &ahead.stretches);
     let was_version = behind.content.as_ref().is_some_and(|old| ahead.more().earlier.contains(&old.end));

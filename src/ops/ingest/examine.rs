@@ -1,7 +1,8 @@
 //! Reading one input, and finding out what becomes of it.
 //!
-//! What is to be packed of an input is known only at its end, where its hash is. Its first bytes nearly always
-//! tell, so it is read once, on that guess. If the guess proves wrong, it is taken back and read again.
+//! Which lines of an input are new is certain only once all of it has been hashed. Its first bytes nearly always
+//! tell, so it is packed on that guess while it is hashed. If the guess proves wrong, the records are taken back
+//! and the input is read again.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -29,7 +30,7 @@ pub struct Examiner<'a> {
     pub index: &'a LedgerIndex<'a>,
     pub read: &'a ReadOptions,
     pub policy: Policy,
-    /// From the store's last commit.
+    /// For each format, the option that chose the key when the store was last packed.
     pub key_options: &'a BTreeMap<String, String>,
     pub numbers: &'a Numbers,
     /// The transaction or job that packs, and its time.
@@ -47,7 +48,7 @@ pub struct Worker<'a, 'f> {
     pub writer: &'a mut ArenaWriter<'f>,
 }
 
-/// What the rules ask for an input.
+/// Which lines of an input the rules want packed.
 struct ReadPlan {
     mode: Mode,
     /// The entry that it starts with.
@@ -186,7 +187,8 @@ impl Examiner<'_> {
                     .push(Remark::Note(format!("first keys of {}: {keys}", printable(&input.shown))));
             }
             outcome.replaces = replaces.map(|old| old.id);
-            // The guess may have had other parts that are not wanted, and so other numbers for these.
+            // The guess and the plan want the same parts, but may differ in the others, and so in the parts'
+            // indexes.
             let wanted = Vec::from_iter((0..plan.parts.len()).filter(|&at| plan.parts[at].is_wanted));
             let renumber = |mut taken: Taken| {
                 taken.part = wanted[parts[..taken.part].iter().filter(|part| part.is_wanted).count()];
@@ -200,7 +202,7 @@ impl Examiner<'_> {
         Ok(())
     }
 
-    /// What its first bytes say is to be packed of an input.
+    /// Guesses from an input's first bytes which of its lines are to be packed.
     fn guess<'g>(
         &self,
         input: &Input,
@@ -221,7 +223,8 @@ impl Examiner<'_> {
             let is_refused = is_held && !self.policy.appends && !self.policy.replaces;
             return Ok(match head.digest {
                 None if is_refused => only_hash,
-                // A short pipe is cheap to keep, and may be a copy of something too short to have marks.
+                // An input that is this short may be a copy of an entry with no marks. If it is a pipe, keeping
+                // it for a second read costs little.
                 all => Guess { is_unsure: all.is_some(), ..whole.into_guess(watched) },
             });
         };
@@ -239,7 +242,7 @@ impl Examiner<'_> {
         })
     }
 
-    /// Refuses what no input may do to the command as a whole.
+    /// Fails for the faults of one input that stop the whole command.
     fn check(&self, input: &Input, reading: &Reading) -> Result<()> {
         if let (Source::Command(_), Some(Fault { reason: Reason::Unreadable, detail, .. })) =
             (&input.source, &reading.fault)
@@ -270,7 +273,8 @@ impl Examiner<'_> {
             (name.stamp, name.file) = (reading.stamp.or(input.stamp), reading.file);
         }
         let end = reading.digest.unwrap_or(reading.digest_so_far);
-        // Marks find what a file starts with, and tell a large file's likeness early. Samples find edited logs.
+        // Marks serve to find the entry that a text starts with, and to recognise a large file early. Samples
+        // serve to find edited logs.
         let marks =
             if reading.is_text || end.length > HEAD as u64 { reading.marks.clone() } else { Vec::new() };
         let keeps_samples =
@@ -297,7 +301,7 @@ impl Examiner<'_> {
         }
     }
 
-    /// What is to be packed for this verdict. If that is not for reading to tell, the outcome is final.
+    /// The lines to pack under this verdict. `None` means that nothing is packed and that `outcome` is final.
     fn plan(&self, verdict: Verdict, outcome: &mut Outcome) -> Result<Option<ReadPlan>> {
         let (mode, start) = match verdict {
             Verdict::New(None) => {
@@ -330,7 +334,8 @@ impl Examiner<'_> {
         })
     }
 
-    /// A pipe cannot tell that the program before it has died.
+    /// Whether a pipe would replace an input that had more records. The program that feeds it may have died
+    /// unnoticed.
     fn would_shrink(&self, input: &Input, records: u64, replaced: Option<&Entry>) -> bool {
         let had = replaced.filter(|old| old.status != Status::Removed).and_then(|old| old.content.as_ref());
         matches!(input.source, Source::Stdin | Source::Pipe(_))
@@ -364,7 +369,7 @@ impl Examiner<'_> {
         }
     }
 
-    /// For an input that is not read, and has been found to have other options than it was packed with.
+    /// Reports an unchanged input, which is not read, if it was packed with other reading options.
     fn note_options(&self, outcome: &mut Outcome) {
         let options = outcome.entry.packed_options().to_owned();
         if has_new_options(&outcome.entry, &self.index.options) {

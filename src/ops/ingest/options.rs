@@ -14,7 +14,7 @@ use crate::store::Transaction;
 use crate::store::ledger::Ledger;
 use crate::text::parse_size;
 
-// clap would take a plain doc comment on a struct for the help of its command.
+// The structs here use `#[doc]`, since clap would take a plain doc comment for the help of the command.
 #[doc = concat!("What to pack, and how. The fields within are named as the options of `blobpack pack` are.")]
 #[derive(Clone, Debug, Default)]
 #[cfg_attr(feature = "cli", derive(clap::Args))]
@@ -84,9 +84,9 @@ pub enum OnChange {
 /// How many inputs or records may be bad.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Limit {
-    /// So many.
+    /// At most this number.
     Count(u64),
-    /// So many in a hundred.
+    /// At most this percentage.
     Percent(f64),
 }
 
@@ -174,7 +174,7 @@ fn parse_block_size(text: &str) -> Result<u32, String> {
     size.ok_or_else(|| "a block has 512 bytes to 256K".into())
 }
 
-/// `None` for a new store, and for one that has seen nothing but jobs that came to nothing.
+/// The store's layout, or `None` if it is still open to choice: the store is new, or has had only aborted jobs.
 pub fn existing_layout(commit: &Commit, ledger: &Ledger) -> Option<Layout> {
     let is_used = !ledger.is_empty() || !commit.lists.is_empty() || commit.open_jobs().next().is_some();
     is_used.then_some(commit.shape.layout)

@@ -12,7 +12,7 @@ use crate::store::ledger::{Entry, Hash128, Name, Status};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Effect {
-    /// The ledger is to learn nothing of it, since its path spells out a removed key.
+    /// Nothing goes into the ledger, as when the input's path spells out a removed key.
     #[default]
     None,
     Skipped(Reason),
@@ -36,14 +36,14 @@ pub struct Outcome {
     pub shown: String,
     pub name: Option<Name>,
     pub effect: Effect,
-    /// What is to stand in the ledger. For a copy, that is needed only if the original has names enough.
+    /// Its new ledger entry. A copy needs one only if the original has no room for another name.
     pub entry: Entry,
     /// The numbers of the stretches that were written, and of those that they take the place of.
     pub written: Vec<u64>,
     pub superseded: Vec<u64>,
     /// The other entries that were last seen at its path.
     pub displaced: Vec<u64>,
-    /// The one of them that it is a correction of, unless that turns out to have moved.
+    /// The entry that it corrects. That one is kept if its file turns up under another name.
     pub replaces: Option<u64>,
     pub format: Option<Format>,
     /// The hash of its first row, if that was taken for a header though it could as well be a record.
@@ -52,25 +52,25 @@ pub struct Outcome {
     pub bad_records: u64,
     pub banned_records: u64,
     pub is_salvaged: bool,
-    /// Whether other reading options have left some of it as it was.
+    /// Whether some of it stays as it was packed under other reading options.
     pub is_outdated: bool,
     pub remarks: Vec<Remark>,
 }
 
 impl Outcome {
-    /// Whether it is that of this very file, as it is now.
+    /// Whether this outcome is for `input` with its present size and time.
     pub fn is_of(&self, input: &Input) -> bool {
         let is_same = |name: &Name| Some(&name.path) == input.path.as_ref() && name.stamp == input.stamp;
         self.name.as_ref().is_some_and(is_same)
             && self.entry.more().key == input.key.as_deref().map(Hash128::of)
     }
 
-    /// Whether another try may go otherwise, though the file stays as it is.
+    /// Whether the input was skipped for a cause that may pass while the file stays as it is.
     pub fn is_passing(&self) -> bool {
         matches!(self.effect, Effect::Skipped(Reason::Unreadable | Reason::Changed))
     }
 
-    /// Hashes of which it shares one with any outcome that may be of the same file.
+    /// Hashes to group outcomes by. Two outcomes of the same file share at least one.
     fn traits(&self) -> impl Iterator<Item = u64> {
         let is_packed = matches!(self.effect, Effect::New | Effect::Continued);
         let read = self.name.as_ref().zip(self.entry.packed_content()).filter(|_| is_packed);
@@ -78,7 +78,7 @@ impl Outcome {
         read.into_iter().flat_map(|(name, content)| traits(name, content)).chain(by_entry)
     }
 
-    /// Makes it that of a copy of `original`, whose records are not stored a second time.
+    /// Records that the input is a copy of `original`, so that its records are not stored again.
     pub(super) fn become_copy(&mut self, original: &Entry, is_reported: bool) {
         let is_partial =
             self.entry.content.as_ref().map(|own| own.end) != original.content.as_ref().map(|all| all.end);
@@ -91,7 +91,7 @@ impl Outcome {
         (self.effect, self.entry.content) = (Effect::Copy { of: original.id, is_reported }, content);
     }
 
-    /// Makes it that of an input of which nothing is stored.
+    /// Records that the input is skipped.
     pub(super) fn leave_out(&mut self, fault: &Fault) {
         let Entry { id, origin, format, options, more, .. } = std::mem::take(&mut self.entry);
         let (names, status) = (Vec::from_iter(self.name.clone()), Status::Skipped);
@@ -117,13 +117,13 @@ impl Outcome {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Done {
     pub outcomes: DenseVec<Outcome>,
-    /// Of each, in the same order.
+    /// The position of each outcome.
     pub positions: Vec<u32>,
-    /// Hashes that outcomes share if they may be of one file, each with the outcome's index.
+    /// Each outcome's grouping hashes, with its index.
     pub(super) traits: Vec<(u32, u32)>,
     /// Records that were written before their input proved bad, or a copy.
     pub dead: Dead,
-    /// What has become of some outcomes once all were known, and by their indexes, where that is.
+    /// The outcomes that `remove_overlaps` has changed, and a map from their old indexes to their places here.
     #[serde(skip)]
     pub(super) revised: DenseVec<Outcome>,
     #[serde(skip)]

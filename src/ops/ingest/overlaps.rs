@@ -1,6 +1,6 @@
 //! Finding the inputs of one command that are, or are the start of, another.
 //!
-//! Each was read without knowing of the others, so the records of a copy are written already, and die here.
+//! Each input was read on its own, so a copy's records are written already. They are marked as dead here.
 
 use std::cmp::Reverse;
 
@@ -16,7 +16,7 @@ use crate::store::ledger::{Entry, Name, Status, Stretch};
 const MOST_TRIED: usize = 8;
 
 impl Done {
-    /// Revises the outcomes of copies, and tells `revised` how each was and is.
+    /// Changes the outcomes of copies, and calls `revised` with each one's old and new outcome.
     pub fn remove_overlaps(
         &mut self,
         allows_duplicates: bool,
@@ -58,6 +58,7 @@ enum Revision {
     },
     /// It continues the same entry as another input, with other lines.
     Fork,
+    /// It starts with the whole input that has this index, and both are packed.
     StartsWith(usize),
 }
 
@@ -131,7 +132,7 @@ impl Comparer<'_> {
         None
     }
 
-    /// The changes, with each copy of a copy made one of the original.
+    /// The revisions, in which a copy of a copy points to the original.
     fn finish(self) -> Vec<(usize, Revision)> {
         let original = |mut index| {
             while let Some(&Revision::CopyOf { index: longer, .. }) = self.all.get(&index) {

@@ -14,7 +14,7 @@ pub struct Part {
     pub is_wanted: bool,
     /// The stretch that these lines, or the first of them, were packed in.
     pub old: Option<Stretch>,
-    /// What keeps the records out that `rm` took from that.
+    /// The tombstones that keep out the records that `rm` took from that stretch.
     pub tombstones: Vec<Tombstone>,
 }
 
@@ -24,7 +24,7 @@ impl Part {
     }
 }
 
-/// Whether reading an input by the one gives the records that the other asks for.
+/// Whether both lists of parts ask for the same records.
 pub fn are_alike(one: &[Part], other: &[Part]) -> bool {
     fn wanted(parts: &[Part]) -> impl Iterator<Item = ((u64, u64), &[Tombstone])> {
         parts.iter().filter(|part| part.is_wanted).map(|part| (part.lines, &*part.tombstones))
@@ -34,18 +34,19 @@ pub fn are_alike(one: &[Part], other: &[Part]) -> bool {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
-    /// The tail, and what the store has lost.
+    /// Pack the tail, and any stretches that the store has lost.
     Continue,
-    /// All but what `rm` took, in the place of the entry's stretches.
+    /// Pack all but what `rm` took, in place of the entry's stretches.
     Reread,
-    /// The same, for another entry.
+    /// Pack all but what `rm` took, as a new entry. The old one stays as it is.
     Share,
 }
 
 const LOST_KEYS: &str = "rm has taken keys out of these bytes, and under other keys their records would come back; \
     give the --key or --key-regex that it was packed with, or take those records out of the file and use --on-change replace";
 
-/// The parts of an input that starts with `entry`, and the entry with all stretches that they need.
+/// Cuts an input that starts with `entry` into parts. It also returns the entry, with its archived stretches if
+/// they are needed. The inner error is a reason to skip the input.
 pub fn parts(
     entry: Entry,
     mode: Mode,
@@ -90,7 +91,7 @@ pub fn parts(
             if has_lost_keys && !same_keys(&entry, &old.options, options) {
                 return Ok(Err(Fault::new(Reason::Changed, LOST_KEYS)));
             }
-            // Of format 1, where a whole file is one open stretch.
+            // A stretch of format 1 is a whole file, so its old lines would be read again under the new options.
             if mode == Mode::Continue
                 && old.packed_at.is_none()
                 && !same_records(&entry, &old.options, options)
@@ -109,7 +110,7 @@ pub fn parts(
     Ok(Ok((entry, parts)))
 }
 
-/// Those for reading a stretch's lines again, perhaps with `more` after them.
+/// The tombstones that apply when a stretch's lines are read again, perhaps with `more` lines after them.
 fn tombstones(old: &Stretch, more: bool, returns: bool) -> Vec<Tombstone> {
     // Other options may cut the same lines into more records.
     let widen = |tombstone: &Tombstone| {

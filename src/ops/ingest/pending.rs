@@ -24,11 +24,12 @@ pub fn find(files: &Files, context: &Context, options: &PackOptions, needs_stamp
 
 pub struct PendingInputs {
     pub inputs: Inputs,
-    /// It counts those that are left out here.
+    /// The report so far, which counts the inputs that need no reading as unchanged.
     pub report: Report,
     pub remarks: Vec<Remark>,
 }
 
+/// Drops the inputs that the ledger knows by path, size and time.
 pub fn pending(found: Inputs, index: &LedgerIndex<'_>, options: &PackOptions) -> PendingInputs {
     let (count, mut remarks, policy) = (found.list.len() as u64, Vec::new(), options.rules.policy());
     let mut entries = index.ledger.reader();
@@ -51,7 +52,7 @@ pub fn pending(found: Inputs, index: &LedgerIndex<'_>, options: &PackOptions) ->
     }
 }
 
-/// The entry, of those at an input's path, that makes it needless to read it.
+/// The entry at the input's path that already accounts for it, if there is one.
 pub(super) fn on_record(
     input: &Input,
     at_path: impl IntoIterator<Item = Entry>,

@@ -15,7 +15,7 @@ use crate::time;
 
 /// Further copies of an input get entries of their own, so that no entry grows without bound.
 const MOST_NAMES: usize = 8;
-/// A thread takes so many outcomes at a time.
+/// A thread enters so many outcomes at a time.
 const SHARE: usize = 2048;
 
 pub fn record(transaction: &mut Transaction, mut done: Done, report: &Report) -> Result<()> {
@@ -27,7 +27,7 @@ pub fn record(transaction: &mut Transaction, mut done: Done, report: &Report) ->
     }
     let (has_bans, commit) = (!transaction.ledger.banned().0.is_empty(), transaction.next.number);
     let (order, threads, mut all) = (done.order(), transaction.context.threads, Deferred::default());
-    // A few shares at a time, so that the ledger is not in memory twice.
+    // Outcomes are freed as their entries are made, so that the ledger is not in memory twice.
     for shares in Vec::from_iter(order.chunks(SHARE)).chunks(4 * threads) {
         let sort = |share: &&[u32]| -> Result<_> {
             let (mut ledger, mut deferred) = (Ledger::for_commit(commit), Deferred::default());
@@ -61,7 +61,8 @@ pub fn record(transaction: &mut Transaction, mut done: Done, report: &Report) ->
     displaced.retain(|(id, ..)| !corrected.contains(id));
     displaced.into_iter().for_each(|(id, path, takes_path)| displace(ledger, id, &path, takes_path));
     if has_corrections {
-        // What these were found equal to may be gone now, so the next pack looks at them again.
+        // The originals of skipped duplicates may have been replaced, so the next pack must read the duplicates
+        // again.
         let is_copy =
             |entry: &Entry| entry.status == Status::Skipped && entry.more().reason == Some(Reason::Duplicate);
         let copies =
@@ -90,7 +91,7 @@ struct Deferred {
 
 impl Deferred {
     fn take(&mut self, mut outcome: Outcome, has_bans: bool, ledger: &mut Ledger) {
-        // Where there is no true header it is a record, which may be that of a banned key.
+        // What was taken for a header may be a record of a banned key, so it is not kept.
         outcome.entry.more.iter_mut().filter(|_| has_bans).for_each(|more| more.header = None);
         self.superseded.extend(&outcome.superseded);
         if let Some(name) = &outcome.name {
@@ -155,7 +156,8 @@ fn add_copy(ledger: &mut Ledger, Outcome { effect, name, entry: copy, .. }: Outc
     ledger.put(original);
 }
 
-/// The ledger says how each path stands now, so what was only a note on it gives way.
+/// Updates an entry that was last seen at `path`, where another input has now been read. An entry that only
+/// notes a skipped or empty input is dropped.
 fn displace(ledger: &mut Ledger, id: u64, path: &str, takes_path: bool) {
     let Some(mut entry) = ledger.get(id).filter(|entry| entry.present_names().any(|name| name.path == path))
     else {

@@ -10,13 +10,13 @@ use crate::input::{Fault, Reason};
 use crate::parallel::lock;
 use crate::text::{printable, word};
 
-/// So many remarks of each lesser kind are shown in one run.
+/// Of each kind of remark but `LeftOut`, only so many are shown in one run.
 const MOST_SHOWN: usize = 10;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Remark {
     LeftOut(String),
-    /// Left out too, but one wrong option does that to every input, so naming them all tells nothing.
+    /// Left out for its format. One wrong option does that to every input, so not all of them are named.
     /// The second part gives the cause, which may quote the input.
     WrongFormat(String, Option<String>),
     OtherOptions(String),
@@ -41,7 +41,8 @@ impl Remark {
         ))
     }
 
-    /// What of it may stay in a file, from which no `rm` would erase an input's content.
+    /// The remark without anything that quotes an input. This may be kept in a job's result, which `rm` does not
+    /// erase.
     pub fn without_content(&self) -> Option<Self> {
         match self {
             Self::WrongFormat(what, _) => Some(Self::WrongFormat(what.clone(), None)),
@@ -50,7 +51,8 @@ impl Remark {
         }
     }
 
-    /// For a kind of which only the first few are shown: its number, and what is said of the rest.
+    /// For a kind of which only the first few are shown: its counter's index, and the line that stands for the
+    /// rest.
     fn lesser_kind(&self) -> Option<(usize, &'static str)> {
         match self {
             Self::LeftOut(_) => None,
@@ -66,19 +68,20 @@ impl Remark {
 pub struct Announcer<'a> {
     progress: &'a dyn Progress,
     seen: [AtomicUsize; 4],
-    /// The last cause of a wrong format that was shown. It is locked until its line is out.
+    /// Guards the last cause of a wrong format that was shown. It is held while the line is printed, so that
+    /// "likewise" follows the line that it refers to.
     last_cause: Mutex<String>,
 }
 
 impl<'a> Announcer<'a> {
-    /// So many remarks of a lesser kind are announced as all would be.
+    /// Remarks of one kind beyond this number change nothing in what is shown.
     pub const ENOUGH: usize = MOST_SHOWN + 1;
 
     pub fn new(progress: &'a dyn Progress) -> Self {
         Self { progress, seen: Default::default(), last_cause: Mutex::default() }
     }
 
-    /// Those of `remarks` that are needed to announce them all.
+    /// Drops the remarks that would not be shown.
     pub fn shown(remarks: impl Iterator<Item = Remark>) -> Vec<Remark> {
         let mut left = [(); 4].map(|()| 0..Self::ENOUGH);
         remarks
@@ -115,7 +118,8 @@ impl<'a> Announcer<'a> {
         }
     }
 
-    /// A folder of images would otherwise give the same advice again and again.
+    /// Gives a cause only if it differs from the last. A folder of images would otherwise repeat the same
+    /// advice.
     fn warn_once(&self, what: &str, cause: &str) {
         let (mut last, detail) = (lock(&self.last_cause), cause.lines().next().unwrap_or_default());
         let is_same = std::mem::replace(&mut *last, detail.into()) == detail;

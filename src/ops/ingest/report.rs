@@ -13,7 +13,7 @@ use crate::input::{Format, Reason};
 /// If at least so many inputs are of the wrong format, and most are, the wrong folder has been named.
 const MANY_INPUTS: u64 = 10;
 
-/// How many inputs came to each end.
+/// How many inputs had each result.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Counts {
     /// Their new records were added.
@@ -39,17 +39,17 @@ pub struct Report {
     pub banned_records: u64,
     /// What became of the inputs.
     pub inputs: Counts,
-    /// Of all inputs found.
+    /// The number of inputs that were found.
     pub found: u64,
-    /// Those that `--max-bad-inputs` counts.
+    /// The inputs that `--max-bad-inputs` counts.
     bad_inputs: u64,
     wrong_format_inputs: u64,
     /// The hash of the first header that could as well be a record, and its input.
     #[serde(skip)]
     assumed_header: Option<(u64, String)>,
-    /// Those that can be put right without touching the file, so that no limit excuses them.
+    /// The inputs that were left out but are not bad, such as duplicates. No limit allows for them.
     unexcused_inputs: u64,
-    /// Those of the inputs that were packed.
+    /// The formats of the inputs that were packed.
     pub formats: BTreeSet<Format>,
     /// The option that chose the key, as the command spells it.
     pub key_option: Option<String>,
@@ -90,7 +90,7 @@ impl Report {
         }
     }
 
-    /// For an input that has been counted, and has since been found to overlap another.
+    /// Corrects the counts for an input that has turned out to overlap another.
     pub(crate) fn revise(&mut self, before: &Outcome, after: &Outcome) {
         self.count(before, -1);
         self.count(after, 1);

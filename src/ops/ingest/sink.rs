@@ -15,7 +15,7 @@ use crate::record::{CHUNK, Chunk, Head, Record};
 use crate::store::ledger::{Hash128, Ledger, Tombstone};
 use crate::store::{ArenaWriter, Mark};
 
-/// Input numbers for the stretches that an input makes beside its first.
+/// Hands out input numbers to the stretches of an input after its first, which has the input's own number.
 pub struct Numbers {
     next: AtomicU64,
     end: u64,
@@ -38,17 +38,17 @@ impl Numbers {
     }
 }
 
-/// The records of one part, or of the open end of one, which make a stretch.
+/// The counts of a stretch that is being written. It holds one part, or the unended last line of one.
 #[derive(Clone, Default)]
 pub struct Taken {
     pub part: usize,
     pub is_open: bool,
     pub number: u64,
-    /// How many records have come, and what is kept of them.
+    /// How many records were read, and the totals of those that were kept.
     pub read: u64,
     pub totals: Totals,
     pub tombstones: Vec<Tombstone>,
-    /// Whether those have kept any record out.
+    /// Whether the tombstones have kept any record out.
     pub has_erased_records: bool,
 }
 
@@ -66,17 +66,18 @@ type Guesser<'a, 'g> = &'a dyn Fn(&Reading) -> Result<Guess<'g>>;
 pub struct InputSink<'a, 'f, 'g> {
     writer: &'a mut ArenaWriter<'f>,
     ledger: &'a Ledger,
-    /// What has been written and must not be seen.
+    /// Takes the records that were written out before they had to be taken back.
     dead: &'a mut Dead,
     /// The input's own number, until a stretch has taken it, and those for its other stretches.
     own_number: Option<u64>,
     numbers: &'a Numbers,
     guesser: Option<Guesser<'a, 'g>>,
     pub guess: Guess<'g>,
-    /// One for each wanted part, and then the open one. `current` is moved out of it while it fills.
+    /// A stretch for each wanted part, and then one for an unended line. The one that is being filled is moved
+    /// into `current`, beside its index.
     taken: Vec<Taken>,
     current: (usize, Taken),
-    /// A failure of a call that cannot return one.
+    /// An error in `open_record`, which cannot return one. `finish` returns it.
     failure: Result<()>,
     pub banned_records: u64,
     start: Mark,
@@ -84,7 +85,7 @@ pub struct InputSink<'a, 'f, 'g> {
     /// How things stood before the last streamed value.
     before_stream: Option<(Mark, u64, Totals)>,
     buffer: Vec<u8>,
-    /// For a dry run to show.
+    /// The first `keys_wanted` keys, for a dry run to show.
     pub first_keys: Vec<Vec<u8>>,
     pub keys_wanted: usize,
 }
@@ -148,13 +149,13 @@ impl<'a, 'f, 'g> InputSink<'a, 'f, 'g> {
         self.current = (next, self.taken.get_mut(next).map(std::mem::take).unwrap_or_default());
     }
 
-    /// Ends the reading, and says what it has taken.
+    /// Ends the reading, and returns the stretches.
     pub fn finish(&mut self) -> Result<Vec<Taken>> {
         self.switch_to(usize::MAX);
         std::mem::replace(&mut self.failure, Ok(())).map(|()| std::mem::take(&mut self.taken))
     }
 
-    /// Leaves none of these records behind.
+    /// Takes the input's records back out of the arena, or marks them as dead if some have been written out.
     pub fn discard(self, taken: &[Taken]) {
         if !self.writer.take_back(self.start) {
             taken.iter().for_each(|taken| self.dead.add_input(taken.number));

@@ -18,7 +18,7 @@ pub struct ReadResult {
     pub now: i64,
 }
 
-/// The outcome's entry describes the input alone at first, and is as the ledger is to have it afterwards.
+/// Joins the outcome's entry, which so far describes only this read, with `start`, and gives it its stretches.
 pub fn finish_entry(
     outcome: &mut Outcome,
     start: Option<Entry>,
@@ -54,7 +54,7 @@ pub fn finish_entry(
     }
 }
 
-/// One for each part that the input reaches, and one for its open end.
+/// The entry's current stretches: one for each part that the input reaches, and one for an unended line.
 fn stretches(
     outcome: &Outcome,
     (mode, has_grown, version): (Mode, bool, u32),
@@ -114,7 +114,8 @@ fn stretches(
                     .collect(),
                 ..like.clone()
             };
-            // Each read that finds more leaves a stretch, by which a merge knows it.
+            // Each read that finds more bytes leaves at least one stretch, even an empty one, since `merge`
+            // compares reads by them.
             let is_needed = is_open || stretch.lines.0 < stretch.lines.1 || taken.read > 0;
             if is_needed || all.last().is_none_or(|last: &Stretch| last.version != stretch.version) {
                 all.push(stretch);
@@ -128,7 +129,7 @@ fn note_reading(outcome: &mut Outcome, reading: Reading) {
     let shown = || printable(&outcome.shown);
     let bad = reading.rejected.iter().take(BAD_RECORDS_SHOWN);
     let bad = bad.map(|BadRecord { line, reason }| {
-        // The rest of the input goes into the store, so new options alone would change nothing.
+        // The input counts as packed from now on, so other options take effect only with `--on-change replace`.
         let names_option = reason.split_once("; ").is_some_and(|(_, remedy)| remedy.contains("--"));
         let again = if names_option && outcome.name.is_some() { " (with --on-change replace)" } else { "" };
         Remark::BadRecord(format!("{}:{line}: bad record: {reason}{again}", shown()))
@@ -194,7 +195,8 @@ fn continue_entry(
             .extend(new.rejected.iter().take(BAD_RECORDS_KEPT.saturating_sub(more.rejected.len())).cloned());
         (more.reason, more.detail, more.key) = (new.reason, new.detail.clone(), new.key);
         more.has_other_options &= mode != Mode::Reread;
-        // With its older stretches in the archive, it has none that needs mending.
+        // An entry that still has archived stretches has none that needs mending, or they would have been read
+        // in.
         if entry.archived.0 == 0 {
             entry.tidy();
         } else if outcome.totals.records > 0 {

@@ -18,7 +18,7 @@ use crate::store::{Destination, write_runs};
 /// About what is held in memory for an input that has been read.
 const OUTCOME_BYTES: usize = 100;
 
-/// Hears of the work as it is done.
+/// Is told of each input and each task as it ends.
 pub trait Tracker: Sync {
     fn input_read(&self, outcome: &Outcome) -> Result<()>;
     /// All records of these inputs are written. `timed_out` says that the task was cut short for a checkpoint.
@@ -31,13 +31,14 @@ pub struct Work<'a> {
     pub first_number: u64,
     /// The indexes of those that are to be read.
     pub todo: Vec<Range<usize>>,
-    /// By index, what orders an input's records among those of the others. Neighbours may share one.
+    /// Gives each input's position, by its index. Positions order the records of different inputs. Neighbours
+    /// may share one.
     pub position: &'a (dyn Fn(usize) -> u32 + Sync),
     pub longest_task: Duration,
 }
 
 struct TaskQueue<'a> {
-    /// What is left of each task, and whether a thread has it. It is never held during a read.
+    /// Guards each task's remaining inputs, and whether a thread has claimed it. It is never held during a read.
     tasks: Mutex<Vec<(Range<usize>, bool)>>,
     position: &'a (dyn Fn(usize) -> u32 + Sync),
 }

@@ -1,4 +1,4 @@
-//! One attempt at a task. It may be killed at any point, have a twin, or wake after the job has ended.
+//! One attempt at a task. It may be killed at any point, run beside another, or wake after the job has ended.
 
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -21,7 +21,8 @@ pub enum Ran {
     JobEnded,
 }
 
-/// Takes a task back from the `attempt` that won it, unless that has been done, and notes why.
+/// Deletes the receipt by which `attempt` won a task, if it is still there, and notes why. The task can then be
+/// run again.
 pub(super) fn undo(files: &Files, job: Txn, task: Task, attempt: &str, cause: &str) -> Result<()> {
     if winner(files, job, task)?.as_deref() != Some(attempt) {
         return Ok(());
@@ -97,7 +98,7 @@ impl<'a> Attempt<'a> {
             Err(_) => self.files.delete(&receipt)?,
         }
         self.files.write(&format!("{}.started", self.stem()), b"")?;
-        // The engine is told of an error, whether or not it can be put on record.
+        // The error is returned even if it cannot be written down.
         let work = match work(snapshot, &plan) {
             Ok(work) => work,
             Err(error) => {

@@ -1,4 +1,4 @@
-//! Whether what has happened to a store since a job's plan would have changed what its maps did.
+//! Checking that no other command has changed what a job's plan and maps relied on.
 
 use foldhash::{HashMap, HashSet};
 
@@ -10,7 +10,7 @@ use crate::store::Transaction;
 use crate::store::ledger::{Content, Entry, Ledger, Name, Status};
 use crate::text::printable;
 
-/// An input is compared with so many of the changed entries that have one of its traits.
+/// An input is compared with so many of the changed entries that share a grouping hash with it.
 const MOST_TRIED: usize = 8;
 
 pub fn check_store(
@@ -91,6 +91,7 @@ impl<'a> Changed<'a> {
     }
 }
 
+/// Each name of a packed entry, with its content.
 fn read_as(entry: &Entry) -> impl Iterator<Item = (&Name, &Content)> {
     entry.names.iter().filter_map(|name| Some((name, entry.packed_content()?)))
 }

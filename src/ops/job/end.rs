@@ -62,7 +62,7 @@ fn end(
     id: Txn,
     decide: impl Fn(&mut Transaction) -> Result<Ended>,
 ) -> Result<Ended> {
-    // A retried driver may find its former self still at work.
+    // A driver that is retried may find its earlier attempt still holding the lock.
     let context = &Context { wait: true, ..context.clone() };
     let try_once = || {
         let mut transaction = Transaction::begin(files, context, Purpose::Change)?;
@@ -88,7 +88,7 @@ fn end(
     };
     for _ in 1..TRIES {
         let ended = try_once();
-        // The loser of a race may also have had the job's files cleared away from under it.
+        // If another process has ended the job first, this one may also have found the job's files deleted.
         let may_have_lost = matches!(
             ended,
             Err(Error::Overtaken(_) | Error::Damaged { .. } | Error::Refused(Refusal::TaskNotDone { .. }))

@@ -30,7 +30,7 @@ const NUMBERS_PER_STRETCH: u64 = 9;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Plan {
-    /// Of the command and its inputs, so that planning again finds this job.
+    /// A hash of the options and the inputs, by which the same command finds this job again.
     command: Hash128,
     /// The commit that opened the job.
     pub opened: Commit,

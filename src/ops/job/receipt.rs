@@ -17,7 +17,7 @@ pub(super) struct Receipt<T> {
     pub work: T,
 }
 
-/// Stands for the attempts that have won some tasks.
+/// A hash of the names of the attempts that have won some tasks.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(super) struct Winners(Hash128);
 

@@ -69,9 +69,9 @@ pub enum AttemptState {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Ended {
     pub status: JobStatus,
-    /// If it was committed, with the time since its plan.
+    /// If the job was committed, its report and the time since its plan.
     pub report: Option<(Report, Duration)>,
-    /// Format 1 had others, under another name.
+    /// A result of format 1 has a field `remarks` of another type, which is not read.
     #[serde(default, rename = "messages")]
     pub remarks: Vec<Remark>,
 }

@@ -43,7 +43,7 @@ struct MapOutput {
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Reduced {
-    /// Whose shuffle files it has read.
+    /// The map attempts whose shuffle files it has read.
     pub maps: Winners,
     pub segments: Vec<(u32, Segment)>,
 }
@@ -54,7 +54,8 @@ pub fn map(files: &Files, context: &Context, job: Txn, number: u32, id: Option<&
         let MapInputs { inputs } = files.document(&Plan::inputs_name(job, number))?;
         let inputs: Inputs = inputs.iter().collect();
         let ledger = Ledger::read(&snapshot)?;
-        // The pin keeps old files from being cleared away, and only the archive may yet be read.
+        // An open snapshot keeps old files from being cleared away. It is kept only if the ledger's archive may
+        // yet be read.
         let _pin = (!snapshot.commit.archive.is_empty()).then_some(snapshot);
         let examiner = Examiner {
             index: &LedgerIndex::new(&ledger, plan.read.signature()),
@@ -96,6 +97,7 @@ pub fn map(files: &Files, context: &Context, job: Txn, number: u32, id: Option<&
 struct MapTracker<'a> {
     announcer: Announcer<'a>,
     may_skip_unreadable: bool,
+    /// Guards the outcomes of the finished tasks, which each thread adds to.
     done: Mutex<Done>,
 }
 

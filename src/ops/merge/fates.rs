@@ -1,4 +1,4 @@
-//! What is to become of each input of a source, given what the store has of it.
+//! Matching each input of a source with what the store has of it.
 
 use foldhash::{HashMap, HashSet};
 
@@ -7,16 +7,17 @@ use crate::ops::identity::{Alignment, LedgerIndex, align, may_share_records, sam
 use crate::store::ledger::{Entry, Ledger, Status};
 
 pub enum Fate {
-    /// The store lacks it. It takes the place of these notes on skipped inputs.
+    /// The store lacks it. It takes the place of the entries with these ids, which only note skipped inputs.
     New(Vec<u64>),
     /// It is the store's entry with this id.
     Known(u64, Alignment),
-    /// It is only a note, on a path that the store knows better.
+    /// The source skipped it, and the store has its own entry for the path.
     Needless,
+    /// The store has it, read with other options.
     OtherOptions,
 }
 
-/// A fate for each of the source's entries, in their order.
+/// A match for each of the source's entries, in their order.
 pub fn fates(own: &Ledger, source: &Ledger) -> Result<Vec<Fate>> {
     let by_origin: HashMap<u64, u64> = own.entries().map(|entry| (entry.origin, entry.id)).collect();
     // Each entry of the store stands for at most one of the source, which may have equal inputs on purpose.

@@ -21,7 +21,7 @@ pub struct Merged {
     pub already_present: u64,
     pub left_out: u64,
     pub banned_records: u64,
-    /// Records that a source has erased: those that are gone here too now, and those that are not.
+    /// Of the records that a source has erased, how many are now erased here too, and how many are still here.
     pub removed_records: u64,
     pub still_held: u64,
     #[serde(flatten)]
@@ -40,16 +40,17 @@ const OTHER_OPTIONS: &str = "this store has it with other reading options; \
 const ERASED_HERE: &str = "its new records cannot be told from those that rm has taken out here; \
     pack it as it is now into this store";
 
-/// What is left to do for one source once its ledger is in.
+/// The records to copy and to erase for one source, once its entries are in the ledger.
 #[derive(Default)]
 pub struct Import {
-    /// By the source's number, that of each stretch that is to be copied.
+    /// For each stretch that is to be copied, a map from its number in the source to its number here.
     pub numbers: HashMap<u64, u64>,
-    /// By the new number, what this store has erased from the stretch that it takes the place of.
+    /// For a copied stretch, by its new number: the tombstones of the stretch here that it replaces.
     pub own_tombstones: HashMap<u64, Vec<Tombstone>>,
-    /// By this store's number, the tombstones by which the source has erased keys that may still be here.
+    /// For a stretch here, by its number: the source's tombstones for keys that it may still hold.
     pub to_erase: HashMap<u64, Vec<Tombstone>>,
-    /// The erasures of the source have other scopes here, since a copy of the store has the same id.
+    /// A new scope for each of the source's. A copy of a store has the same id, so the old scopes could clash
+    /// with ours.
     pub scopes: HashMap<u64, u64>,
 }
 
@@ -101,7 +102,8 @@ impl Importer<'_> {
         None
     }
 
-    /// Their stretch as this store is to have it, less what `own` tombstones keep out.
+    /// Gives their stretch a number here, and has its records copied, except those that the `own` tombstones
+    /// keep out.
     fn copy(&mut self, theirs: &Stretch, own: &[Tombstone]) -> Stretch {
         let mut copy = Stretch { number: self.transaction.reserve_inputs(1), ..theirs.clone() };
         copy.tombstones = theirs.tombstones.iter().map(|&tombstone| self.take_over(tombstone)).collect();
@@ -128,7 +130,7 @@ impl Importer<'_> {
         }
     }
 
-    /// Returns why some of it is left out, if it is.
+    /// Brings our entry up to date with theirs. If some of theirs is left out, it returns why.
     fn update(&mut self, id: u64, theirs: &Entry, alignment: Alignment) -> Result<Option<&'static str>> {
         let Some(before) = self.transaction.ledger.get(id) else { return Ok(None) };
         let before = self.transaction.ledger.whole(before)?;
@@ -147,7 +149,7 @@ impl Importer<'_> {
         Ok(left_out)
     }
 
-    /// Takes their sound stretches for those of ours that have lost records.
+    /// Replaces our stretches that have lost records with their sound ones.
     fn mend(&mut self, ours: &mut Entry, theirs: &Entry) {
         for own in std::mem::take(&mut ours.stretches) {
             let is_same = |other: &&Stretch| other.end == own.end && own.covers(other) && other.read > 0;
@@ -168,7 +170,8 @@ impl Importer<'_> {
         }
     }
 
-    /// Passes on, or else counts, what the source has erased and this store still has.
+    /// Finds what the source has erased and this store still has. A mirror erases it, and any other store counts
+    /// it.
     fn compare_removals(&mut self, ours: &mut Entry, theirs: &Entry, before: &Entry) {
         let is_untouched = |stretch: &Stretch| stretch.status.is_live() && !stretch.has_lost_keys();
         if theirs.current_stretches().iter().all(is_untouched)
@@ -179,7 +182,7 @@ impl Importer<'_> {
         let (first_current, is_same_origin) =
             (ours.stretches.len() - ours.current_stretches().len(), ours.origin == theirs.origin);
         let their_start = theirs.current_stretches().first().map_or(u32::MAX, |first| first.version);
-        // After a correction there, its lines are others than ours.
+        // If the source has a correction that we lack, its line numbers do not refer to our lines.
         let is_corrected = is_same_origin
             && theirs.stretches.len() > theirs.current_stretches().len()
             && before.next_version() <= their_start;
@@ -208,7 +211,8 @@ impl Importer<'_> {
                 self.report.removed_records += own.totals.records;
                 own.retire(Status::Removed);
             } else {
-                // One that ends within the stretch is from the read that made it, so ours has had it too.
+                // A tombstone that ends within the stretch was applied when the stretch was read, so our copy
+                // lacks those records already.
                 let of_all =
                     other.tombstones.iter().copied().filter(|tombstone| tombstone.records >= other.read);
                 self.import.to_erase.insert(own.number, of_all.collect());
@@ -226,7 +230,7 @@ impl Importer<'_> {
 
     /// Whether our stretch may have keys that have been erased from theirs.
     fn may_hold_more(&self, own: &Stretch, other: &Stretch) -> bool {
-        // The counts tell, unless ours lacks records too.
+        // The counts of records decide, unless both stretches lack some.
         if own.totals.records == own.read || own.totals.records > other.totals.records {
             return own.totals.records > other.totals.records;
         }
@@ -245,7 +249,7 @@ impl Importer<'_> {
         if self.mirrors && old.status.needs_mending() {
             return false;
         }
-        // Of an unended line, which is one record, it is enough to know that they have erased it too.
+        // An unended line is one record, so any tombstone of theirs shows that they have erased it too.
         let is_erased_there = old.read == 1 && !new.tombstones.is_empty();
         let own_keys = || erased_keys(&self.transaction.ledger, old);
         !is_erased_there
@@ -279,7 +283,8 @@ impl Importer<'_> {
                 if is_corrected || new.len() == 1 {
                     return None;
                 }
-                // Ours stands for the lines that are removed there.
+                // The source has removed these lines, and this store is no mirror, so it keeps its own stretch
+                // for them.
                 let Stretch { version, end, lines, .. } = new[0];
                 ours.stretches[kept] =
                     Stretch { version, end, lines, is_open: false, ..superseded[0].clone() };
@@ -309,7 +314,7 @@ impl Importer<'_> {
             ours.stretches
                 .push(Stretch { version: if is_same_origin { copy.version } else { version }, ..copy });
         }
-        // A path that has been erased here stays so, and one that has been erased only there stays too.
+        // Their paths are taken over, unless one of the stores has erased its own.
         if (is_same_origin || !new.is_empty()) && !ours.names.is_empty() && !theirs.names.is_empty() {
             ours.names.clone_from(&theirs.names);
         }

@@ -115,6 +115,7 @@ fn erase_keys(
     }
     let (base, dead, context, all) =
         (&transaction.base, &transaction.next.dead, &transaction.context, Selection::default());
+    // The lock guards the count of the records found, and their keys by input number.
     let found = Mutex::new((Census::default(), HashMap::<u64, BTreeSet<Hash128>>::default()));
     parallel::map(context.threads, &all.buckets(base, context, "searching")?, |&(bucket, _)| {
         all.scan(base, context, bucket, |record| {

@@ -1,7 +1,7 @@
 //! The checkpoint of a long pack: which inputs are done, and where their records lie. Readers never see it.
 //!
-//! It is a ledger of its own. An input that it knows by path, size and time is not read again, and all other
-//! records that were written are dead.
+//! A resumed pack does not read an input again if the checkpoint knows its path, size and time. All other
+//! records that the earlier process wrote are marked as dead.
 
 use std::ops::Range;
 
@@ -23,7 +23,7 @@ use crate::text::counted;
 #[derive(Serialize, Deserialize)]
 struct Checkpoint {
     command: Hash128,
-    /// That of a new store goes by the size of the inputs, which may have changed since.
+    /// Kept because a new store's layout depends on the size of the inputs, which may have changed since.
     layout: Layout,
     /// Input numbers from this one on have not been used.
     next_input: u64,
@@ -70,7 +70,7 @@ impl Remaining {
     }
 }
 
-/// What a checkpoint must have been saved under to be of use to this pack.
+/// A hash of the base commit and the options. A checkpoint is used only if it has the same.
 pub fn command(transaction: &Transaction, PackOptions { read, rules, layout, .. }: &PackOptions) -> Hash128 {
     let (base, next) = (&transaction.base.commit, &transaction.next);
     let blocks = (next.compression, next.block_size, layout.buckets, layout.reducers);

@@ -18,7 +18,8 @@ use crate::store::ledger::Ledger;
 use crate::store::{Destination, Files, Purpose, Snapshot, Transaction};
 
 pub fn pack(files: &Files, context: &Context, options: &PackOptions) -> Result<Report> {
-    // A store that has yet to be made has no ledger and no checkpoint to hold sizes and times against.
+    // A new store has no ledger and no checkpoint to compare sizes and times with, so the search need not fetch
+    // them.
     let is_new = !files.is_remote() && matches!(files.read_if_present(MANIFEST), Ok(None));
     let found = find(files, context, options, !is_new)?;
     let mut transaction = Transaction::begin(files, context, Purpose::Pack)?;
@@ -33,7 +34,7 @@ pub fn pack(files: &Files, context: &Context, options: &PackOptions) -> Result<R
         checkpoint::start(&mut transaction, command, &pending.inputs)?;
     let first_number = transaction.reserve_inputs(pending.inputs.list.len() as u64);
     let numbers = Numbers::new(transaction.next.next_input..INPUT_NUMBERS);
-    // What a pipe gave cannot be checked, nor read again.
+    // A pipe cannot be checked or read again, so a pack of one has no checkpoint.
     let saver =
         (!pending.inputs.has_pipe).then(|| Saver { files, txn: transaction.txn(), command, receipts });
     let (commit, txn) = (&transaction.base.commit, transaction.txn());

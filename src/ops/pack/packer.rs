@@ -92,9 +92,9 @@ impl Packer<'_> {
 struct Tracking<'a> {
     packer: &'a Packer<'a>,
     announcer: &'a Announcer<'a>,
-    /// Held only to count one input.
+    /// Guards the counts. It is held only to count one input.
     report: Mutex<Report>,
-    /// Held while a checkpoint is saved, so that only one thread does that.
+    /// Guards the outcomes and the checkpoint. It is held while a checkpoint is saved, so only one thread saves.
     log: Mutex<Log<'a>>,
 }
 
