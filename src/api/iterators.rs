@@ -31,7 +31,7 @@ impl Value {
 }
 
 /// Reads a shard's buckets one after another. It starts no thread, so a forked child can go on with it.
-pub(super) struct Scan {
+pub(super) struct ShardScan {
     snapshot: Arc<Snapshot>,
     context: Context,
     selection: Selection,
@@ -41,7 +41,7 @@ pub(super) struct Scan {
     merge: Option<Merge>,
 }
 
-impl Scan {
+impl ShardScan {
     pub fn new(snapshot: Arc<Snapshot>, context: &Context, shard: Shard, depth: Depth) -> Self {
         let (buckets, context) = (0..snapshot.layout().buckets, Context { threads: 1, ..context.clone() });
         Self { snapshot, context, selection: Selection::of(shard), depth, buckets, merge: None }
@@ -76,12 +76,12 @@ impl Scan {
 
 /// See [`Store::keys`](crate::Store::keys).
 pub struct KeyIter {
-    scan: Scan,
+    scan: ShardScan,
     last: Vec<u8>,
 }
 
 impl KeyIter {
-    pub(super) fn new(scan: Scan) -> Self {
+    pub(super) fn new(scan: ShardScan) -> Self {
         Self { scan, last: Vec::new() }
     }
 }
@@ -112,14 +112,14 @@ impl Iterator for KeyIter {
 
 /// See [`Store::records`](crate::Store::records).
 pub struct Records {
-    scan: Scan,
+    scan: ShardScan,
     ready: VecDeque<(Vec<u8>, Value)>,
     /// A value of which more chunks are to come.
     begun: Option<Value>,
 }
 
 impl Records {
-    pub(super) fn new(scan: Scan) -> Self {
+    pub(super) fn new(scan: ShardScan) -> Self {
         Self { scan, ready: VecDeque::new(), begun: None }
     }
 

@@ -2,7 +2,6 @@
 
 mod iterators;
 mod options;
-mod relay;
 mod staging;
 mod store;
 mod writer;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use once_cell::race::OnceBox;
 
-use super::iterators::{Items, KeyIter, Records, Scan, Value};
+use super::iterators::{Items, KeyIter, Records, ShardScan, Value};
 use crate::context::{Cancel, Context};
 use crate::error::{Error, Result};
 use crate::ops::select::{Selection, Shard};
@@ -30,8 +30,8 @@ pub struct Generation {
 /// opened. A forked child may go on using it.
 #[derive(Clone)]
 pub struct Store {
-    pub(crate) snapshot: Arc<Snapshot>,
-    pub(crate) context: Context,
+    snapshot: Arc<Snapshot>,
+    context: Context,
     location: Arc<OsStr>,
     may_map: bool,
     key_count: Arc<OnceBox<u64>>,
@@ -54,7 +54,8 @@ impl Store {
         Ok(Self::of(snapshot, context, location.into(), may_map))
     }
 
-    /// For the command line, which has connected already.
+    /// For a storage that no location names.
+    #[cfg(test)]
     pub(crate) fn of_snapshot(snapshot: Snapshot, context: Context) -> Self {
         let location = OsString::from(snapshot.files.0.location()).into();
         Self::of(snapshot, context, location, true)
@@ -167,18 +168,12 @@ impl Store {
 
     /// Tells `visit` the size and the place of each of a key's values, in input order, without reading large ones.
     pub fn locate(&self, key: &[u8], mut visit: impl FnMut(u64, Location<'_>)) -> Result<()> {
-        self.visit_locations(key, |_, record, location| {
-            visit(record.size(), location);
-            Ok(())
+        self.lookup(Prefetch::OutsideSpans, key, |values| {
+            values.locate(|_, record, location| {
+                visit(record.size(), location);
+                Ok(())
+            })
         })
-    }
-
-    pub(crate) fn visit_locations(
-        &self,
-        key: &[u8],
-        mut visit: impl FnMut(u64, &Record<'_>, Location<'_>) -> Result<()>,
-    ) -> Result<()> {
-        self.lookup(Prefetch::OutsideSpans, key, |values| values.locate(&mut visit))
     }
 
     #[inline]
@@ -279,7 +274,7 @@ impl Store {
         Ok(())
     }
 
-    fn start_scan(&self, shard: Shard, depth: Depth) -> Scan {
-        Scan::new(self.snapshot.clone(), &self.context, shard, depth)
+    fn start_scan(&self, shard: Shard, depth: Depth) -> ShardScan {
+        ShardScan::new(self.snapshot.clone(), &self.context, shard, depth)
     }
 }

@@ -1,18 +1,18 @@
-//! Adding records that are in no file.
+//! Adding records that are in no file. A `Writer` sends them in batches to a thread that owns the transaction.
 
-use std::io::{self, Read};
+use std::io::{self, ErrorKind, Read};
 use std::marker::PhantomData;
-use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
+use std::sync::mpsc::{Receiver, RecvError, RecvTimeoutError, Sender, channel};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use super::relay::{Inbox, Message, receive};
 use crate::context::{Cancel, Context};
 use crate::error::{Error, Refusal, Result};
-use crate::format::records::{self, LARGEST_RECORD};
+use crate::format::records::{self, LARGEST_RECORD, RecordParser};
+use crate::input::Sink;
 use crate::ops::add::add;
 use crate::ops::pack::LayoutOptions;
-use crate::record::{CHUNK, Head, MAX_KEY, MAX_LABEL, Record};
+use crate::record::{CHUNK, Head, Kind, MAX_KEY, MAX_LABEL, Record};
 use crate::store::{Files, Purpose, Transaction};
 
 /// Records go to the writer's thread when they take this much.
@@ -224,5 +224,72 @@ impl Drop for Background {
             // A forked child has no such thread, and the files are its parent's to clear away.
             std::mem::forget(self.link.take());
         }
+    }
+}
+
+enum Message {
+    /// Whole records, encoded as in a block.
+    Records(Vec<u8>),
+    /// A long value, whose bytes come next.
+    Begin {
+        key: Vec<u8>,
+        label: Vec<u8>,
+        kind: Kind,
+        size: u64,
+    },
+    Bytes(Vec<u8>),
+    /// The long value is given up, and the rest of its bytes will not come.
+    Cut,
+    Commit,
+}
+
+/// The thread's end of the queue.
+struct Inbox {
+    messages: Receiver<Message>,
+    /// Tells the writer of each message that is taken, so that it can keep the queue short.
+    taken: Sender<()>,
+}
+
+impl Inbox {
+    fn recv(&self) -> Result<Message, RecvError> {
+        self.messages.recv().inspect(|_| _ = self.taken.send(()))
+    }
+}
+
+/// Passes each record to the sink. It fails if the writer is dropped without a commit.
+fn receive(messages: &Inbox, sink: &mut dyn Sink) -> Result<()> {
+    loop {
+        match messages.recv() {
+            Ok(Message::Records(bytes)) => {
+                let mut records = RecordParser::new(&bytes);
+                while let Some(stored) = records.next().map_err(|fault| Error::damaged("memory", fault))? {
+                    sink.record(stored.record.head, stored.record.bytes)?;
+                }
+            }
+            Ok(Message::Begin { key, label, kind, size }) => {
+                let mut value = ValueBytes { messages, bytes: io::Cursor::default() };
+                // If the value was cut, the sink has taken it back and the writer has reported why.
+                drop(sink.stream(Head { key: &key, label: &label, kind }, size, &mut value)?);
+            }
+            Ok(Message::Commit) => return Ok(()),
+            Ok(Message::Bytes(_) | Message::Cut) | Err(_) => return Err(Error::Cancelled),
+        }
+    }
+}
+
+struct ValueBytes<'a> {
+    messages: &'a Inbox,
+    bytes: io::Cursor<Vec<u8>>,
+}
+
+impl Read for ValueBytes<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.bytes.position() == self.bytes.get_ref().len() as u64 {
+            let Ok(Message::Bytes(bytes)) = self.messages.recv() else {
+                return Err(ErrorKind::UnexpectedEof.into());
+            };
+            self.bytes = io::Cursor::new(bytes);
+        }
+        self.bytes.read(buffer)
     }
 }

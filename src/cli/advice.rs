@@ -81,6 +81,7 @@ fn for_refusal(refusal: &Refusal) -> Option<String> {
         KeyBreaksLine { ends_with_nul: true, .. } => "use --json".into(),
         KeyBreaksLine { .. } => "use -0 or --json".into(),
         FileExists { .. } | NotAFolder { .. } => "name an empty folder with -C".into(),
+
         // Finding and reading inputs.
         OptionValue { .. } | InvalidPattern { .. } | WrongForFormat(_) => return None,
         WholeLines { others, .. } => format!("leave out {others}"),

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 
 use clap::{Args, Parser, Subcommand};
 
-use super::{get, inputs, job, list, pack, rm, stat, upkeep, verify};
+use super::{compact, dump, get, inputs, job, ls, merge, pack, repair, rm, stat, verify};
 use crate::Options;
 use crate::text::{parse_positive, parse_size};
 
@@ -100,7 +100,7 @@ Examples:
   blobpack pack parts/ --decode base64 --max-bad-inputs 1%
   blobpack pack /var/log/nginx --include 'access.log*' --key-regex '^(\\S+)' --on-change append
   psql -Atc 'select ...' | blobpack pack -d '|' --name export-2027-01-02")]
-    Pack(Box<pack::Arguments>),
+    Pack(Box<pack::PackArguments>),
 
     /// Print every value of each key
     ///
@@ -111,7 +111,7 @@ Examples:
   blobpack get u-1842 | jq .path
   blobpack get photo-17 --label jpg --last > photo.jpg
   cut -f1 wanted.tsv | blobpack get --keys-from - --to tsv")]
-    Get(get::Arguments),
+    Get(get::GetArguments),
 
     /// Print every record, with each key's values together
     #[command(after_help = "\
@@ -119,7 +119,7 @@ Examples:
   blobpack dump | gzip > all.tsv.gz
   blobpack dump --shard 0/8 --to tar > shard-0.tar
   blobpack dump --to cdb | cdb -c all.cdb")]
-    Dump(list::DumpArguments),
+    Dump(dump::DumpArguments),
 
     /// List each key once
     #[command(after_help = "\
@@ -127,14 +127,14 @@ Examples:
   blobpack ls --prefix u-18
   blobpack ls -l | sort -t $'\\t' -k2,2nr | head
   blobpack ls --values --json")]
-    Ls(list::LsArguments),
+    Ls(ls::LsArguments),
 
     /// Show the store's totals and layout, or where one key's values lie
     #[command(after_help = "\
 Examples:
   blobpack stat --json | jq .records
   blobpack stat u-1842")]
-    Stat(stat::Arguments),
+    Stat(stat::StatArguments),
 
     /// List what became of each input
     #[command(after_help = "\
@@ -142,14 +142,14 @@ Examples:
   blobpack inputs --status skipped
   blobpack inputs --bad-records
   blobpack inputs --status damaged --paths | blobpack pack --files-from -")]
-    Inputs(inputs::Arguments),
+    Inputs(inputs::InputsArguments),
 
     /// Check every byte of the store, and list any damage
     #[command(after_help = "\
 Examples:
   blobpack verify
   blobpack verify --shard 3/8 --json")]
-    Verify(verify::Arguments),
+    Verify(verify::VerifyArguments),
 
     /// Bring each key's values together, drop dead bytes, or change the layout
     ///
@@ -159,7 +159,7 @@ Examples:
 Examples:
   blobpack compact
   blobpack compact --buckets 1024 --compress zstd:9")]
-    Compact(upkeep::CompactArguments),
+    Compact(compact::CompactArguments),
 
     /// Take out keys or inputs, and erase their bytes
     #[command(after_help = "\
@@ -168,7 +168,7 @@ Examples:
   blobpack rm --keys-from erasure-requests.txt --ignore-missing
   blobpack rm --input 'logs/2026-*' --dry-run
   blobpack rm --before 14d")]
-    Rm(rm::Arguments),
+    Rm(rm::RmArguments),
 
     /// Append other stores, passing over the inputs that are here already
     ///
@@ -178,7 +178,7 @@ Examples:
 Examples:
   blobpack -s all.store merge january.store february.store
   blobpack -s /backup/logs.store merge logs.store")]
-    Merge(upkeep::MergeArguments),
+    Merge(merge::MergeArguments),
 
     /// Rebuild damaged files from what is sound
     ///
@@ -188,7 +188,7 @@ Examples:
 Examples:
   blobpack repair
   blobpack -s ruined.store repair --into recovered.store")]
-    Repair(upkeep::RepairArguments),
+    Repair(repair::RepairArguments),
 
     /// Pack in steps that a cluster can run, retry, and run twice at once
     #[command(

@@ -18,7 +18,7 @@ const PLAIN_LINE: Duration = Duration::from_secs(30);
 
 pub struct Console {
     quiet: bool,
-    shown: Shown,
+    display: ProgressDisplay,
     /// Guards the current stage and its bar. It is held while a line is written, so that no redraw tears the
     /// line.
     stage: Mutex<Option<Stage>>,
@@ -32,7 +32,7 @@ pub struct Console {
 
 /// How progress is shown.
 #[derive(Clone, Copy, PartialEq)]
-enum Shown {
+enum ProgressDisplay {
     Never,
     AsBar,
     AsLines,
@@ -47,18 +47,18 @@ struct Stage {
 
 impl Console {
     pub fn new(quiet: bool, prints_data: bool) -> Arc<Self> {
-        let shown = if quiet {
-            Shown::Never
+        let display = if quiet {
+            ProgressDisplay::Never
         } else if !io::stderr().is_terminal() {
-            Shown::AsLines
+            ProgressDisplay::AsLines
         } else if prints_data && stdout_may_reach_terminal() {
-            Shown::Never // A bar would tear the data.
+            ProgressDisplay::Never // A bar would tear the data.
         } else {
-            Shown::AsBar
+            ProgressDisplay::AsBar
         };
         Arc::new_cyclic(|this| Self {
             quiet,
-            shown,
+            display,
             stage: Mutex::new(None),
             done: 0.into(),
             skipped: 0.into(),
@@ -108,10 +108,10 @@ impl Console {
     }
 
     fn start_ticking(&self) {
-        let pause = match self.shown {
-            Shown::Never => return,
-            Shown::AsBar => REDRAW,
-            Shown::AsLines => PLAIN_LINE,
+        let pause = match self.display {
+            ProgressDisplay::Never => return,
+            ProgressDisplay::AsBar => REDRAW,
+            ProgressDisplay::AsLines => PLAIN_LINE,
         };
         let console = self.this.clone();
         // If the thread cannot be started, the work goes on without a display of progress.
@@ -132,7 +132,7 @@ impl Console {
             0 => String::new(),
             count => format!(", {} skipped", counted(count, "input")),
         };
-        if self.shown == Shown::AsLines {
+        if self.display == ProgressDisplay::AsLines {
             let total = stage.total.map_or(String::new(), |total| format!(" of {}", HumanBytes(total)));
             let amount = if done == 0 { String::new() } else { format!(": {}{total}", HumanBytes(done)) };
             let _ = writeln!(io::stderr(), "{}{amount}{skipped}", stage.name);

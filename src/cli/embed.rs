@@ -14,7 +14,7 @@ use crate::{Error, Head, Options, Writer};
 
 #[derive(Parser)]
 #[command(no_binary_name = true, disable_help_flag = true)]
-struct Words<T: Args> {
+struct EmbeddedArguments<T: Args> {
     #[command(flatten)]
     limits: Limits,
     #[command(flatten)]
@@ -31,7 +31,7 @@ pub enum Misuse {
 
 /// Reads the options of `T`, and `--threads`, `--memory` and `--wait`.
 pub fn parse<T: Args>(words: Vec<OsString>) -> Result<(Options, T), Misuse> {
-    let Words { limits, own } = Words::try_parse_from(words).map_err(|error| {
+    let EmbeddedArguments { limits, own } = EmbeddedArguments::try_parse_from(words).map_err(|error| {
         if let (ErrorKind::UnknownArgument, Some(name)) = (error.kind(), error.get(ContextKind::InvalidArg)) {
             return Misuse::Unknown(name.to_string());
         }

@@ -7,10 +7,10 @@ use anyhow::{Result, bail};
 
 use super::key_reader::{KeyArguments, KeyReader};
 use super::pick::PickArguments;
+use super::printing::{finish, with_json};
 use super::session::{Exit, Session};
 use crate::context::Progress;
-use crate::ops::get::get;
-use crate::ops::printer::{Printer, Warnings};
+use crate::ops::print::{Printer, get};
 use crate::output::{Count, KeyStyle, Output, OutputFormat, OutputOptions};
 use crate::text::{counted, shortened};
 use crate::{Error, Which};
@@ -20,7 +20,7 @@ const ABSENT_NAMED_IN_BATCH: u64 = 20;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("wanted").required(true).multiple(true))]
-pub struct Arguments {
+pub struct GetArguments {
     #[command(flatten)]
     keys: KeyArguments,
     #[command(flatten)]
@@ -38,7 +38,10 @@ pub struct Arguments {
     output: OutputOptions,
 }
 
-pub fn run(session: &Session, Arguments { keys, pick, count, default, output }: Arguments) -> Result<Exit> {
+pub fn run(
+    session: &Session,
+    GetArguments { keys, pick, count, default, output }: GetArguments,
+) -> Result<Exit> {
     let output = with_json(session, output);
     let (mut pick, inputs) = (pick.pick(&output), pick.inputs);
     if default.is_some() {
@@ -67,8 +70,8 @@ pub fn run(session: &Session, Arguments { keys, pick, count, default, output }: 
     };
     let printer = Printer::new(&open)?.with_default(default.as_ref().map(|text| text.as_encoded_bytes()));
     let is_batch = output.to == Some(OutputFormat::Batch);
-    let store = session.open()?;
-    pick.inputs = inputs.numbers(&store.snapshot)?;
+    let snapshot = session.open()?;
+    pick.inputs = inputs.numbers(&snapshot)?;
     // Empty lines count as keys here, since the caller expects one answer for each line.
     let mut reader = KeyReader::new(&keys, is_batch || default.is_some())?;
     if keys.keys_from.is_some() && !is_batch {
@@ -94,7 +97,7 @@ pub fn run(session: &Session, Arguments { keys, pick, count, default, output }: 
             if batch.is_empty() {
                 return finish(session, printer, &output, out);
             }
-            get(&store.snapshot, &store.context, &batch, &pick, &printer, out, &mut report_absent)?;
+            get(&snapshot, &session.context, &batch, &pick, &printer, out, &mut report_absent)?;
             out.flush().map_err(Error::Output)?;
         }
     })?;
@@ -102,30 +105,4 @@ pub fn run(session: &Session, Arguments { keys, pick, count, default, output }: 
         session.console.say(&format!("{} absent in all", counted(absent, "key")));
     }
     Ok(Exit::No.when(absent > 0))
-}
-
-/// `--json` stands for `--to jsonl`.
-pub fn with_json(session: &Session, output: OutputOptions) -> OutputOptions {
-    OutputOptions { to: output.to.or(session.json.then_some(OutputFormat::Jsonl)), ..output }
-}
-
-pub fn finish(
-    session: &Session,
-    printer: Printer<'_>,
-    output: &OutputOptions,
-    out: &mut (impl Write + Send),
-) -> crate::Result<()> {
-    let Warnings { bare_blobs, split_samples, split_sample } = printer.finish(out)?;
-    if let Some(key) = split_sample.filter(|_| output.to == Some(OutputFormat::Tar)) {
-        session.console.warn(&format!(
-            "the values of {} (such as {}) are numbered, since a label repeats or is missing, and WebDataset \
-             will read each as a sample of its own; add --last to keep only the last value of each label",
-            counted(split_samples, "key"),
-            shortened(&key)
-        ));
-    }
-    if bare_blobs > 1 {
-        session.console.note("several blobs were written end to end; keep them apart with --nth N, --to tar, --to files or --to batch");
-    }
-    Ok(())
 }

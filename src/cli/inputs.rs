@@ -8,13 +8,13 @@ use serde_json::json;
 use super::session::{Exit, Session};
 use crate::Error;
 use crate::input::unspell;
-use crate::ops::inputs::{Chooser, InputChoice, has_part_before, modified, rows};
+use crate::ops::inputs::{InputChoice, InputMatcher, has_part_before, modified, rows};
 use crate::store::ledger::{Entry, Ledger, Status};
 use crate::text::{printable, word};
 use crate::time::{parse_time, rfc_3339};
 
 #[derive(clap::Args)]
-pub struct Arguments {
+pub struct InputsArguments {
     /// Only inputs with this status; may repeat
     #[arg(long, value_name = "STATUS")]
     status: Vec<Status>,
@@ -39,9 +39,9 @@ pub struct Arguments {
     bad_records: bool,
 }
 
-pub fn run(session: &Session, arguments: &Arguments) -> Result<Exit> {
-    let store = session.open()?;
-    let (ledger, mut chooser) = (Ledger::read(&store.snapshot)?, Chooser::new(&arguments.inputs)?);
+pub fn run(session: &Session, arguments: &InputsArguments) -> Result<Exit> {
+    let snapshot = session.open()?;
+    let (ledger, mut matcher) = (Ledger::read(&snapshot)?, InputMatcher::new(&arguments.inputs)?);
     let to_terminal = io::stdout().is_terminal();
     let is_wanted = |row: &Entry| {
         (arguments.status.is_empty() || arguments.status.contains(&row.status))
@@ -62,7 +62,7 @@ pub fn run(session: &Session, arguments: &Arguments) -> Result<Exit> {
                 out.write_all(if arguments.null { b"\0" } else { b"\n" })
             }
         };
-        for entry in ledger.entries().filter(|entry| chooser.takes(entry)) {
+        for entry in ledger.entries().filter(|entry| matcher.matches(entry)) {
             rows(ledger.whole(entry)?)
                 .into_iter()
                 .filter(is_wanted)

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::pack;
 use super::session::{Exit, Session};
 use crate::format::names::Txn;
-use crate::ops::job::{self, JobState, JobStatus, Ran, TaskStatus};
+use crate::ops::job::{self, AttemptResult, JobState, JobStatus, TaskStatus};
 use crate::ops::pack::PackOptions;
 use crate::text::{counted, parse_positive, word};
 
@@ -85,14 +85,14 @@ pub fn run(session: &Session, step: &Step) -> Result<Exit> {
             session.console.note_lazily(|| format!("planned {maps} and {reduces}"));
         }
         Step::Map(TaskArguments { job, task, attempt }) => {
-            conclude(session, job::map(files, context, *job, *task, attempt.as_deref())?)
+            report_attempt(session, job::map(files, context, *job, *task, attempt.as_deref())?)
         }
         Step::Reduce(TaskArguments { job, task, attempt }) => {
-            conclude(session, job::reduce(files, context, *job, *task, attempt.as_deref())?)
+            report_attempt(session, job::reduce(files, context, *job, *task, attempt.as_deref())?)
         }
         Step::Commit(JobArgument { job }) => {
             let (report, took) = job::commit(files, context, *job)?;
-            return Ok(pack::conclude(session, &report, took, false));
+            return Ok(pack::print_report(session, &report, took, false));
         }
         Step::Status(JobArgument { job }) => {
             let status = job::status(files, context, *job)?;
@@ -100,20 +100,19 @@ pub fn run(session: &Session, step: &Step) -> Result<Exit> {
         }
         Step::Abort(JobArgument { job }) => {
             job::abort(files, context, *job)?;
-            session
-                .conclude(json!({"job": job, "state": JobState::Aborted}), || format!("aborted job {job}"));
+            session.report(json!({"job": job, "state": JobState::Aborted}), || format!("aborted job {job}"));
         }
     }
     Ok(Exit::Done)
 }
 
-fn conclude(session: &Session, ran: Ran) {
-    let text = match ran {
-        Ran::Won => "the task is done",
-        Ran::Lost => "another attempt has done the task",
-        Ran::JobEnded => "the job has ended",
+fn report_attempt(session: &Session, result: AttemptResult) {
+    let text = match result {
+        AttemptResult::Won => "the task is done",
+        AttemptResult::Lost => "another attempt has done the task",
+        AttemptResult::JobEnded => "the job has ended",
     };
-    session.conclude(json!({"result": ran}), || text.into());
+    session.report(json!({"result": result}), || text.into());
 }
 
 fn describe(status: &JobStatus) -> Result<String> {

@@ -2,23 +2,26 @@
 
 mod advice;
 mod args;
+mod compact;
 mod console;
+mod dump;
 pub mod embed;
 mod fatal;
 mod get;
-mod help;
 mod inputs;
 mod job;
 mod key_reader;
-mod list;
+mod ls;
 #[cfg(test)]
 mod man;
+mod merge;
 mod pack;
 mod pick;
+mod printing;
+mod repair;
 mod rm;
 mod session;
 mod stat;
-mod upkeep;
 mod verify;
 
 use std::ffi::OsString;
@@ -77,15 +80,15 @@ fn dispatch(session: &Session, command: Command) -> Result<Exit> {
     match command {
         Command::Pack(arguments) => pack::run(session, &arguments),
         Command::Get(arguments) => get::run(session, arguments),
-        Command::Dump(arguments) => list::dump(session, arguments),
-        Command::Ls(arguments) => list::ls(session, &arguments),
+        Command::Dump(arguments) => dump::run(session, arguments),
+        Command::Ls(arguments) => ls::run(session, &arguments),
         Command::Stat(arguments) => stat::run(session, &arguments),
         Command::Inputs(arguments) => inputs::run(session, &arguments),
         Command::Verify(arguments) => verify::run(session, &arguments),
-        Command::Compact(arguments) => upkeep::compact(session, &arguments.layout),
+        Command::Compact(arguments) => compact::run(session, &arguments),
         Command::Rm(arguments) => rm::run(session, &arguments),
-        Command::Merge(arguments) => upkeep::merge(session, &arguments),
-        Command::Repair(arguments) => upkeep::repair(session, &arguments),
+        Command::Merge(arguments) => merge::run(session, &arguments),
+        Command::Repair(arguments) => repair::run(session, &arguments),
         Command::Job(step) => job::run(session, &step),
         Command::Completions { shell } => {
             let mut script = Vec::new();

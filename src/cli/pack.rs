@@ -6,7 +6,6 @@ use anyhow::Result;
 use indicatif::{HumanBytes, HumanCount};
 use serde_json::json;
 
-use super::help::GlobalsLast;
 use super::session::{Exit, Session};
 use super::stat::compact_advice;
 use crate::context::Progress;
@@ -16,13 +15,28 @@ use crate::text::{counted, printable, word};
 
 #[derive(clap::Args)]
 #[command(globals_last(), mut_args(shorten_help))]
-pub struct Arguments {
+pub struct PackArguments {
     /// Read everything, report, and show the first keys found, but write nothing
     #[arg(long)]
     dry_run: bool,
 
     #[command(flatten)]
     options: PackOptions,
+}
+
+/// Moves the global options to the end of the help. Headings come in the order of their first options,
+/// and a command that is built late has been given the global ones before its own.
+trait GlobalsLast {
+    fn globals_last(self) -> Self;
+}
+
+impl GlobalsLast for clap::Command {
+    fn globals_last(self) -> Self {
+        let globals = self.get_arguments().filter(|arg| arg.is_global_set());
+        let ids: Vec<clap::Id> = globals.map(|arg| arg.get_id().clone()).collect();
+        // `mut_arg` moves an option to the end.
+        ids.into_iter().fold(self, |command, id| command.mut_arg(id, |arg| arg))
+    }
 }
 
 /// Leaves in `-h` only the options that most people need. `--help` has them all.
@@ -49,21 +63,21 @@ fn shorten_help(option: clap::Arg) -> clap::Arg {
     option.hide_short_help(true).long_help(help)
 }
 
-pub fn run(session: &Session, arguments: &Arguments) -> Result<Exit> {
+pub fn run(session: &Session, arguments: &PackArguments) -> Result<Exit> {
     let work = if arguments.dry_run { dry_run } else { pack };
     let report = work(&session.files, &session.context, &arguments.options)?;
-    Ok(conclude(session, &report, session.started.elapsed(), arguments.dry_run))
+    Ok(print_report(session, &report, session.started.elapsed(), arguments.dry_run))
 }
 
-pub fn conclude(session: &Session, report: &Report, took: Duration, dry_run: bool) -> Exit {
+pub fn print_report(session: &Session, report: &Report, took: Duration, dry_run: bool) -> Exit {
     let Report { bad_records, banned_records, inputs, .. } = report;
     let (json, seconds) = (report_json(report, took), took.as_secs_f64());
     let mut due = None;
-    session.conclude(json, || {
+    session.report(json, || {
         // Measuring a remote store would cost three more round trips.
         let is_measured = !dry_run && !session.files.is_remote();
         let store = is_measured
-            .then(|| session.open().and_then(|store| stat(&store.snapshot, &store.context)).ok())
+            .then(|| session.open().and_then(|snapshot| stat(&snapshot, &session.context)).ok())
             .flatten();
         due = store.as_ref().and_then(|store| compact_advice(session, store));
         format!("{} in {seconds:.1} s", summary(session, report, dry_run, store.as_ref()))

@@ -10,7 +10,7 @@ use crate::Error;
 use crate::context::Progress;
 use crate::ops::erasure::{self, Remains};
 use crate::ops::inputs::InputChoice;
-use crate::ops::remove::{self, Item, Kept, Removed, Target};
+use crate::ops::remove::{self, Kept, Removal, Removed, RemovedItem};
 use crate::store::Keys;
 use crate::text::{counted, printable, shortened};
 use crate::time::parse_time;
@@ -23,7 +23,7 @@ const BY_KEY: [&str; 4] = ["keys", "keys_from", "forever", "unban"];
     mut_arg("input", |arg| arg.group("wanted").conflicts_with_all(BY_KEY)),
     mut_arg("input_id", |arg| arg.group("wanted").conflicts_with_all(BY_KEY)),
 )]
-pub struct Arguments {
+pub struct RmArguments {
     #[command(flatten)]
     keys: KeyArguments,
 
@@ -55,29 +55,29 @@ pub struct Arguments {
     finish: bool,
 }
 
-pub fn run(session: &Session, arguments: &Arguments) -> Result<Exit> {
+pub fn run(session: &Session, arguments: &RmArguments) -> Result<Exit> {
     if arguments.finish {
         return finish(session);
     }
-    let Arguments { inputs: choice, before, forever, dry_run, .. } = arguments;
+    let RmArguments { inputs: choice, before, forever, dry_run, .. } = arguments;
     let keys;
     let (noun, target) = if choice.is_everything() && before.is_none() {
         keys = KeyReader::new(&arguments.keys, false)?.batch(usize::MAX, true)?;
         if arguments.unban {
             return unban(session, &keys, arguments);
         }
-        ("key", Target::Keys { keys: &keys, forever: *forever })
+        ("key", Removal::Keys { keys: &keys, forever: *forever })
     } else {
-        ("input", Target::Inputs { choice, before: *before })
+        ("input", Removal::Inputs { choice, before: *before })
     };
     let Removed { removed, records, banned, items, absent, kept, remains, failure } = if *dry_run {
-        remove::dry_run(&session.open()?.snapshot, &session.context, target)?
+        remove::dry_run(&session.open()?, &session.context, target)?
     } else {
         remove::remove(&session.files, &session.context, target)?
     };
 
     if !session.json && !items.is_empty() {
-        let line = |Item { name, records, .. }: &Item| format!("{records}\t{name}");
+        let line = |RemovedItem { name, records, .. }: &RemovedItem| format!("{records}\t{name}");
         session.print_text(Vec::from_iter(items.iter().map(line)).join("\n"))?;
     }
     if !arguments.ignore_missing {
@@ -96,12 +96,12 @@ pub fn run(session: &Session, arguments: &Arguments) -> Result<Exit> {
     if *dry_run {
         json["would_remove"] = json!(items);
     }
-    session.conclude(json, || {
+    session.report(json, || {
         let (did, ban) = if *dry_run { ("would remove", "ban") } else { ("removed", "banned") };
         let ban = if *forever { format!(", and {ban} {}", counted(banned, "key")) } else { String::new() };
         format!("{did} {} with {}{ban}", counted(removed, noun), counted(records, "record"))
     });
-    if !conclude_erasure(session, &remains, failure) || (removed > 0 && !kept.is_empty()) {
+    if warn_of_remains(session, &remains, failure) || (removed > 0 && !kept.is_empty()) {
         return Ok(Exit::Incomplete);
     }
     Ok(Exit::No.when(!kept.is_empty() || (!absent.is_empty() && !arguments.ignore_missing)))
@@ -109,27 +109,27 @@ pub fn run(session: &Session, arguments: &Arguments) -> Result<Exit> {
 
 fn finish(session: &Session) -> Result<Exit> {
     let remains = erasure::finish(&session.files, &session.context)?;
-    session.conclude(json!(remains), || match remains.paths.len() {
+    session.report(json!(remains), || match remains.paths.len() {
         0 => "the files that earlier removals had to leave are gone".into(),
         count => format!("{} must stay for now", counted(count as u64, "file")),
     });
-    Ok(Exit::Incomplete.when(!conclude_erasure(session, &remains, None)))
+    Ok(Exit::Incomplete.when(warn_of_remains(session, &remains, None)))
 }
 
-fn unban(session: &Session, keys: &Keys, arguments: &Arguments) -> Result<Exit> {
+fn unban(session: &Session, keys: &Keys, arguments: &RmArguments) -> Result<Exit> {
     let (lifted, absent) = remove::unban(&session.files, &session.context, keys, arguments.dry_run)?;
     if !arguments.ignore_missing {
         absent.iter().for_each(|key| session.console.say(&format!("not banned: {}", shortened(key))));
     }
-    session.conclude(json!({"unbanned": lifted, "absent": absent.len()}), || {
+    session.report(json!({"unbanned": lifted, "absent": absent.len()}), || {
         let did = if arguments.dry_run { "would lift" } else { "lifted" };
         format!("{did} the ban on {}; later packs take their new records", counted(lifted, "key"))
     });
     Ok(Exit::No.when(!absent.is_empty() && !arguments.ignore_missing))
 }
 
-/// Warns of the files that may still hold removed bytes. Returns true if there are none.
-pub fn conclude_erasure(session: &Session, remains: &Remains, failure: Option<Error>) -> bool {
+/// Warns of the files that may still hold removed bytes. Returns whether there may be any.
+pub fn warn_of_remains(session: &Session, remains: &Remains, failure: Option<Error>) -> bool {
     if let Some(failure) = failure {
         // The usual advice for an I/O error is to run the command again, but `rm` would then find nothing to
         // remove.
@@ -141,9 +141,9 @@ pub fn conclude_erasure(session: &Session, remains: &Remains, failure: Option<Er
              once that is put right, `blobpack{} compact` erases those",
             session.store_option
         ));
-        return false;
+        return true;
     }
-    let Some((first, others)) = remains.paths.split_first() else { return true };
+    let Some((first, others)) = remains.paths.split_first() else { return false };
     let mut places = printable(first);
     if !others.is_empty() {
         places += &format!(" and {}", counted(others.len() as u64, "other file"));
@@ -162,5 +162,5 @@ pub fn conclude_erasure(session: &Session, remains: &Remains, failure: Option<Er
         "the removed bytes may still be in {places}{until}; to erase them then, run: blobpack{} rm --finish",
         session.store_option
     ));
-    false
+    true
 }

@@ -10,9 +10,9 @@ use anyhow::Result;
 
 use super::advice::explain;
 use super::console::Console;
+use crate::Error;
 use crate::context::{Context, Progress};
 use crate::store::{Files, Snapshot};
-use crate::{Error, Store};
 
 /// An exit status other than that of a failure, which is 2.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,8 +42,8 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn open(&self) -> crate::Result<Store> {
-        Ok(Store::of_snapshot(Snapshot::open(self.files.clone())?, self.context.clone()))
+    pub fn open(&self) -> crate::Result<Snapshot> {
+        Ok(Snapshot::open(self.files.clone())?.with_cache(self.context.memory / 8, true))
     }
 
     /// Runs `print` on a buffered stdout. A closed pipe ends the printing, and is no error.
@@ -67,7 +67,7 @@ impl Session {
 
     /// Prints the result of a command that has changed the store. The commit is made, so a failure to print is
     /// only a warning.
-    pub fn conclude(&self, json: serde_json::Value, text: impl FnOnce() -> String) {
+    pub fn report(&self, json: serde_json::Value, text: impl FnOnce() -> String) {
         self.console.clear();
         if !self.json {
             self.console.note_lazily(text);

@@ -8,27 +8,28 @@ use std::path::Path;
 use anyhow::Result;
 use indicatif::{HumanBytes, HumanCount};
 
-use super::list::{key_style, push_location};
+use super::printing::{key_style, push_location};
 use super::session::{Exit, Session};
+use crate::Error;
 use crate::context::Progress;
 use crate::format::names::MANIFEST;
 use crate::ops::stat::{Stat, stat};
 use crate::store::ledger::Ledger;
+use crate::store::{Prefetch, Snapshot, lookup_one};
 use crate::text::{counted, shortened};
-use crate::{Error, Store};
 
 #[derive(clap::Args)]
-pub struct Arguments {
+pub struct StatArguments {
     /// Show this key's bucket, and for each value the columns of `ls --values`
     key: Option<OsString>,
 }
 
-pub fn run(session: &Session, arguments: &Arguments) -> Result<Exit> {
-    let store = session.open()?;
+pub fn run(session: &Session, arguments: &StatArguments) -> Result<Exit> {
+    let snapshot = session.open()?;
     if let Some(key) = &arguments.key {
-        return of_key(session, &store, key.as_encoded_bytes());
+        return of_key(session, &snapshot, key.as_encoded_bytes());
     }
-    let stat = stat(&store.snapshot, &store.context)?;
+    let stat = stat(&snapshot, &session.context)?;
     session.print_text(if session.json {
         serde_json::to_string(&stat)?
     } else {
@@ -98,8 +99,8 @@ pub fn compact_advice(session: &Session, stat: &Stat) -> Option<String> {
     Some(format!("{}; run: blobpack{} compact{option}", due.reason, session.store_option))
 }
 
-fn of_key(session: &Session, store: &Store, key: &[u8]) -> Result<Exit> {
-    let (layout, paths) = (store.snapshot.layout(), Ledger::read(&store.snapshot)?.paths()?);
+fn of_key(session: &Session, snapshot: &Snapshot, key: &[u8]) -> Result<Exit> {
+    let (layout, paths) = (snapshot.layout(), Ledger::read(snapshot)?.paths()?);
     let bucket = layout.place(key).bucket;
     let mut is_absent = false;
     session.print(|out| {
@@ -108,11 +109,14 @@ fn of_key(session: &Session, store: &Store, key: &[u8]) -> Result<Exit> {
             writeln!(out, "bucket {bucket}, reducer {}", layout.reducer(bucket)).map_err(Error::Output)?;
         }
         let mut line = Vec::new();
-        store.visit_locations(key, |nth, record, location| {
-            line.clear();
-            push_location(store, &paths, (nth, record, location), style, &mut line)?;
-            out.write_all(&line).map_err(Error::Output)
-        })?;
+        let printed = lookup_one(Prefetch::OutsideSpans, snapshot, key, &session.context, |values| {
+            values.locate(|nth, record, location| {
+                line.clear();
+                push_location(snapshot, &paths, (nth, record, location), style, &mut line)?;
+                out.write_all(&line).map_err(Error::Output)
+            })
+        });
+        printed.map_err(|error| snapshot.explain(error))?;
         is_absent = line.is_empty();
         Ok(())
     })?;

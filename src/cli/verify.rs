@@ -9,7 +9,7 @@ use crate::ops::verify::{Problem, Verified, verify};
 use crate::text::counted;
 
 #[derive(clap::Args)]
-pub struct Arguments {
+pub struct VerifyArguments {
     /// Check all but the data blocks
     #[arg(long)]
     quick: bool,
@@ -19,7 +19,7 @@ pub struct Arguments {
     shard: Option<Shard>,
 }
 
-pub fn run(session: &Session, arguments: &Arguments) -> Result<Exit> {
+pub fn run(session: &Session, arguments: &VerifyArguments) -> Result<Exit> {
     let Verified { keys, records, has_commit, problems } =
         verify(session.files.clone(), &session.context, arguments.quick, arguments.shard)?;
     let repair =

@@ -66,6 +66,7 @@ pub enum Refusal {
     FileExists { path: Vec<u8> },
     #[error("{} is needed as a folder, but is a file or a link", printable(path))]
     NotAFolder { path: Vec<u8> },
+
     // Finding and reading inputs.
     #[error("{option} needs {needs}")]
     OptionValue { option: &'static str, needs: &'static str },
@@ -123,6 +124,7 @@ pub enum Refusal {
     NoSuchInput { term: String },
     #[error("--input {}: {cause}", printable(pattern))]
     InvalidGlob { pattern: String, cause: String },
+
     // Remote stores and jobs.
     #[error(
         "the service that holds {store} ignores If-None-Match on a PUT, so two writers could undo each other's commits"

@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use super::ingest::{InputSink, LayoutOptions, Numbers};
+use super::ingest::{InputSink, LayoutOptions, SpareNumbers};
 use crate::error::Result;
 use crate::format::dead::Dead;
 use crate::input::Sink;
@@ -25,7 +25,7 @@ pub fn add(
     write_runs(&destination, context, context.memory / 4 * 3, |writer| {
         // The first thread to get here takes `fill` and fills arenas. The other threads only write them.
         let Some(fill) = lock(&fill).take() else { return Ok(()) };
-        let (mut dead, no_spares) = (Dead::default(), Numbers::new(0..0));
+        let (mut dead, no_spares) = (Dead::default(), SpareNumbers::new(0..0));
         let mut sink = InputSink::new(writer, &transaction.ledger, &mut dead, Some(number), &no_spares);
         sink.want_all()?;
         fill(&mut sink)?;

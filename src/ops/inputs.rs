@@ -34,12 +34,13 @@ impl InputChoice {
         if self.is_everything() {
             return Ok(None);
         }
-        let (ledger, mut chooser, mut numbers) = (Ledger::read(snapshot)?, Chooser::new(self)?, Vec::new());
-        for entry in ledger.entries().filter(|entry| chooser.takes(entry)) {
+        let (ledger, mut matcher, mut numbers) =
+            (Ledger::read(snapshot)?, InputMatcher::new(self)?, Vec::new());
+        for entry in ledger.entries().filter(|entry| matcher.matches(entry)) {
             numbers.extend(ledger.whole(entry)?.stretches.iter().map(|stretch| stretch.number));
         }
         // A mistyped pattern is an error. Otherwise it would look as if the input lacked the key.
-        match chooser.unmatched().into_iter().next() {
+        match matcher.unmatched().into_iter().next() {
             Some(term) => Err(Refusal::NoSuchInput { term }.into()),
             None => Ok(Some(numbers.into_iter().collect())),
         }
@@ -70,9 +71,7 @@ pub fn rows(mut entry: Entry) -> Vec<Entry> {
     let copies = Vec::from_iter(entry.duplicate_names().map(copy));
     let mut replaced = row(Status::Replaced, entry.names.first());
     if entry.status != Status::Replaced {
-        replaced
-            .stretches
-            .extend(entry.stretches.drain(..entry.stretches.len() - entry.current_stretches().len()));
+        replaced.stretches.extend(entry.stretches.drain(..entry.first_current()));
     }
     (!replaced.stretches.is_empty()).then_some(replaced).into_iter().chain([entry]).chain(copies).collect()
 }
@@ -92,7 +91,7 @@ pub fn modified(row: &Entry) -> Option<i64> {
 }
 
 /// Matches entries against a choice, and keeps track of which terms have matched. A term is a pattern or an id.
-pub struct Chooser<'a> {
+pub struct InputMatcher<'a> {
     choice: &'a InputChoice,
     /// The numbers of the terms, by literal path and by id. The ids are numbered after the patterns.
     by_path: HashMap<String, Vec<usize>>,
@@ -105,7 +104,7 @@ pub struct Chooser<'a> {
     matched: Vec<bool>,
 }
 
-impl<'a> Chooser<'a> {
+impl<'a> InputMatcher<'a> {
     pub fn new(choice: &'a InputChoice) -> Result<Self> {
         let (mut by_path, mut globs, mut glob_terms) =
             (HashMap::<_, Vec<_>>::default(), GlobSet::builder(), Vec::new());
@@ -154,20 +153,20 @@ impl<'a> Chooser<'a> {
     }
 
     /// Whether its id or any of its paths is chosen.
-    pub fn takes(&mut self, entry: &Entry) -> bool {
-        let by_path = entry.names.iter().filter(|name| self.takes_path(&name.path)).count() > 0;
-        self.takes_id(entry.id) || by_path
+    pub fn matches(&mut self, entry: &Entry) -> bool {
+        let by_path = entry.names.iter().filter(|name| self.matches_path(&name.path)).count() > 0;
+        self.matches_id(entry.id) || by_path
     }
 
     /// Whether it is chosen whatever its paths are.
-    pub fn takes_id(&mut self, id: u64) -> bool {
+    pub fn matches_id(&mut self, id: u64) -> bool {
         self.by_id.get(&id).inspect(|&&term| self.matched[term] = true).is_some()
             || self.choice.is_everything()
     }
 
     /// A pattern matches a path, or a folder above it. One with no slash matches a file's name, or that
     /// of a folder under the current one.
-    pub fn takes_path(&mut self, path: &str) -> bool {
+    pub fn matches_path(&mut self, path: &str) -> bool {
         let (mut terms, own_from) = (Vec::new(), path.starts_with(&self.folder).then_some(self.folder.len()));
         for end in path.match_indices('/').map(|(at, _)| at).chain([path.len()]).filter(|&end| end > 0) {
             let start = &path[..end];

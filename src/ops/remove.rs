@@ -9,7 +9,7 @@ use foldhash::HashSet;
 use serde::Serialize;
 
 use super::erasure::Remains;
-use super::inputs::{Chooser, InputChoice, is_before};
+use super::inputs::{InputChoice, InputMatcher, is_before};
 use super::reclaim::{Reclaimed, Scope, commit_and_reclaim};
 use crate::context::Context;
 use crate::error::{Error, Result};
@@ -19,7 +19,7 @@ use crate::store::ledger::{Entry, Erasure, Hash128, Ledger, Name, Status, Stretc
 use crate::store::{Census, Files, Keys, Prefetch, Purpose, Snapshot, Transaction, lookup_batch};
 use crate::text::printable;
 
-pub enum Target<'a> {
+pub enum Removal<'a> {
     Keys { keys: &'a Keys, forever: bool },
     Inputs { choice: &'a InputChoice, before: Option<i64> },
 }
@@ -31,7 +31,7 @@ pub struct Removed {
     pub records: u64,
     pub banned: u64,
     /// In a dry run, each key or input that would be removed.
-    pub items: Vec<Item>,
+    pub items: Vec<RemovedItem>,
     /// The keys or patterns that matched nothing.
     pub absent: Vec<Vec<u8>>,
     /// Inputs that stay, since they also have a path that was not chosen.
@@ -42,7 +42,7 @@ pub struct Removed {
 }
 
 #[derive(Serialize)]
-pub struct Item {
+pub struct RemovedItem {
     /// The key, or the input's path.
     pub name: String,
     pub id: Option<u64>,
@@ -55,19 +55,10 @@ pub struct Kept {
     pub others: Vec<String>,
 }
 
-pub fn remove(files: &Files, context: &Context, target: Target<'_>) -> Result<Removed> {
+pub fn remove(files: &Files, context: &Context, target: Removal<'_>) -> Result<Removed> {
     let mut transaction = Transaction::begin(files, context, Purpose::Erase)?;
     let (commit, Transaction { base, ledger, next, .. }) = (transaction.next.number, &mut transaction);
-    let mut marker = Marker {
-        base,
-        ledger,
-        dead: &mut next.dead,
-        commit,
-        context,
-        is_dry_run: false,
-        report: Removed::default(),
-        has_erased_text: false,
-    };
+    let mut marker = Marker::new(base, ledger, &mut next.dead, commit, context);
     let scope = marker.mark(target)?;
     let Marker { report, has_erased_text, .. } = marker;
     // The ledger's archive is only appended to, so it must be written anew to lose what was removed.
@@ -87,26 +78,17 @@ pub fn remove(files: &Files, context: &Context, target: Target<'_>) -> Result<Re
 }
 
 /// Reports as [`remove`] would, and changes nothing.
-pub fn dry_run(base: &Snapshot, context: &Context, target: Target<'_>) -> Result<Removed> {
+pub fn dry_run(base: &Snapshot, context: &Context, target: Removal<'_>) -> Result<Removed> {
     let (ledger, dead, commit) =
         (&mut Ledger::read(base)?, &mut base.commit.dead.clone(), base.commit.number + 1);
-    let mut marker = Marker {
-        base,
-        ledger,
-        dead,
-        commit,
-        context,
-        is_dry_run: true,
-        report: Removed::default(),
-        has_erased_text: false,
-    };
+    let mut marker = Marker { is_dry_run: true, ..Marker::new(base, ledger, dead, commit, context) };
     marker.mark(target).map(|_| marker.report)
 }
 
 /// Lifts the bans on these keys, and returns how many had one, and those that had none.
 pub fn unban(files: &Files, context: &Context, keys: &Keys, is_dry_run: bool) -> Result<(u64, Vec<Vec<u8>>)> {
     let mut transaction = Transaction::begin(files, context, Purpose::Change)?;
-    let keys = BTreeSet::from_iter((0..keys.len()).map(|number| keys.get(number)));
+    let keys = BTreeSet::from_iter(keys.iter());
     let not_banned = Vec::from_iter(
         keys.iter().filter(|key| !transaction.ledger.unban(Hash128::of(key))).map(|key| key.to_vec()),
     );
@@ -129,19 +111,30 @@ struct Marker<'a> {
     has_erased_text: bool,
 }
 
-impl Marker<'_> {
+impl<'a> Marker<'a> {
+    fn new(
+        base: &'a Snapshot,
+        ledger: &'a mut Ledger,
+        dead: &'a mut Dead,
+        commit: u32,
+        context: &'a Context,
+    ) -> Self {
+        let report = Removed::default();
+        Self { base, ledger, dead, commit, context, is_dry_run: false, report, has_erased_text: false }
+    }
+
     /// Returns what is to be reclaimed.
-    fn mark(&mut self, target: Target<'_>) -> Result<Option<Scope>> {
+    fn mark(&mut self, target: Removal<'_>) -> Result<Option<Scope>> {
         match target {
-            Target::Keys { keys, forever } => self.mark_keys(keys, forever),
-            Target::Inputs { choice, before } => self.mark_inputs(choice, before),
+            Removal::Keys { keys, forever } => self.mark_keys(keys, forever),
+            Removal::Inputs { choice, before } => self.mark_inputs(choice, before),
         }
     }
 
     fn mark_keys(&mut self, keys: &Keys, forever: bool) -> Result<Option<Scope>> {
         let (census, present, buckets) = self.find_keys(keys)?;
-        let all: BTreeSet<Hash128> = (0..keys.len()).map(|number| Hash128::of(keys.get(number))).collect();
-        let quoted = AhoCorasick::new((0..keys.len()).map(|number| keys.get(number))).ok();
+        let all: BTreeSet<Hash128> = keys.iter().map(Hash128::of).collect();
+        let quoted = AhoCorasick::new(keys.iter()).ok();
         let (scope, commit, mut any_lacks_records) = (self.base.commit.shape.store_id, self.commit, false);
         self.ledger.update_all(|entry| {
             for stretch in &mut entry.stretches {
@@ -206,12 +199,12 @@ impl Marker<'_> {
     }
 
     fn mark_inputs(&mut self, choice: &InputChoice, before: Option<i64>) -> Result<Option<Scope>> {
-        let (mut chooser, mut in_store, disk) =
-            (Chooser::new(choice)?, Chooser::new(choice)?, Reader::new(&ReadOptions::default())?);
+        let (mut matcher, mut in_store, disk) =
+            (InputMatcher::new(choice)?, InputMatcher::new(choice)?, Reader::new(&ReadOptions::default())?);
         let is_there = |path: &str| disk.stamp_of(path) != Some(None);
         let (mut notes, mut is_any_chosen) = (Vec::new(), false);
         self.ledger.update_all(|entry| {
-            if !chooser.takes(entry) {
+            if !matcher.matches(entry) {
                 return;
             }
             is_any_chosen = true;
@@ -222,10 +215,10 @@ impl Marker<'_> {
                 self.has_erased_text |= before.is_none() && entry.erase_quotes(|_| true);
                 let is_gone = |name: &Name| name.stamp.is_none_or(is_old) && !is_there(&name.path);
                 if entry.names.iter().all(is_gone) || (before.is_none() && entry.more().key.is_some()) {
-                    in_store.takes(entry);
+                    in_store.matches(entry);
                     notes.push(entry.id);
                     self.has_erased_text = true;
-                    self.report.add(self.is_dry_run.then(|| shown(entry)), Some(entry.id), 0);
+                    self.report.add(self.is_dry_run.then(|| entry.shown_path()), Some(entry.id), 0);
                 }
                 return;
             }
@@ -233,27 +226,28 @@ impl Marker<'_> {
             if !entry.stretches.iter().any(|stretch| stretch.status.is_live() && is_due(stretch)) {
                 return;
             }
-            in_store.takes(entry);
-            if !chooser.takes_id(entry.id) {
+            in_store.matches(entry);
+            if !matcher.matches_id(entry.id) {
                 let paths = entry.present_names().map(|name| name.path.clone());
-                let (chosen, mut others): (Vec<_>, Vec<_>) = paths.partition(|path| chooser.takes_path(path));
+                let (chosen, mut others): (Vec<_>, Vec<_>) =
+                    paths.partition(|path| matcher.matches_path(path));
                 others.retain(|path| is_there(path));
                 if !others.is_empty() {
-                    let chosen = chosen.into_iter().next().unwrap_or_else(|| shown(entry));
+                    let chosen = chosen.into_iter().next().unwrap_or_else(|| entry.shown_path());
                     return self.report.kept.push(Kept { id: entry.id, chosen, others });
                 }
             }
-            let doomed =
+            let due =
                 || entry.stretches.iter().filter(|stretch| stretch.totals.records > 0 && is_due(stretch));
-            doomed().for_each(|stretch| self.dead.add_input(stretch.number));
-            let records = doomed().map(|stretch| stretch.totals.records).sum();
-            self.report.add(self.is_dry_run.then(|| shown(entry)), Some(entry.id), records);
+            due().for_each(|stretch| self.dead.add_input(stretch.number));
+            let records = due().map(|stretch| stretch.totals.records).sum();
+            self.report.add(self.is_dry_run.then(|| entry.shown_path()), Some(entry.id), records);
             self.has_erased_text |= entry.more().key.is_some() | entry.erase_quotes(|_| true);
             erase(entry, is_due);
         })?;
         notes.into_iter().for_each(|id| self.ledger.forget(id));
         // With `--before`, a pattern whose inputs are all too recent is not reported as absent.
-        let absent = if before.is_some() { chooser.unmatched() } else { in_store.unmatched() };
+        let absent = if before.is_some() { matcher.unmatched() } else { in_store.unmatched() };
         self.report.absent = absent.into_iter().map(String::into_bytes).collect();
         // Dead records may be those of earlier versions of these inputs, so they all go too.
         Ok((is_any_chosen && !self.dead.is_empty()).then_some(Scope::Store(|_| false)))
@@ -274,18 +268,14 @@ impl Marker<'_> {
 impl Removed {
     fn add(&mut self, name: Option<String>, id: Option<u64>, records: u64) {
         (self.removed, self.records) = (self.removed + 1, self.records + records);
-        self.items.extend(name.map(|name| Item { name, id, records }));
+        self.items.extend(name.map(|name| RemovedItem { name, id, records }));
     }
-}
-
-fn shown(entry: &Entry) -> String {
-    printable(entry.path().unwrap_or("-"))
 }
 
 /// Marks stretches as removed. Where the input's path spells out its key, the path goes too.
 fn erase(entry: &mut Entry, is_due: impl Fn(&Stretch) -> bool) {
-    let doomed = entry.stretches.iter_mut().filter(|stretch| stretch.status.is_live() && is_due(stretch));
-    doomed.for_each(|stretch| stretch.retire(Status::Removed));
+    let due = entry.stretches.iter_mut().filter(|stretch| stretch.status.is_live() && is_due(stretch));
+    due.for_each(|stretch| stretch.retire(Status::Removed));
     if entry.more().key.is_some() {
         entry.erase_names();
     }

@@ -8,7 +8,7 @@ use crate::input::Format;
 use crate::ops::ingest::OnChange;
 use crate::ops::inputs::InputChoice;
 use crate::ops::pack::{LayoutOptions, PackOptions};
-use crate::ops::remove::Target;
+use crate::ops::remove::Removal;
 use crate::ops::{compact, job, merge, pack, remove, repair};
 use crate::storage::faulty::Faulty;
 use crate::store::Keys;
@@ -46,11 +46,11 @@ impl Command {
             }
             Self::Compact(layout) => compact::compact(files, context, layout)?.failure.map_or(Ok(()), Err),
             Self::RemoveKeys { keys, forever } => {
-                remove(store, context, Target::Keys { keys: &batch(keys), forever: *forever })
+                remove(store, context, Removal::Keys { keys: &batch(keys), forever: *forever })
             }
             Self::RemoveInput(path) => {
                 let choice = &InputChoice { input: vec![path.into()], ..InputChoice::default() };
-                remove(store, context, Target::Inputs { choice, before: None })
+                remove(store, context, Removal::Inputs { choice, before: None })
             }
             Self::Merge(sources) => {
                 merge::merge(files, context, &Vec::from_iter(sources.iter().map(Faulty::files)), false)
@@ -61,7 +61,7 @@ impl Command {
     }
 }
 
-pub fn remove(store: &Faulty, context: &Context, target: Target<'_>) -> Result<()> {
+pub fn remove(store: &Faulty, context: &Context, target: Removal<'_>) -> Result<()> {
     let failure = remove::remove(&store.files(), context, target)?.failure;
     // The removal is made even if a planned fault has stopped the reclaiming.
     failure.filter(|_| !store.has_struck()).map_or(Ok(()), Err)

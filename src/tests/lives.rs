@@ -17,7 +17,7 @@ use crate::ops::ingest::OnChange;
 use crate::ops::inputs::InputChoice;
 use crate::ops::merge::merge;
 use crate::ops::pack::PackOptions;
-use crate::ops::remove::Target;
+use crate::ops::remove::Removal;
 use crate::parallel::lock;
 use crate::storage::faulty::{Fault, Faulty, Kind};
 use crate::store::Snapshot;
@@ -209,14 +209,14 @@ impl Life {
             InputChoice::default(),
         );
         let (target, what) = match self.rng.u8(..4) {
-            0 => (Target::Inputs { choice: &one, before: None }, format!("--input {}", name.display())),
+            0 => (Removal::Inputs { choice: &one, before: None }, format!("--input {}", name.display())),
             1 => (
-                Target::Inputs { choice: &all, before: Some(time * 1_000_000_000) },
+                Removal::Inputs { choice: &all, before: Some(time * 1_000_000_000) },
                 format!("--before {time}"),
             ),
-            _ => (Target::Keys { keys, forever }, format!("{key} {forever}")),
+            _ => (Removal::Keys { keys, forever }, format!("{key} {forever}")),
         };
-        let is_by_key = matches!(target, Target::Keys { .. });
+        let is_by_key = matches!(target, Removal::Keys { .. });
         remove(&self.store, &context(), target).unwrap();
         let after = held(&self.store);
         let gone = BTreeSet::from_iter(before.keys().copied().filter(|id| !after.contains_key(id)));

@@ -7,7 +7,7 @@ use super::inputs::{Line, key_of};
 use crate::context::Context;
 use crate::error::Result;
 use crate::format::names::{self, LOCK, MANIFEST, SET_ASIDE};
-use crate::ops::printer::Printer;
+use crate::ops::print::Printer;
 use crate::ops::select::Selection;
 use crate::ops::verify::Problem;
 use crate::ops::{self};
@@ -51,7 +51,7 @@ pub fn dump(store: &Faulty, context: &Context) -> Result<Contents> {
 
 pub fn print_all(snapshot: &Snapshot, context: &Context) -> Result<Vec<u8>> {
     let mut out = Vec::new();
-    ops::dump::dump(snapshot, context, &Selection::default(), &Printer::new(&jsonl)?, &mut out).map(|()| out)
+    ops::print::dump(snapshot, context, &Selection::default(), &Printer::new(&jsonl)?, &mut out).map(|()| out)
 }
 
 pub fn dump_snapshot(snapshot: &Snapshot, context: &Context) -> Result<Contents> {
@@ -68,7 +68,7 @@ pub fn check_get(store: &Faulty, context: &Context, keys: &[String], expected: &
     let (snapshot, printer) = (Snapshot::open(store.files())?, Printer::new(&jsonl)?);
     let (mut out, mut absent) = (Vec::new(), Vec::new());
     let result =
-        ops::get::get(&snapshot, context, &batch(keys), &Pick::default(), &printer, &mut out, &mut |key| {
+        ops::print::get(&snapshot, context, &batch(keys), &Pick::default(), &printer, &mut out, &mut |key| {
             absent.push(String::from_utf8(key.to_vec()).unwrap())
         });
     let lines = keys.iter().filter_map(|key| expected.get(key)).flatten();

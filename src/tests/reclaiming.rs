@@ -10,7 +10,7 @@ use crate::error::Error;
 use crate::format::codec::Compression;
 use crate::ops::add::add;
 use crate::ops::compact::compact;
-use crate::ops::remove::{Target, remove};
+use crate::ops::remove::{Removal, remove};
 use crate::record::Head;
 use crate::storage::faulty::{Fault, Faulty, Kind};
 use crate::store::{Purpose, Snapshot, Transaction};
@@ -56,7 +56,7 @@ fn rm_reports_a_failure_whenever_it_leaves_dead_records() {
     for passes in 0.. {
         let (_case, store) = (Case(format!("after {passes}")), start.fork());
         store.plan(Fault::Refuse, passes);
-        let removed = remove(&store.files(), &context(), Target::Keys { keys: &keys, forever: false });
+        let removed = remove(&store.files(), &context(), Removal::Keys { keys: &keys, forever: false });
         if !store.has_struck() {
             break;
         }

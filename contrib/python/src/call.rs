@@ -35,7 +35,7 @@ impl Call {
     }
 
     /// Lets this call cancel the work and receive its messages.
-    pub fn steer(self: &Arc<Self>, options: Options) -> Options {
+    pub fn attach_to(self: &Arc<Self>, options: Options) -> Options {
         options.cancel_when(self.is_cancelled()).progress(self.clone())
     }
 

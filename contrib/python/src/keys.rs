@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use pyo3::exceptions::{PyIndexError, PyValueError};
+use pyo3::exceptions::{PyIndexError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PySlice};
 
@@ -87,7 +87,7 @@ pub fn collect(keys: &Bound<'_, PyAny>) -> PyResult<Arc<blobpack::Keys>> {
         return Ok(keys.get().0.clone());
     }
     if arguments::key(keys).is_ok() {
-        return Err(pyo3::exceptions::PyTypeError::new_err("this is one key; give a list of keys"));
+        return Err(PyTypeError::new_err("this is one key; give a list of keys"));
     }
     let mut all = blobpack::Keys::default();
     for key in keys.try_iter()? {

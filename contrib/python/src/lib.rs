@@ -1,6 +1,5 @@
 //! `blobpack._native`: the Rust library in Python's terms. `blobpack/_native.pyi` describes each call.
 
-mod answers;
 mod arguments;
 mod call;
 mod errors;
@@ -8,6 +7,7 @@ mod keys;
 mod pack;
 mod scan;
 mod store;
+mod values;
 mod writer;
 
 use pyo3::prelude::*;

@@ -15,7 +15,7 @@ use crate::call::Call;
 pub fn pack(py: Python<'_>, store: OsString, words: Vec<OsString>) -> PyResult<(String, bool)> {
     let (call, started) = (Call::new(), Instant::now());
     let (options, what): (_, PackOptions) = arguments::parse(words)?;
-    let options = call.steer(options);
+    let options = call.attach_to(options);
     let report = call.run(py, move || options.pack(store, &what))?;
     Ok((embed::report_json(&report, started.elapsed()).to_string(), report.is_incomplete))
 }

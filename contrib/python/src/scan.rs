@@ -8,17 +8,17 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyList};
 
-use crate::answers::{BATCH, OBJECT, label_text};
 use crate::call::{Call, lock};
 use crate::errors::{Error, raise};
+use crate::values::{BATCH, OBJECT, label_text};
 
-pub enum Row {
+pub enum Scanned {
     Key(Vec<u8>),
     Record((Vec<u8>, Value)),
     Item((Vec<u8>, Vec<Value>)),
 }
 
-impl Row {
+impl Scanned {
     fn size(&self) -> usize {
         let (key, values) = match self {
             Self::Key(key) => (key, &[][..]),
@@ -42,21 +42,21 @@ impl Row {
     }
 }
 
-type Rows = Box<dyn Iterator<Item = Result<Row>> + Send>;
+type BoxedScan = Box<dyn Iterator<Item = Result<Scanned>> + Send>;
 
 #[pyclass(module = "blobpack._native")]
 pub struct Scan {
     call: Arc<Call>,
     /// `None` after a failure. The lock only makes it `Sync`, as Python's classes must be.
-    rows: Mutex<Option<Rows>>,
-    ready: VecDeque<Result<Row>>,
+    rows: Mutex<Option<BoxedScan>>,
+    ready: VecDeque<Result<Scanned>>,
 }
 
 impl Scan {
     pub fn new<T: 'static, I: Iterator<Item = Result<T>> + Send + 'static>(
         store: &blobpack::Store,
         start: impl FnOnce(&blobpack::Store) -> I,
-        row: fn(T) -> Row,
+        row: fn(T) -> Scanned,
     ) -> Self {
         let call = Call::new();
         let rows = start(&store.cancel_when(call.is_cancelled())).map(move |each| each.map(row));
@@ -84,12 +84,12 @@ impl Scan {
 }
 
 /// The next rows, and the iterator unless the last of them is an error.
-fn read_ahead(mut rows: Rows) -> (VecDeque<Result<Row>>, Option<Rows>) {
+fn read_ahead(mut rows: BoxedScan) -> (VecDeque<Result<Scanned>>, Option<BoxedScan>) {
     let (mut ready, mut size) = (VecDeque::new(), 0);
     while size < BATCH
         && let Some(row) = rows.next()
     {
-        size += row.as_ref().map_or(BATCH, Row::size);
+        size += row.as_ref().map_or(BATCH, Scanned::size);
         ready.push_back(row);
     }
     let is_sound = ready.back().is_none_or(Result::is_ok);

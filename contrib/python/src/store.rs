@@ -10,12 +10,12 @@ use pyo3::exceptions::{PyKeyError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyTuple};
 
-use crate::answers::{Answers, Batch, Shape};
 use crate::arguments::{self, Given};
 use crate::call::{Call, lock};
 use crate::errors::raise;
 use crate::keys::{self, Keys};
-use crate::scan::{Row, Scan};
+use crate::scan::{Scan, Scanned};
+use crate::values::{ValueBatch, ValueForm, ValueLists};
 
 /// A local batch of up to so many keys ends too soon to be worth a thread that watches for Ctrl-C.
 const FEW_KEYS: usize = 256;
@@ -107,7 +107,7 @@ impl Store {
     }
 
     fn __getitem__(&self, key: &Bound<'_, PyAny>) -> PyResult<Py<PyList>> {
-        let values = self.one(key, &Pick::ALL, Shape::Bytes)?;
+        let values = self.one(key, &Pick::ALL, ValueForm::Bytes)?;
         if values.bind(key.py()).is_empty() {
             Err(PyKeyError::new_err(key.clone().unbind()))
         } else {
@@ -124,7 +124,7 @@ impl Store {
         label: Given<'_, '_>,
         range: Given<'_, '_>,
     ) -> PyResult<Py<PyList>> {
-        self.one(key, &arguments::pick(nth, label, range)?, Shape::Bytes)
+        self.one(key, &arguments::pick(nth, label, range)?, ValueForm::Bytes)
     }
 
     /// As `get`, but each value is a `Value(label, data)`.
@@ -136,7 +136,7 @@ impl Store {
         label: Given<'_, '_>,
         range: Given<'_, '_>,
     ) -> PyResult<Py<PyList>> {
-        self.one(key, &arguments::pick(nth, label, range)?, Shape::Labelled)
+        self.one(key, &arguments::pick(nth, label, range)?, ValueForm::Labelled)
     }
 
     /// `get` for each key, in order. It uses all threads, and overlaps its reads.
@@ -148,7 +148,7 @@ impl Store {
         label: Given<'_, '_>,
         range: Given<'_, '_>,
     ) -> PyResult<Vec<Py<PyList>>> {
-        self.many(keys.py(), keys::collect(keys)?, arguments::pick(nth, label, range)?, Shape::Bytes)
+        self.many(keys.py(), keys::collect(keys)?, arguments::pick(nth, label, range)?, ValueForm::Bytes)
     }
 
     /// All keys, or those of shard `(index, count)`, in an order that each reader of the commit shares.
@@ -159,21 +159,21 @@ impl Store {
     }
 
     fn __iter__(&self) -> PyResult<Scan> {
-        Ok(Scan::new(&*self.store()?, |store| store.keys(Shard::ALL), Row::Key))
+        Ok(Scan::new(&*self.store()?, |store| store.keys(Shard::ALL), Scanned::Key))
     }
 
     /// `(key, values)` for each key, in the order of `keys`.
     #[pyo3(signature = (*, shard=None))]
     fn items(&self, shard: Option<(u32, u32)>) -> PyResult<Scan> {
         let shard = arguments::shard(shard)?;
-        Ok(Scan::new(&*self.store()?, |store| store.items(shard), Row::Item))
+        Ok(Scan::new(&*self.store()?, |store| store.items(shard), Scanned::Item))
     }
 
     /// `(key, label, value)` for each value, with each key's together and in input order.
     #[pyo3(signature = (*, shard=None))]
     fn records(&self, shard: Option<(u32, u32)>) -> PyResult<Scan> {
         let shard = arguments::shard(shard)?;
-        Ok(Scan::new(&*self.store()?, |store| store.records(shard), Row::Record))
+        Ok(Scan::new(&*self.store()?, |store| store.records(shard), Scanned::Record))
     }
 
     /// Moves on to the newest commit, and says whether that is another. Copies and iterators stay where they are.
@@ -223,13 +223,13 @@ impl Store {
         call.run(py, move || work(&store))
     }
 
-    fn one(&self, key: &Bound<'_, PyAny>, pick: &Pick, shape: Shape) -> PyResult<Py<PyList>> {
+    fn one(&self, key: &Bound<'_, PyAny>, pick: &Pick, form: ValueForm) -> PyResult<Py<PyList>> {
         let (py, key, store) = (key.py(), arguments::key(key)?, self.store()?);
         let key = key.as_bytes();
         let mut lists = if store.is_remote() {
-            self.many(py, Arc::new([key].into_iter().collect()), pick.clone(), shape)?
+            self.many(py, Arc::new([key].into_iter().collect()), pick.clone(), form)?
         } else {
-            let (mut batch, mut answers) = (Batch::new(shape), Answers::default());
+            let (mut batch, mut answers) = (ValueBatch::new(form), ValueLists::default());
             let take = |record: &Record<'_>| batch.push(0, record, |full| answers.attach_and_add(full));
             py.detach(|| store.read(key, pick, take)).map_err(raise)?;
             answers.finish(py, batch, 1)?
@@ -242,11 +242,11 @@ impl Store {
         py: Python<'_>,
         keys: Arc<blobpack::Keys>,
         pick: Pick,
-        shape: Shape,
+        form: ValueForm,
     ) -> PyResult<Vec<Py<PyList>>> {
-        let (store, count, mut answers) = (self.store()?, keys.len(), Answers::default());
-        let read = move |store: &blobpack::Store, empty: &mut dyn FnMut(Batch) -> io::Result<()>| {
-            let mut batch = Batch::new(shape);
+        let (store, count, mut answers) = (self.store()?, keys.len(), ValueLists::default());
+        let read = move |store: &blobpack::Store, empty: &mut dyn FnMut(ValueBatch) -> io::Result<()>| {
+            let mut batch = ValueBatch::new(form);
             store.get_many(&keys, &pick, |key, record| batch.push(key, record, &mut *empty)).map(|()| batch)
         };
         let last = if count <= FEW_KEYS && !store.is_remote() {
@@ -254,7 +254,7 @@ impl Store {
         } else {
             let call = Call::new();
             let store = store.cancel_when(call.is_cancelled());
-            let work = move |batches: SyncSender<Batch>| {
+            let work = move |batches: SyncSender<ValueBatch>| {
                 read(&store, &mut |full| batches.send(full).or(Err(io::ErrorKind::Interrupted.into())))
             };
             call.stream(py, work, |py, full| answers.add(py, full))?

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use blobpack::{Head, Kind, Refusal, embed};
-use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError, PyValueError};
+use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError, PyRuntimeWarning, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
 
@@ -36,7 +36,7 @@ impl Writer {
     fn new(location: &Bound<'_, PyAny>, options: Option<&Bound<'_, PyDict>>) -> PyResult<Self> {
         let (py, location, call) = (location.py(), arguments::path(location)?, Call::new());
         let (options, layout) = arguments::parse(arguments::words(options)?)?;
-        let options = call.steer(options.layout(layout));
+        let options = call.attach_to(options.layout(layout));
         let writer = call.run(py, move || options.writer(location))?;
         Ok(Self { call, open: Mutex::new(Some(writer)), process: std::process::id() })
     }
@@ -141,7 +141,7 @@ impl Drop for Writer {
             Python::try_attach(|py| {
                 // An exception may be on its way out of the frame that held the writer.
                 let raised = PyErr::take(py);
-                let _ = PyErr::warn(py, &py.get_type::<pyo3::exceptions::PyRuntimeWarning>(), text, 1);
+                let _ = PyErr::warn(py, &py.get_type::<PyRuntimeWarning>(), text, 1);
                 raised.map(|raised| raised.restore(py))
             });
         }

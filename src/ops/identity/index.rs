@@ -19,7 +19,7 @@ const MOST_WATCHED: usize = 10_000;
 const MOST_UNMARKED: usize = 256;
 
 /// A hash that is the same in every process.
-pub fn key_of(value: impl Hash) -> u64 {
+pub fn stable_hash(value: impl Hash) -> u64 {
     std::hash::BuildHasher::hash_one(&foldhash::quality::FixedState::default(), value)
 }
 
@@ -30,7 +30,7 @@ struct SlotTable(Vec<(u32, u32)>);
 
 impl SlotTable {
     pub fn add(&mut self, key: impl Hash, number: u32) {
-        self.0.push((key_of(key) as u32, number));
+        self.0.push((stable_hash(key) as u32, number));
     }
 
     pub fn sort(&mut self) {
@@ -40,7 +40,7 @@ impl SlotTable {
 
     /// The slots that were added under `key`, the highest first.
     pub fn get(&self, key: impl Hash) -> impl Iterator<Item = u32> {
-        let key = key_of(key) as u32;
+        let key = stable_hash(key) as u32;
         let end = self.0.partition_point(|&(other, _)| other <= key);
         self.0[..end].iter().rev().take_while(move |&&(other, _)| other == key).map(|&(_, number)| number)
     }

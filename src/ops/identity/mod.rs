@@ -15,9 +15,9 @@ mod rules;
 mod samples;
 mod stores;
 
-pub use index::{LedgerIndex, key_of};
+pub use index::{LedgerIndex, stable_hash};
 pub use options::{may_share_records, same_keys, same_records};
-pub use overlap::{Overlap, overlap, traits};
-pub use rules::{Decision, PathProbe, Policy, Seen, Verdict, copy_fault, decide, likely_start};
+pub use overlap::{Overlap, group_hashes, overlap};
+pub use rules::{Decision, PathProbe, Policy, ReadInput, Verdict, copy_fault, decide, likely_start};
 pub use samples::Sampler;
 pub use stores::{Alignment, align};

@@ -1,6 +1,6 @@
 //! The rules for two inputs of one command, of which neither is in the ledger yet.
 
-use super::index::key_of;
+use super::index::stable_hash;
 use super::names::{is_rotation_of, without_rotation};
 use super::rules::{PathProbe, agree_by_marks, holds_start};
 use crate::store::ledger::{Content, Entry, Name};
@@ -18,14 +18,14 @@ pub enum Overlap {
 }
 
 /// Hashes to group inputs by. Two inputs can overlap only if they share one.
-pub fn traits(name: &Name, content: &Content) -> impl Iterator<Item = u64> {
+pub fn group_hashes(name: &Name, content: &Content) -> impl Iterator<Item = u64> {
     let by_bytes = match content.telling_marks().filter(|_| content.is_text) {
-        Some(count) => Some(key_of(&content.marks[..count])),
-        None if content.is_long() => Some(key_of(content.end)),
+        Some(count) => Some(stable_hash(&content.marks[..count])),
+        None if content.is_long() => Some(stable_hash(content.end)),
         None => name.file,
     };
     let may_be_tied = content.is_text || !content.is_long();
-    by_bytes.into_iter().chain(may_be_tied.then(|| key_of(without_rotation(&name.path))))
+    by_bytes.into_iter().chain(may_be_tied.then(|| stable_hash(without_rotation(&name.path))))
 }
 
 /// How the shorter input overlaps the longer. `is_tied` says that both continue one entry, and `comes_first`

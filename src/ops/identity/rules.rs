@@ -39,7 +39,7 @@ impl PathProbe for Reader {
 }
 
 /// What reading an input has shown.
-pub struct Seen<'a> {
+pub struct ReadInput<'a> {
     pub name: &'a Name,
     pub content: &'a Content,
     /// The hashes of its start, at each length at which an entry ends.
@@ -138,7 +138,7 @@ impl Prefix {
 
 /// Decides what becomes of a named input, given the entries of the ledger.
 pub fn decide(
-    input: &Seen<'_>,
+    input: &ReadInput<'_>,
     index: &LedgerIndex<'_>,
     policy: Policy,
     probe: &mut dyn PathProbe,
@@ -156,7 +156,7 @@ pub fn decide(
         return Decision { verdict, replaces: (!has_twin).then(|| holder.clone()) };
     }
     // New content at a packed path is left out, unless `--on-change append` lets it in.
-    let verdict = match judge(input, start, index, policy, probe) {
+    let verdict = match verdict_on(input, start, index, policy, probe) {
         Verdict::New(_) if holder.is_some() && !policy.appends => Verdict::LeftOut(
             input.fault.map_or_else(|| Fault::new(Reason::Changed, OTHER_CONTENT), not_salvaged),
         ),
@@ -170,7 +170,7 @@ const OTHER_CONTENT: &str = "it was packed before with other content; use --on-c
 
 /// Whether the input takes the place of `holder`, the entry at its path: under `--on-change replace`, or as a
 /// better copy of a salvaged file.
-fn is_correction(input: &Seen<'_>, holder: &Entry, policy: Policy) -> bool {
+fn is_correction(input: &ReadInput<'_>, holder: &Entry, policy: Policy) -> bool {
     if holder.status != Status::Salvaged {
         return policy.replaces && input.fault.is_none();
     }
@@ -180,15 +180,16 @@ fn is_correction(input: &Seen<'_>, holder: &Entry, policy: Policy) -> bool {
 }
 
 /// Damage garbles the end of what is salvaged, so a sound copy may share no more than the first mark.
-fn may_be_sound_copy(input: &Seen<'_>, salvaged: &Entry) -> bool {
+fn may_be_sound_copy(input: &ReadInput<'_>, salvaged: &Entry) -> bool {
     let agrees = |old: &Content| {
         old.marks.first().map_or(old.samples.is_empty(), |first| input.content.marks.first() == Some(first))
     };
     salvaged.status == Status::Salvaged && salvaged.content.as_ref().is_some_and(agrees)
 }
 
-fn judge(
-    input: &Seen<'_>,
+/// The verdict on an input that is no correction.
+fn verdict_on(
+    input: &ReadInput<'_>,
     start: Option<Prefix>,
     index: &LedgerIndex<'_>,
     policy: Policy,
@@ -206,12 +207,14 @@ fn judge(
     }
     // It is the start of a longer input.
     if start.as_ref().is_none_or(|start| start.has_tail && !start.is_own)
-        && let Some(verdict) = older_copy(input, index, policy, probe)
+        && let Some(verdict) = verdict_on_older_copy(input, index, policy, probe)
     {
         return verdict;
     }
     // It has no P.
-    let Some(start) = start else { return edited(input, index, policy, probe).unwrap_or(Verdict::New(None)) };
+    let Some(start) = start else {
+        return verdict_on_edited(input, index, policy, probe).unwrap_or(Verdict::New(None));
+    };
 
     // A file that was left out as a duplicate can be packed after all.
     let was_reported = start.entry.names.iter().any(|name| name.path == input.name.path && name.is_duplicate);
@@ -249,7 +252,7 @@ fn judge(
 
 /// The longest entry that the input is the file of, or else the longest that it starts with.
 fn find_prefix(
-    input: &Seen<'_>,
+    input: &ReadInput<'_>,
     index: &LedgerIndex<'_>,
     policy: Policy,
     probe: &mut dyn PathProbe,
@@ -279,7 +282,7 @@ fn find_prefix(
 
 /// Works out how the input is related to an entry that it starts with, and marks the entry's names that no
 /// longer hold it.
-fn examine_prefix(input: &Seen<'_>, mut entry: Entry, probe: &mut dyn PathProbe) -> Prefix {
+fn examine_prefix(input: &ReadInput<'_>, mut entry: Entry, probe: &mut dyn PathProbe) -> Prefix {
     let (is_own, path) = (is_own(input.name, &entry), &input.name.path);
     let has_tail = entry.content.as_ref().is_some_and(|old| old.end != input.content.end);
     let standing = standing_names(&entry, input, probe);
@@ -298,7 +301,7 @@ fn examine_prefix(input: &Seen<'_>, mut entry: Entry, probe: &mut dyn PathProbe)
 }
 
 /// The entry's names, other than the input's, that still start with its bytes or cannot be checked.
-fn standing_names(entry: &Entry, input: &Seen<'_>, probe: &mut dyn PathProbe) -> Vec<Name> {
+fn standing_names(entry: &Entry, input: &ReadInput<'_>, probe: &mut dyn PathProbe) -> Vec<Name> {
     let Some(content) = &entry.content else { return Vec::new() };
     let mut stands = |name: &&Name| match probe.stamp(&name.path) {
         None => true,
@@ -312,8 +315,8 @@ fn standing_names(entry: &Entry, input: &Seen<'_>, probe: &mut dyn PathProbe) ->
 }
 
 /// The verdict on an input that is the start of a longer entry, or `None` if it is not.
-fn older_copy(
-    input: &Seen<'_>,
+fn verdict_on_older_copy(
+    input: &ReadInput<'_>,
     index: &LedgerIndex<'_>,
     policy: Policy,
     probe: &mut dyn PathProbe,
@@ -382,8 +385,8 @@ pub(super) fn holds_start(
 }
 
 /// Under `--on-change append`, leaves out an input that starts with no entry but holds the records of one.
-fn edited(
-    input: &Seen<'_>,
+fn verdict_on_edited(
+    input: &ReadInput<'_>,
     index: &LedgerIndex<'_>,
     policy: Policy,
     probe: &mut dyn PathProbe,
@@ -430,7 +433,7 @@ fn edited(
     )))
 }
 
-impl Seen<'_> {
+impl ReadInput<'_> {
     /// The entry that was packed from this path, and that other content here would conflict with.
     pub fn holder(&self) -> Option<&Entry> {
         let is_whole_here = |name: &Name| name.path == self.name.path && !name.is_partial;

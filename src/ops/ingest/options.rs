@@ -92,7 +92,7 @@ pub enum Limit {
 
 impl Limit {
     /// Whether `bad` is too many out of `all`.
-    pub(crate) fn is_passed(self, bad: u64, all: u64) -> bool {
+    pub(crate) fn is_exceeded(self, bad: u64, all: u64) -> bool {
         match self {
             Self::Count(most) => bad > most,
             Self::Percent(percent) => bad as f64 * 100.0 > percent * all as f64,

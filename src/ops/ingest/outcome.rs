@@ -7,7 +7,7 @@ use crate::dense::DenseVec;
 use crate::format::commit::Totals;
 use crate::format::dead::Dead;
 use crate::input::{Fault, Format, Input, Reason};
-use crate::ops::identity::{copy_fault, key_of, traits};
+use crate::ops::identity::{copy_fault, group_hashes, stable_hash};
 use crate::store::ledger::{Entry, Hash128, Name, Status};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -66,22 +66,21 @@ impl Outcome {
     }
 
     /// Whether the input was skipped for a cause that may pass while the file stays as it is.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         matches!(self.effect, Effect::Skipped(Reason::Unreadable | Reason::Changed))
     }
 
     /// Hashes to group outcomes by. Two outcomes of the same file share at least one.
-    fn traits(&self) -> impl Iterator<Item = u64> {
+    fn group_hashes(&self) -> impl Iterator<Item = u64> {
         let is_packed = matches!(self.effect, Effect::New | Effect::Continued);
         let read = self.name.as_ref().zip(self.entry.packed_content()).filter(|_| is_packed);
-        let by_entry = (self.effect == Effect::Continued).then(|| key_of(self.entry.id));
-        read.into_iter().flat_map(|(name, content)| traits(name, content)).chain(by_entry)
+        let by_entry = (self.effect == Effect::Continued).then(|| stable_hash(self.entry.id));
+        read.into_iter().flat_map(|(name, content)| group_hashes(name, content)).chain(by_entry)
     }
 
     /// Records that the input is a copy of `original`, so that its records are not stored again.
     pub(super) fn become_copy(&mut self, original: &Entry, is_reported: bool) {
-        let is_partial =
-            self.entry.content.as_ref().map(|own| own.end) != original.content.as_ref().map(|all| all.end);
+        let is_partial = self.entry.content_end() != original.content_end();
         let content = self.entry.content.take();
         self.leave_out(&copy_fault(original, is_partial));
         self.remarks.retain(|_| is_reported);
@@ -115,12 +114,13 @@ impl Outcome {
 
 /// The outcomes of some inputs.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Done {
+pub struct Outcomes {
     pub outcomes: DenseVec<Outcome>,
     /// The position of each outcome.
     pub positions: Vec<u32>,
     /// Each outcome's grouping hashes, with its index.
-    pub(super) traits: Vec<(u32, u32)>,
+    #[serde(rename = "traits")]
+    pub(super) group_hashes: Vec<(u32, u32)>,
     /// Records that were written before their input proved bad, or a copy.
     pub dead: Dead,
     /// The outcomes that `remove_overlaps` has changed, and a map from their old indexes to their places here.
@@ -130,17 +130,17 @@ pub struct Done {
     pub(super) revised_at: foldhash::HashMap<u32, u32>,
 }
 
-impl Done {
+impl Outcomes {
     pub fn push(&mut self, outcome: &Outcome) {
         let index = self.positions.len() as u32;
-        self.traits.extend(outcome.traits().map(|shared| (shared as u32, index)));
+        self.group_hashes.extend(outcome.group_hashes().map(|shared| (shared as u32, index)));
         self.positions.push(outcome.position);
         self.outcomes.push(outcome);
     }
 
     pub fn add(&mut self, other: Self) {
         let before = self.positions.len() as u32;
-        self.traits.extend(other.traits.into_iter().map(|(hash, index)| (hash, before + index)));
+        self.group_hashes.extend(other.group_hashes.into_iter().map(|(hash, index)| (hash, before + index)));
         self.positions.extend(other.positions);
         self.outcomes.append(other.outcomes);
         self.dead.add(&other.dead);

@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 
 use foldhash::HashSet;
 
-use super::outcome::{Done, Effect, Outcome};
+use super::outcome::{Effect, Outcome, Outcomes};
 use super::remarks::Remark;
 use crate::dense::DenseCursor;
 use crate::ops::identity::{Overlap, PathProbe, overlap};
@@ -15,7 +15,7 @@ use crate::store::ledger::{Entry, Name, Status, Stretch};
 /// An input is compared with so many of the longer ones that are most like it.
 const MOST_TRIED: usize = 8;
 
-impl Done {
+impl Outcomes {
     /// Changes the outcomes of copies, and calls `revised` with each one's old and new outcome.
     pub fn remove_overlaps(
         &mut self,
@@ -23,13 +23,17 @@ impl Done {
         probe: &mut dyn PathProbe,
         mut revised: impl FnMut(&Outcome, &Outcome),
     ) {
-        let mut traits = std::mem::take(&mut self.traits);
-        traits.sort_unstable();
-        traits.dedup();
+        let mut group_hashes = std::mem::take(&mut self.group_hashes);
+        group_hashes.sort_unstable();
+        group_hashes.dedup();
         let mut outcomes = self.outcomes.cursor();
-        let mut comparer =
-            Comparer { allows_duplicates, probe, noted: HashSet::default(), all: Default::default() };
-        for group in traits.chunk_by(|one, next| one.0 == next.0).filter(|group| group.len() > 1) {
+        let mut comparer = Comparer {
+            allows_duplicates,
+            probe,
+            distinct: HashSet::default(),
+            revisions: Default::default(),
+        };
+        for group in group_hashes.chunk_by(|one, next| one.0 == next.0).filter(|group| group.len() > 1) {
             comparer.compare(group.iter().map(|&(_, index)| index as usize), &mut outcomes);
         }
         let mut all = comparer.finish();
@@ -66,9 +70,9 @@ struct Comparer<'a> {
     allows_duplicates: bool,
     probe: &'a mut dyn PathProbe,
     /// By the index of the outcome.
-    all: foldhash::HashMap<usize, Revision>,
+    revisions: foldhash::HashMap<usize, Revision>,
     /// The pairs that have been found to be two files.
-    noted: HashSet<(usize, usize)>,
+    distinct: HashSet<(usize, usize)>,
 }
 
 /// Of two inputs with the same bytes, the one with the lesser rank is packed.
@@ -89,25 +93,25 @@ impl Comparer<'_> {
         order.sort_unstable();
         let (mut kept, mut continued) = (std::collections::VecDeque::new(), HashSet::default());
         for (_, _, index) in order {
-            if matches!(self.all.get(&index), Some(Revision::CopyOf { .. })) {
+            if matches!(self.revisions.get(&index), Some(Revision::CopyOf { .. })) {
                 continue;
             }
             let outcome = outcomes.get(index);
             let change =
-                kept.iter().find_map(|(longer, other)| self.judge((index, &outcome), (*longer, other)));
+                kept.iter().find_map(|(longer, other)| self.revision((index, &outcome), (*longer, other)));
             if let Some(change) = change {
-                self.all.insert(index, change);
+                self.revisions.insert(index, change);
                 continue;
             }
             if outcome.effect == Effect::Continued && !continued.insert(outcome.entry.id) {
-                self.all.insert(index, Revision::Fork);
+                self.revisions.insert(index, Revision::Fork);
             }
             kept.push_front((index, outcome));
             kept.truncate(MOST_TRIED);
         }
     }
 
-    fn judge(
+    fn revision(
         &mut self,
         (index, short): (usize, &Outcome),
         (longer, long): (usize, &Outcome),
@@ -115,7 +119,7 @@ impl Comparer<'_> {
         let is_one_entry = short.effect == Effect::Continued && short.entry.id == long.entry.id;
         let is_own_file =
             short.effect == Effect::Continued || short.replaces.is_some() || self.allows_duplicates;
-        if (is_own_file && !is_one_entry) || self.noted.contains(&(index, longer)) {
+        if (is_own_file && !is_one_entry) || self.distinct.contains(&(index, longer)) {
             return None;
         }
         if is_one_entry && short.written.is_empty() {
@@ -125,17 +129,17 @@ impl Comparer<'_> {
         let long_side = (long.name.as_ref()?, long.entry.content.as_ref()?);
         match overlap(short_side, long_side, is_one_entry, rank(short) < rank(long), self.probe) {
             Overlap::Copy { is_reported } => return Some(Revision::CopyOf { index: longer, is_reported }),
-            Overlap::Start => _ = self.all.entry(longer).or_insert(Revision::StartsWith(index)),
+            Overlap::Start => _ = self.revisions.entry(longer).or_insert(Revision::StartsWith(index)),
             Overlap::None => {}
         }
-        self.noted.insert((index, longer));
+        self.distinct.insert((index, longer));
         None
     }
 
     /// The revisions, in which a copy of a copy points to the original.
     fn finish(self) -> Vec<(usize, Revision)> {
         let original = |mut index| {
-            while let Some(&Revision::CopyOf { index: longer, .. }) = self.all.get(&index) {
+            while let Some(&Revision::CopyOf { index: longer, .. }) = self.revisions.get(&index) {
                 index = longer;
             }
             index
@@ -146,7 +150,7 @@ impl Comparer<'_> {
             }
             other => other,
         };
-        self.all.iter().map(|(&index, &change)| (index, resolve(change))).collect()
+        self.revisions.iter().map(|(&index, &change)| (index, resolve(change))).collect()
     }
 }
 

@@ -8,7 +8,7 @@ use crate::text::printable;
 
 /// Lines that are treated alike. An input's parts follow each other, and the last has no end.
 #[derive(Clone, PartialEq)]
-pub struct Part {
+pub struct InputPart {
     /// How many lines come before it, and how many up to its end.
     pub lines: (u64, u64),
     pub is_wanted: bool,
@@ -18,22 +18,22 @@ pub struct Part {
     pub tombstones: Vec<Tombstone>,
 }
 
-impl Part {
+impl InputPart {
     pub fn whole() -> Self {
         Self { lines: (0, u64::MAX), is_wanted: true, old: None, tombstones: Vec::new() }
     }
 }
 
 /// Whether both lists of parts ask for the same records.
-pub fn are_alike(one: &[Part], other: &[Part]) -> bool {
-    fn wanted(parts: &[Part]) -> impl Iterator<Item = ((u64, u64), &[Tombstone])> {
+pub fn are_alike(one: &[InputPart], other: &[InputPart]) -> bool {
+    fn wanted(parts: &[InputPart]) -> impl Iterator<Item = ((u64, u64), &[Tombstone])> {
         parts.iter().filter(|part| part.is_wanted).map(|part| (part.lines, &*part.tombstones))
     }
     wanted(one).eq(wanted(other))
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Mode {
+pub enum ReadMode {
     /// Pack the tail, and any stretches that the store has lost.
     Continue,
     /// Pack all but what `rm` took, in place of the entry's stretches.
@@ -49,35 +49,34 @@ const LOST_KEYS: &str = "rm has taken keys out of these bytes, and under other k
 /// they are needed. The inner error is a reason to skip the input.
 pub fn parts(
     entry: Entry,
-    mode: Mode,
+    mode: ReadMode,
     has_grown: bool,
     index: &LedgerIndex<'_>,
-) -> Result<Result<(Entry, Vec<Part>), Fault>> {
-    let needs_all = mode != Mode::Continue || entry.status.needs_mending();
+) -> Result<Result<(Entry, Vec<InputPart>), Fault>> {
+    let needs_all = mode != ReadMode::Continue || entry.status.needs_mending();
     let entry = if needs_all { index.ledger.whole(entry)? } else { entry };
     let (current, options) = (entry.current_stretches(), &index.options);
-    let is_untouched = |stretch: &Stretch| stretch.status.is_live() && !stretch.has_lost_keys();
-    if mode == Mode::Share && current.iter().all(is_untouched) {
-        return Ok(Ok((entry, vec![Part::whole()])));
+    if mode == ReadMode::Share && current.iter().all(Stretch::is_untouched) {
+        return Ok(Ok((entry, vec![InputPart::whole()])));
     }
     // The stretches after a damaged one are read again too, so that values stay in the order of their lines.
     let first_damaged = current.iter().position(|stretch| stretch.status.needs_mending());
-    let returns = mode == Mode::Reread && entry.status == Status::Removed;
+    let is_restored = mode == ReadMode::Reread && entry.status == Status::Removed;
     let is_wanted = |at: usize, old: &Stretch| match mode {
-        Mode::Continue => {
+        ReadMode::Continue => {
             first_damaged.is_some_and(|first| at >= first)
                 && old.status.is_live()
                 && same_records(&entry, &old.options, options)
         }
-        Mode::Reread | Mode::Share => old.status.is_live() || returns,
+        ReadMode::Reread | ReadMode::Share => old.status.is_live() || is_restored,
     };
 
     let (mut parts, mut end) = (Vec::new(), 0);
     for (at, old) in current.iter().enumerate() {
         if end < old.lines.0 {
-            parts.push(Part { lines: (end, old.lines.0), is_wanted: false, ..Part::whole() });
+            parts.push(InputPart { lines: (end, old.lines.0), is_wanted: false, ..InputPart::whole() });
         }
-        let mut part = Part {
+        let mut part = InputPart {
             lines: old.lines,
             is_wanted: is_wanted(at, old),
             old: Some(old.clone()),
@@ -87,38 +86,38 @@ pub fn parts(
             (part.lines.1, part.is_wanted) = (u64::MAX, part.is_wanted || has_grown);
         }
         if part.is_wanted {
-            let has_lost_keys = old.has_lost_keys() || (old.status == Status::Removed && !returns);
+            let has_lost_keys = old.has_lost_keys() || (old.status == Status::Removed && !is_restored);
             if has_lost_keys && !same_keys(&entry, &old.options, options) {
                 return Ok(Err(Fault::new(Reason::Changed, LOST_KEYS)));
             }
             // A stretch of format 1 is a whole file, so its old lines would be read again under the new options.
-            if mode == Mode::Continue
+            if mode == ReadMode::Continue
                 && old.packed_at.is_none()
                 && !same_records(&entry, &old.options, options)
             {
                 return Ok(Err(other_options(&old.options)));
             }
-            part.tombstones = tombstones(old, old.is_open && has_grown, returns);
+            part.tombstones = tombstones(old, old.is_open && has_grown, is_restored);
         }
         end = part.lines.1;
         parts.push(part);
     }
     if end < u64::MAX {
         let is_wanted = has_grown || parts.last().is_some_and(|last| last.is_wanted);
-        parts.push(Part { lines: (end, u64::MAX), is_wanted, ..Part::whole() });
+        parts.push(InputPart { lines: (end, u64::MAX), is_wanted, ..InputPart::whole() });
     }
     Ok(Ok((entry, parts)))
 }
 
 /// The tombstones that apply when a stretch's lines are read again, perhaps with `more` lines after them.
-fn tombstones(old: &Stretch, more: bool, returns: bool) -> Vec<Tombstone> {
+fn tombstones(old: &Stretch, more: bool, is_restored: bool) -> Vec<Tombstone> {
     // Other options may cut the same lines into more records.
     let widen = |tombstone: &Tombstone| {
         let is_of_all = tombstone.records >= old.read && !more && tombstone.scope != Tombstone::EVERY_KEY;
         Tombstone { records: if is_of_all { u64::MAX } else { tombstone.records }, ..*tombstone }
     };
     let mut all: Vec<Tombstone> = old.tombstones.iter().map(widen).collect();
-    if returns {
+    if is_restored {
         all.retain(|tombstone| tombstone.scope != Tombstone::EVERY_KEY);
     } else if old.status == Status::Removed {
         all.push(Tombstone { scope: Tombstone::EVERY_KEY, commit: 0, records: old.read });

@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use super::outcome::{Done, Effect, Outcome};
+use super::outcome::{Effect, Outcome, Outcomes};
 use super::report::Report;
 use crate::dense::DenseVec;
 use crate::error::Result;
@@ -16,9 +16,9 @@ use crate::time;
 /// Further copies of an input get entries of their own, so that no entry grows without bound.
 const MOST_NAMES: usize = 8;
 /// A thread enters so many outcomes at a time.
-const SHARE: usize = 2048;
+const OUTCOMES_AT_ONCE: usize = 2048;
 
-pub fn record(transaction: &mut Transaction, mut done: Done, report: &Report) -> Result<()> {
+pub fn record(transaction: &mut Transaction, mut done: Outcomes, report: &Report) -> Result<()> {
     if let Some(option) = &report.key_option {
         transaction
             .next
@@ -28,7 +28,7 @@ pub fn record(transaction: &mut Transaction, mut done: Done, report: &Report) ->
     let (has_bans, commit) = (!transaction.ledger.banned().0.is_empty(), transaction.next.number);
     let (order, threads, mut all) = (done.order(), transaction.context.threads, Deferred::default());
     // Outcomes are freed as their entries are made, so that the ledger is not in memory twice.
-    for shares in Vec::from_iter(order.chunks(SHARE)).chunks(4 * threads) {
+    for shares in Vec::from_iter(order.chunks(OUTCOMES_AT_ONCE)).chunks(4 * threads) {
         let sort = |share: &&[u32]| -> Result<_> {
             let (mut ledger, mut deferred) = (Ledger::for_commit(commit), Deferred::default());
             done.at(share.iter().copied()).for_each(|outcome| deferred.take(outcome, has_bans, &mut ledger));
@@ -132,7 +132,7 @@ fn correct(transaction: &mut Transaction, old: Entry, new: Option<Entry>) -> Res
         return Ok(());
     };
     new.stretches.iter_mut().for_each(|stretch| stretch.version = old.next_version());
-    let earlier = old.more().earlier.iter().copied().chain(old.content.as_ref().map(|content| content.end));
+    let earlier = old.more().earlier.iter().copied().chain(old.content_end());
     earlier.for_each(|end| new.remember(end));
     new.stretches.splice(..0, old.stretches);
     transaction.ledger.put(Entry { id: old.id, origin: old.origin, ..new });

@@ -53,7 +53,7 @@ impl Remark {
 
     /// For a kind of which only the first few are shown: its counter's index, and the line that stands for the
     /// rest.
-    fn lesser_kind(&self) -> Option<(usize, &'static str)> {
+    fn limited_kind(&self) -> Option<(usize, &'static str)> {
         match self {
             Self::LeftOut(_) => None,
             Self::WrongFormat(..) => Some((0, "further inputs in the wrong format are not shown")),
@@ -85,7 +85,7 @@ impl<'a> Announcer<'a> {
     pub fn shown(remarks: impl Iterator<Item = Remark>) -> Vec<Remark> {
         let mut left = [(); 4].map(|()| 0..Self::ENOUGH);
         remarks
-            .filter(|remark| remark.lesser_kind().is_none_or(|(kind, _)| left[kind].next().is_some()))
+            .filter(|remark| remark.limited_kind().is_none_or(|(kind, _)| left[kind].next().is_some()))
             .collect()
     }
 
@@ -95,7 +95,7 @@ impl<'a> Announcer<'a> {
                 self.progress.skipped();
             }
             let (before, rest) = remark
-                .lesser_kind()
+                .limited_kind()
                 .map_or((0, ""), |(kind, rest)| (self.seen[kind].fetch_add(1, Relaxed), rest));
             let text = match remark {
                 _ if before > MOST_SHOWN || (before == MOST_SHOWN && rest.is_empty()) => continue,

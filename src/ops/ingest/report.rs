@@ -134,6 +134,6 @@ impl Report {
 }
 
 fn check(limit: Option<Limit>, noun: &'static str, bad: u64, all: u64) -> Result<()> {
-    let is_passed = limit.is_some_and(|limit| limit.is_passed(bad, all));
-    if is_passed { Err(Refusal::TooManyBad { noun, count: bad }.into()) } else { Ok(()) }
+    let is_exceeded = limit.is_some_and(|limit| limit.is_exceeded(bad, all));
+    if is_exceeded { Err(Refusal::TooManyBad { noun, count: bad }.into()) } else { Ok(()) }
 }

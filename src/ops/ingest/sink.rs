@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::parts::Part;
+use super::parts::InputPart;
 use crate::error::{Refusal, Result};
 use crate::format::codec::room;
 use crate::format::commit::Totals;
@@ -16,12 +16,12 @@ use crate::store::ledger::{Hash128, Ledger, Tombstone};
 use crate::store::{ArenaWriter, Mark};
 
 /// Hands out input numbers to the stretches of an input after its first, which has the input's own number.
-pub struct Numbers {
+pub struct SpareNumbers {
     next: AtomicU64,
     end: u64,
 }
 
-impl Numbers {
+impl SpareNumbers {
     pub fn new(spare: Range<u64>) -> Self {
         Self { next: spare.start.into(), end: spare.end }
     }
@@ -40,7 +40,7 @@ impl Numbers {
 
 /// The counts of a stretch that is being written. It holds one part, or the unended last line of one.
 #[derive(Clone, Default)]
-pub struct Taken {
+pub struct NewStretch {
     pub part: usize,
     pub is_open: bool,
     pub number: u64,
@@ -55,7 +55,7 @@ pub struct Taken {
 /// What is to be packed of an input, as far as can be told so far.
 #[derive(Default)]
 pub struct Guess<'a> {
-    pub parts: Vec<Part>,
+    pub parts: Vec<InputPart>,
     pub sampler: Sampler<'a>,
     /// Whether the input's end may prove it wrong.
     pub is_unsure: bool,
@@ -70,13 +70,13 @@ pub struct InputSink<'a, 'f, 'g> {
     dead: &'a mut Dead,
     /// The input's own number, until a stretch has taken it, and those for its other stretches.
     own_number: Option<u64>,
-    numbers: &'a Numbers,
+    numbers: &'a SpareNumbers,
     guesser: Option<Guesser<'a, 'g>>,
     pub guess: Guess<'g>,
     /// A stretch for each wanted part, and then one for an unended line. The one that is being filled is moved
     /// into `current`, beside its index.
-    taken: Vec<Taken>,
-    current: (usize, Taken),
+    taken: Vec<NewStretch>,
+    current: (usize, NewStretch),
     /// An error in `open_record`, which cannot return one. `finish` returns it.
     failure: Result<()>,
     pub banned_records: u64,
@@ -96,7 +96,7 @@ impl<'a, 'f, 'g> InputSink<'a, 'f, 'g> {
         ledger: &'a Ledger,
         dead: &'a mut Dead,
         own_number: Option<u64>,
-        numbers: &'a Numbers,
+        numbers: &'a SpareNumbers,
     ) -> Self {
         Self {
             start: writer.mark(),
@@ -126,15 +126,20 @@ impl<'a, 'f, 'g> InputSink<'a, 'f, 'g> {
 
     /// Takes all of an input.
     pub fn want_all(&mut self) -> Result<()> {
-        self.want(Guess { parts: vec![Part::whole()], ..Guess::default() })
+        self.want(Guess { parts: vec![InputPart::whole()], ..Guess::default() })
     }
 
     pub fn want(&mut self, guess: Guess<'g>) -> Result<()> {
-        for (part, Part { tombstones, .. }) in
+        for (part, InputPart { tombstones, .. }) in
             guess.parts.iter().enumerate().filter(|(_, part)| part.is_wanted)
         {
             let number = self.own_number.take().map_or_else(|| self.numbers.take(), Ok)?;
-            self.taken.push(Taken { part, number, tombstones: tombstones.clone(), ..Taken::default() });
+            self.taken.push(NewStretch {
+                part,
+                number,
+                tombstones: tombstones.clone(),
+                ..NewStretch::default()
+            });
         }
         self.current = (0, self.taken.first_mut().map(std::mem::take).unwrap_or_default());
         self.guess = guess;
@@ -150,13 +155,13 @@ impl<'a, 'f, 'g> InputSink<'a, 'f, 'g> {
     }
 
     /// Ends the reading, and returns the stretches.
-    pub fn finish(&mut self) -> Result<Vec<Taken>> {
+    pub fn finish(&mut self) -> Result<Vec<NewStretch>> {
         self.switch_to(usize::MAX);
         std::mem::replace(&mut self.failure, Ok(())).map(|()| std::mem::take(&mut self.taken))
     }
 
     /// Takes the input's records back out of the arena, or marks them as dead if some have been written out.
-    pub fn discard(self, taken: &[Taken]) {
+    pub fn discard(self, taken: &[NewStretch]) {
         if !self.writer.take_back(self.start) {
             taken.iter().for_each(|taken| self.dead.add_input(taken.number));
         }
@@ -223,12 +228,12 @@ impl Sink for InputSink<'_, '_, '_> {
             .collect();
         match self.numbers.take() {
             Ok(number) => {
-                self.taken.push(Taken {
+                self.taken.push(NewStretch {
                     part: closed.part,
                     is_open: true,
                     number,
                     tombstones,
-                    ..Taken::default()
+                    ..NewStretch::default()
                 });
                 self.switch_to(self.taken.len() - 1);
             }

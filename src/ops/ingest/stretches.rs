@@ -1,9 +1,9 @@
 //! Making an input's entry from the one that it starts with, and from what was read of it.
 
 use super::outcome::{Effect, Outcome};
-use super::parts::{Mode, Part};
+use super::parts::{InputPart, ReadMode};
 use super::remarks::Remark;
-use super::sink::Taken;
+use super::sink::NewStretch;
 use crate::input::{BadRecord, Reading};
 use crate::store::ledger::{Entry, Hash128, Status, Stretch, Tombstone};
 use crate::text::printable;
@@ -14,7 +14,7 @@ const BAD_RECORDS_KEPT: usize = 100;
 
 pub struct ReadResult {
     pub reading: Reading,
-    pub taken: Vec<Taken>,
+    pub taken: Vec<NewStretch>,
     pub now: i64,
 }
 
@@ -22,15 +22,12 @@ pub struct ReadResult {
 pub fn finish_entry(
     outcome: &mut Outcome,
     start: Option<Entry>,
-    mode: Mode,
-    parts: &[Part],
+    mode: ReadMode,
+    parts: &[InputPart],
     read: ReadResult,
 ) {
-    let has_grown = |start: &Entry| {
-        start.content.as_ref().map(|old| old.end) != outcome.entry.content.as_ref().map(|new| new.end)
-    };
-    let has_grown = start.as_ref().is_none_or(has_grown);
-    let version = start.as_ref().filter(|_| mode != Mode::Share).map_or(0, Entry::next_version);
+    let has_grown = start.as_ref().is_none_or(|start| start.content_end() != outcome.entry.content_end());
+    let version = start.as_ref().filter(|_| mode != ReadMode::Share).map_or(0, Entry::next_version);
     let stretches = stretches(outcome, (mode, has_grown, version), parts, &read);
     outcome.totals = read.taken.iter().map(|taken| taken.totals).sum();
     let written = read.taken.iter().map(|taken| taken.number);
@@ -40,7 +37,7 @@ pub fn finish_entry(
         note_reading(outcome, read.reading);
     }
     match start {
-        Some(start) if mode != Mode::Share => {
+        Some(start) if mode != ReadMode::Share => {
             continue_entry(outcome, start, (mode, has_grown), parts, stretches)
         }
         start => {
@@ -57,8 +54,8 @@ pub fn finish_entry(
 /// The entry's current stretches: one for each part that the input reaches, and one for an unended line.
 fn stretches(
     outcome: &Outcome,
-    (mode, has_grown, version): (Mode, bool, u32),
-    parts: &[Part],
+    (mode, has_grown, version): (ReadMode, bool, u32),
+    parts: &[InputPart],
     read: &ReadResult,
 ) -> Vec<Stretch> {
     let ReadResult { reading, taken, now } = read;
@@ -76,7 +73,7 @@ fn stretches(
         // Lines that are read again keep their place in the input's history, and their age.
         let same_lines = part.old.as_ref().filter(|old| !(old.is_open && has_grown));
         let mut like = match (mode, same_lines, &all[..]) {
-            (Mode::Continue, Some(old), _) | (Mode::Continue, None, [.., old])
+            (ReadMode::Continue, Some(old), _) | (ReadMode::Continue, None, [.., old])
                 if same_lines.is_some() || !has_grown =>
             {
                 Stretch {
@@ -87,16 +84,16 @@ fn stretches(
                     ..fresh.clone()
                 }
             }
-            (Mode::Reread, Some(old), _) if old.status.is_live() => {
+            (ReadMode::Reread, Some(old), _) if old.status.is_live() => {
                 Stretch { modified: old.time(), ..fresh.clone() }
             }
             _ => fresh.clone(),
         };
         like.lines = (part.lines.0, part.lines.1.min(reading.closed_lines).max(part.lines.0));
         if !part.is_wanted {
-            let is_reached = part.lines.0 < reading.closed_lines || mode != Mode::Share;
+            let is_reached = part.lines.0 < reading.closed_lines || mode != ReadMode::Share;
             all.extend(part.old.clone().filter(|_| is_reached).map(|old| match mode {
-                Mode::Continue => old,
+                ReadMode::Continue => old,
                 _ => Stretch { version, end: fresh.end, ..old },
             }));
         }
@@ -154,8 +151,8 @@ fn note_reading(outcome: &mut Outcome, reading: Reading) {
 fn continue_entry(
     outcome: &mut Outcome,
     mut entry: Entry,
-    (mode, has_grown): (Mode, bool),
-    parts: &[Part],
+    (mode, has_grown): (ReadMode, bool),
+    parts: &[InputPart],
     stretches: Vec<Stretch>,
 ) {
     let own = std::mem::take(&mut outcome.entry);
@@ -164,16 +161,16 @@ fn continue_entry(
     outcome.superseded = superseded().filter(|old| old.totals.records > 0).map(|old| old.number).collect();
     outcome.displaced.retain(|&id| id != entry.id);
 
-    if mode == Mode::Reread {
+    if mode == ReadMode::Reread {
         entry.replace_stretches();
     }
-    entry.stretches.truncate(entry.stretches.len() - entry.current_stretches().len());
+    entry.stretches.truncate(entry.first_current());
     entry.stretches.extend(stretches);
     if let (Some(old), Some(mut new), false) =
         (&entry.content, own.content.clone(), outcome.written.is_empty())
     {
         new.records += old.records.saturating_sub(superseded().map(|old| old.read).sum());
-        if mode == Mode::Continue {
+        if mode == ReadMode::Continue {
             new.preamble = old.preamble;
         }
         if has_grown {
@@ -194,7 +191,7 @@ fn continue_entry(
         more.rejected
             .extend(new.rejected.iter().take(BAD_RECORDS_KEPT.saturating_sub(more.rejected.len())).cloned());
         (more.reason, more.detail, more.key) = (new.reason, new.detail.clone(), new.key);
-        more.has_other_options &= mode != Mode::Reread;
+        more.has_other_options &= mode != ReadMode::Reread;
         // An entry that still has archived stretches has none that needs mending, or they would have been read
         // in.
         if entry.archived.0 == 0 {

@@ -7,8 +7,8 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use super::examine::{Examiner, Worker};
-use super::outcome::{Done, Outcome};
+use super::ingester::{Ingester, Worker};
+use super::outcome::{Outcome, Outcomes};
 use crate::context::Context;
 use crate::error::Result;
 use crate::input::{Input, InputReadAhead, Inputs, Reader};
@@ -22,10 +22,10 @@ const OUTCOME_BYTES: usize = 100;
 pub trait Tracker: Sync {
     fn input_read(&self, outcome: &Outcome) -> Result<()>;
     /// All records of these inputs are written. `timed_out` says that the task was cut short for a checkpoint.
-    fn task_done(&self, done: Done, timed_out: bool) -> Result<()>;
+    fn task_done(&self, done: Outcomes, timed_out: bool) -> Result<()>;
 }
 
-pub struct Work<'a> {
+pub struct Workload<'a> {
     pub inputs: &'a Inputs,
     /// An input's number is this plus its index.
     pub first_number: u64,
@@ -78,24 +78,24 @@ impl TaskQueue<'_> {
 }
 
 pub fn read_inputs(
-    Work { inputs, first_number, todo, position, longest_task }: Work<'_>,
-    examiner: &Examiner<'_>,
+    Workload { inputs, first_number, todo, position, longest_task }: Workload<'_>,
+    ingester: &Ingester<'_>,
     destination: &Destination,
     context: &Context,
     tracker: &dyn Tracker,
 ) -> Result<()> {
     let queue =
         TaskQueue { tasks: Mutex::new(todo.into_iter().map(|range| (range, false)).collect()), position };
-    let ledger = examiner.index.ledger;
+    let ledger = ingester.index.ledger;
     let held = inputs.list.size() + OUTCOME_BYTES * inputs.list.len() + ledger.size();
     let arenas = (context.memory / 4 * 3).saturating_sub(held).max(context.memory / 4);
     write_runs(destination, context, arenas, |writer| {
-        let reader = Reader::new(examiner.read)?.with_budget(context.threads, context.memory / 4);
+        let reader = Reader::new(ingester.read)?.with_budget(context.threads, context.memory / 4);
         let (mut worker, mut list) =
             (Worker { reader, entries: ledger.reader(), writer }, inputs.list.cursor());
         let mut ahead = InputReadAhead::new(context);
         while let Some(task) = queue.claim() {
-            let (mut done, mut started, mut starts_run) = (Done::default(), Instant::now(), true);
+            let (mut done, mut started, mut starts_run) = (Outcomes::default(), Instant::now(), true);
             let batches = std::iter::from_fn(|| {
                 let (first, batch) =
                     queue.next_inputs(task, |left| ahead.choose(left.map(|at| list.get(at))));
@@ -108,11 +108,11 @@ pub fn read_inputs(
                 }
                 worker.reader.fetched = fetched;
                 let place = (position(at), first_number + at as u64);
-                let outcome = examiner.examine(&input, place, &mut worker, &mut done.dead)?;
+                let outcome = ingester.ingest(&input, place, &mut worker, &mut done.dead)?;
                 tracker.input_read(&outcome)?;
                 done.push(&outcome);
                 // A resumed pack must be able to put an input's runs between those of its neighbours.
-                starts_run = outcome.is_passing();
+                starts_run = outcome.is_transient();
                 if started.elapsed() >= longest_task {
                     worker.writer.flush()?;
                     tracker.task_done(std::mem::take(&mut done), true)?;

@@ -5,7 +5,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::plan::Plan;
 use super::receipt::{Receipt, winner};
-use super::status::{Ended, Failure};
+use super::status::{Failure, JobResult};
 use super::{Task, find_job};
 use crate::error::{Error, Refusal, Result};
 use crate::format::document;
@@ -14,7 +14,7 @@ use crate::store::{Files, Snapshot, damage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Ran {
+pub enum AttemptResult {
     Won,
     /// Another attempt has the receipt.
     Lost,
@@ -58,42 +58,42 @@ impl<'a> Attempt<'a> {
     pub fn run<T: Serialize + DeserializeOwned>(
         &self,
         work: impl FnOnce(Snapshot, &Plan) -> Result<T>,
-    ) -> Result<Ran> {
+    ) -> Result<AttemptResult> {
         let snapshot = Snapshot::open(self.files.clone())?;
         if find_job(&snapshot.commit, self.job)?.result.is_some() {
-            return Ok(Ran::JobEnded);
+            return Ok(AttemptResult::JobEnded);
         }
-        let ran = self.try_to_win(snapshot, work);
+        let attempted = self.try_to_win(snapshot, work);
         // From here on a stalled attempt may find that its files are gone, or that they are in the store.
         let now = Snapshot::open(self.files.clone())?;
         let job = now.commit.job(self.job);
         if job.is_some_and(|job| job.result.is_none()) {
-            return ran;
+            return attempted;
         }
         // If the job is forgotten, nothing says who won, so the output must stay.
         if let Some(result) = job.and_then(|job| job.result)
-            && !Ended::read(self.files, self.job, result)?.status.was_won_by(self.task, &self.name)
+            && !JobResult::read(self.files, self.job, result)?.status.was_won_by(self.task, &self.name)
         {
             self.delete_output()?;
         }
         self.delete_all(&self.task.folder(self.job), |_| true)?;
         self.files.delete(&self.task.receipt(self.job))?;
         self.files.0.prune(&self.task.folder(self.job));
-        Ok(Ran::JobEnded)
+        Ok(AttemptResult::JobEnded)
     }
 
     fn try_to_win<T: Serialize + DeserializeOwned>(
         &self,
         snapshot: Snapshot,
         work: impl FnOnce(Snapshot, &Plan) -> Result<T>,
-    ) -> Result<Ran> {
+    ) -> Result<AttemptResult> {
         let (plan, receipt) = (Plan::read(self.files, self.job)?, self.task.receipt(self.job));
         if !plan.maps().contains(&self.task) && !plan.reduces().contains(&self.task) {
             let (maps, reduces) = (plan.maps().len(), plan.reduces().len());
             return Err(Refusal::NoSuchTask { task: self.task.to_string(), maps, reduces }.into());
         }
         match damage(self.files.document_if_present::<Receipt<IgnoredAny>>(&receipt))? {
-            Ok(Some(_)) => return Ok(Ran::Lost),
+            Ok(Some(_)) => return Ok(AttemptResult::Lost),
             Ok(None) => {}
             Err(_) => self.files.delete(&receipt)?,
         }
@@ -116,11 +116,11 @@ impl<'a> Attempt<'a> {
             }
         };
         if winner == self.name {
-            return Ok(Ran::Won);
+            return Ok(AttemptResult::Won);
         }
         self.files.write(&format!("{}.lost", self.stem()), b"")?;
         self.delete_output()?;
-        Ok(Ran::Lost)
+        Ok(AttemptResult::Lost)
     }
 
     fn record_failure(&self, error: &Error) -> Result<()> {
@@ -155,11 +155,11 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    fn delete_all(&self, folder: &str, doomed: impl Fn(&str) -> bool) -> Result<()> {
+    fn delete_all(&self, folder: &str, is_chosen: impl Fn(&str) -> bool) -> Result<()> {
         self.files
             .list(folder)?
             .iter()
-            .filter(|file| doomed(&file.name))
+            .filter(|file| is_chosen(&file.name))
             .try_for_each(|file| self.files.delete(&file.name))
     }
 }

@@ -4,8 +4,8 @@ use foldhash::{HashMap, HashSet};
 
 use super::plan::Plan;
 use crate::error::{Refusal, Result};
-use crate::ops::identity::{Overlap, PathProbe, key_of, may_share_records, overlap, traits};
-use crate::ops::ingest::{Done, Effect, Outcome};
+use crate::ops::identity::{Overlap, PathProbe, group_hashes, may_share_records, overlap, stable_hash};
+use crate::ops::ingest::{Effect, Outcome, Outcomes};
 use crate::store::Transaction;
 use crate::store::ledger::{Content, Entry, Ledger, Name, Status};
 use crate::text::printable;
@@ -16,7 +16,7 @@ const MOST_TRIED: usize = 8;
 pub fn check_store(
     transaction: &Transaction,
     plan: &Plan,
-    done: &Done,
+    done: &Outcomes,
     probe: &mut dyn PathProbe,
 ) -> Result<()> {
     let refuse = |what: &str| Err(Refusal::JobOutdated { change: what.into() }.into());
@@ -40,23 +40,23 @@ struct Changed<'a> {
     ledger: &'a Ledger,
     ids: HashSet<u64>,
     paths: HashSet<u64>,
-    by_trait: HashMap<u64, Vec<u64>>,
+    by_group: HashMap<u64, Vec<u64>>,
 }
 
 impl<'a> Changed<'a> {
     fn since(plan: &Plan, ledger: &'a Ledger) -> Self {
         let mut changed =
-            Self { ledger, ids: HashSet::default(), paths: HashSet::default(), by_trait: HashMap::default() };
+            Self { ledger, ids: HashSet::default(), paths: HashSet::default(), by_group: HashMap::default() };
         let options = plan.read.signature();
         for entry in ledger.entries().filter(|entry| entry.commit > plan.opened.number) {
             if entry.status == Status::Skipped || !may_share_records(entry.packed_options(), &options) {
                 continue;
             }
             changed.ids.insert(entry.id);
-            changed.paths.extend(entry.present_names().map(|name| key_of(&name.path)));
-            for (name, content) in read_as(&entry) {
-                for shared in traits(name, content).chain(name.file) {
-                    changed.by_trait.entry(shared).or_default().push(entry.id);
+            changed.paths.extend(entry.present_names().map(|name| stable_hash(&name.path)));
+            for (name, content) in names_with_content(&entry) {
+                for shared in group_hashes(name, content).chain(name.file) {
+                    changed.by_group.entry(shared).or_default().push(entry.id);
                 }
             }
         }
@@ -71,18 +71,19 @@ impl<'a> Changed<'a> {
             _ => outcome.entry.id,
         };
         outcome.displaced.iter().chain([&other]).any(|id| self.ids.contains(id))
-            || outcome.name.as_ref().is_some_and(|name| self.paths.contains(&key_of(&name.path)))
+            || outcome.name.as_ref().is_some_and(|name| self.paths.contains(&stable_hash(&name.path)))
     }
 
     fn overlaps(&self, outcome: &Outcome, probe: &mut dyn PathProbe) -> bool {
         let Some(own @ (name, content)) = outcome.name.as_ref().zip(outcome.entry.packed_content()) else {
             return false;
         };
-        let alike = traits(name, content).chain(name.file).filter_map(|shared| self.by_trait.get(&shared));
+        let alike =
+            group_hashes(name, content).chain(name.file).filter_map(|shared| self.by_group.get(&shared));
         let mut entries =
             alike.flat_map(|ids| ids.iter().rev().take(MOST_TRIED)).filter_map(|&id| self.ledger.get(id));
         entries.any(|entry| {
-            read_as(&entry).any(|other| {
+            names_with_content(&entry).any(|other| {
                 let (short, long) =
                     if content.end.length < other.1.end.length { (own, other) } else { (other, own) };
                 overlap(short, long, false, false, probe) != Overlap::None
@@ -92,6 +93,6 @@ impl<'a> Changed<'a> {
 }
 
 /// Each name of a packed entry, with its content.
-fn read_as(entry: &Entry) -> impl Iterator<Item = (&Name, &Content)> {
+fn names_with_content(entry: &Entry) -> impl Iterator<Item = (&Name, &Content)> {
     entry.names.iter().filter_map(|name| Some((name, entry.packed_content()?)))
 }

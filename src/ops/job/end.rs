@@ -8,8 +8,8 @@ use super::attempt::undo;
 use super::conflict::check_store;
 use super::plan::Plan;
 use super::receipt::{Receipt, Winners, receipts};
-use super::status::{Ended, JobState, JobStatus, of_open_job};
-use super::tasks::Reduced;
+use super::status::{JobResult, JobState, JobStatus, of_open_job};
+use super::tasks::ReduceWork;
 use super::{Task, find_job};
 use crate::context::Context;
 use crate::error::{Error, Refusal, Result};
@@ -19,7 +19,7 @@ use crate::format::document;
 use crate::format::names::{self, Txn};
 use crate::format::seal::FileKind;
 use crate::input::Reader;
-use crate::ops::ingest::{Announcer, Done, Remark, Report, record};
+use crate::ops::ingest::{Announcer, Outcomes, Remark, Report, record};
 use crate::parallel;
 use crate::store::{Files, Purpose, Transaction, damage};
 
@@ -47,7 +47,7 @@ pub fn abort(files: &Files, context: &Context, job: Txn) -> Result<()> {
             maps: Vec::new(),
             reduces: Vec::new(),
         });
-        Ok(Ended { status, report: None, remarks: Vec::new() })
+        Ok(JobResult { status, report: None, remarks: Vec::new() })
     })?;
     match ended.report {
         None => Ok(()),
@@ -60,14 +60,14 @@ fn end(
     files: &Files,
     context: &Context,
     id: Txn,
-    decide: impl Fn(&mut Transaction) -> Result<Ended>,
-) -> Result<Ended> {
+    decide: impl Fn(&mut Transaction) -> Result<JobResult>,
+) -> Result<JobResult> {
     // A driver that is retried may find its earlier attempt still holding the lock.
     let context = &Context { wait: true, ..context.clone() };
     let try_once = || {
         let mut transaction = Transaction::begin(files, context, Purpose::Change)?;
         if let Some(result) = find_job(&transaction.next, id)?.result {
-            return Ended::read(files, id, result);
+            return JobResult::read(files, id, result);
         }
         let mut ended = decide(&mut transaction)?;
         ended.status.state = if ended.report.is_some() { JobState::Committed } else { JobState::Aborted };
@@ -100,20 +100,20 @@ fn end(
     try_once()
 }
 
-fn publish_winners(transaction: &mut Transaction, job: Txn) -> Result<Ended> {
+fn publish_winners(transaction: &mut Transaction, job: Txn) -> Result<JobResult> {
     let (files, context) = (&transaction.files().clone(), &transaction.context.clone());
     let plan = Plan::read(files, job)?;
-    let maps = receipts::<Done>(files, context, job, &plan.maps(), |done| done)?;
-    let reduces = receipts::<Reduced>(files, context, job, &plan.reduces(), |reduced| reduced)?;
-    undo_misfits(files, context, &plan, Winners::of(&maps), &reduces)?;
-    let mut done = Done::default();
+    let maps = receipts::<Outcomes>(files, context, job, &plan.maps(), |done| done)?;
+    let reduces = receipts::<ReduceWork>(files, context, job, &plan.reduces(), |reduced| reduced)?;
+    undo_stale_reduces(files, context, &plan, Winners::of(&maps), &reduces)?;
+    let mut done = Outcomes::default();
     maps.into_iter().for_each(|map| done.add(map.work));
     // The reduces have dropped what died in a map, but not what proves to be a copy only now.
     done.dead = Dead::default();
     let mut reader = Reader::new(&plan.read)?;
     done.remove_overlaps(plan.rules.allow_duplicates, &mut reader, |_, _| {});
     let remarks = plan.remarks.iter().cloned().chain(done.in_order().flat_map(|outcome| outcome.remarks));
-    let mut ended = Ended {
+    let mut ended = JobResult {
         status: of_open_job(files, context, job, &plan)?,
         report: None,
         remarks: Announcer::shown(remarks),
@@ -141,16 +141,16 @@ fn publish_winners(transaction: &mut Transaction, job: Txn) -> Result<Ended> {
 }
 
 /// Fails if the work of some reduces cannot be committed, and leaves those to be run again.
-fn undo_misfits(
+fn undo_stale_reduces(
     files: &Files,
     context: &Context,
     plan: &Plan,
     maps: Winners,
-    reduces: &[Receipt<Reduced>],
+    reduces: &[Receipt<ReduceWork>],
 ) -> Result<()> {
     let (job, reduces) = (plan.opened.txn, Vec::from_iter((0..).zip(reduces)));
     let undone = parallel::map(files.request_threads(context), &reduces, |&(reducer, receipt)| {
-        let Some(cause) = misfit(files, plan.opened.shape, maps, reducer, &receipt.work)? else {
+        let Some(cause) = why_stale(files, plan.opened.shape, maps, reducer, &receipt.work)? else {
             return Ok(None);
         };
         let task = Task::Reduce(reducer);
@@ -166,12 +166,12 @@ fn undo_misfits(
 }
 
 /// Why a reduce's work cannot be committed, if files of the job have been lost since it ran.
-fn misfit(
+fn why_stale(
     files: &Files,
     shape: Shape,
     maps: Winners,
     reducer: u32,
-    work: &Reduced,
+    work: &ReduceWork,
 ) -> Result<Option<String>> {
     if work.maps != maps {
         return Ok(Some(format!("a map was run again after reduce-{reducer} had read it")));

@@ -24,7 +24,7 @@ mod tasks;
 
 use std::fmt;
 
-pub use attempt::Ran;
+pub use attempt::AttemptResult;
 pub use end::{abort, commit};
 pub use plan::plan;
 pub use status::{JobState, JobStatus, TaskStatus, check_result, status};

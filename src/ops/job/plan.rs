@@ -13,7 +13,7 @@ use crate::format::commit::{Commit, Job};
 use crate::format::document;
 use crate::format::names::{self, Txn};
 use crate::input::{Input, Inputs, ReadOptions};
-use crate::ops::identity::{LedgerIndex, key_of};
+use crate::ops::identity::{LedgerIndex, stable_hash};
 use crate::ops::ingest::{PackOptions, PendingInputs, Remark, Report, Rules, find, pending};
 use crate::parallel;
 use crate::store::ledger::{Entry, Hash128, Ledger};
@@ -72,8 +72,8 @@ impl Plan {
         (0..count).map(Task::Reduce).collect()
     }
 
-    fn summary(&self) -> Planned {
-        Planned { job: self.opened.txn, maps: self.maps.len(), reduces: self.reduces().len() }
+    fn summary(&self) -> PlanSummary {
+        PlanSummary { job: self.opened.txn, maps: self.maps.len(), reduces: self.reduces().len() }
     }
 }
 
@@ -83,13 +83,18 @@ pub(super) struct MapInputs {
 }
 
 #[derive(Serialize)]
-pub struct Planned {
+pub struct PlanSummary {
     pub job: Txn,
     pub maps: usize,
     pub reduces: usize,
 }
 
-pub fn plan(files: &Files, context: &Context, options: &PackOptions, tasks: Option<u32>) -> Result<Planned> {
+pub fn plan(
+    files: &Files,
+    context: &Context,
+    options: &PackOptions,
+    tasks: Option<u32>,
+) -> Result<PlanSummary> {
     let found = find(files, context, options, true)?;
     if let Some(pipe) = found.list.iter().take_while(|_| found.has_pipe).find(|input| input.source.is_pipe())
     {
@@ -101,7 +106,7 @@ pub fn plan(files: &Files, context: &Context, options: &PackOptions, tasks: Opti
     let PendingInputs { inputs, mut report, remarks } =
         pending(found, &LedgerIndex::new(&transaction.ledger, options.read.signature()), options);
     let (next, bans) = (&transaction.next, transaction.ledger.banned().fingerprint());
-    let all_inputs = inputs.list.iter().fold(0, |all, input| key_of((all, document::to_json(&input))));
+    let all_inputs = inputs.list.iter().fold(0, |all, input| stable_hash((all, document::to_json(&input))));
     let blocks = (next.compression, next.block_size);
     let command = (next.shape, blocks, bans, &options.read, &options.rules, tasks, all_inputs);
     let command = Hash128::of(&document::to_json(&command));

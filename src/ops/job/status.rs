@@ -67,7 +67,7 @@ pub enum AttemptState {
 
 /// How a job ended.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Ended {
+pub(super) struct JobResult {
     pub status: JobStatus,
     /// If the job was committed, its report and the time since its plan.
     pub report: Option<(Report, Duration)>,
@@ -76,7 +76,7 @@ pub(super) struct Ended {
     pub remarks: Vec<Remark>,
 }
 
-impl Ended {
+impl JobResult {
     pub fn read(files: &Files, job: Txn, result: Txn) -> Result<Self> {
         let name = names::job_result(job, result);
         let ended: Self = files.document(&name)?;
@@ -89,7 +89,7 @@ impl Ended {
 }
 
 pub fn check_result(files: &Files, job: Txn, result: Txn) -> Result<()> {
-    Ended::read(files, job, result).map(drop)
+    JobResult::read(files, job, result).map(drop)
 }
 
 impl JobStatus {
@@ -104,7 +104,7 @@ impl JobStatus {
 
 pub fn status(files: &Files, context: &Context, job: Txn) -> Result<JobStatus> {
     match find_job(&Snapshot::open(files.clone())?.commit, job)?.result {
-        Some(result) => Ok(Ended::read(files, job, result)?.status),
+        Some(result) => Ok(JobResult::read(files, job, result)?.status),
         None => of_open_job(files, context, job, &Plan::read(files, job)?),
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Task;
-use super::attempt::{Attempt, Ran, undo};
+use super::attempt::{Attempt, AttemptResult, undo};
 use super::plan::{MapInputs, Plan};
 use super::receipt::{Receipt, Winners, receipts};
 use crate::context::Context;
@@ -17,7 +17,9 @@ use crate::format::names::Txn;
 use crate::format::seal::FileKind;
 use crate::input::{Inputs, Reason};
 use crate::ops::identity::LedgerIndex;
-use crate::ops::ingest::{Announcer, Done, Examiner, Numbers, Outcome, Tracker, Work, read_inputs};
+use crate::ops::ingest::{
+    Announcer, Ingester, Outcome, Outcomes, SpareNumbers, Tracker, Workload, read_inputs,
+};
 use crate::parallel::{self, lock};
 use crate::store::ledger::Ledger;
 use crate::store::{self, Destination, Files, Shuffle, Shuffled, Shuffler};
@@ -28,9 +30,9 @@ use crate::time;
 const UNREADABLE_ATTEMPTS: usize = 2;
 
 #[derive(Serialize, Deserialize)]
-struct Mapped {
+struct MapWork {
     #[serde(flatten)]
-    done: Done,
+    done: Outcomes,
     shuffles: Vec<Shuffle>,
 }
 
@@ -42,13 +44,19 @@ struct MapOutput {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Reduced {
+pub(super) struct ReduceWork {
     /// The map attempts whose shuffle files it has read.
     pub maps: Winners,
     pub segments: Vec<(u32, Segment)>,
 }
 
-pub fn map(files: &Files, context: &Context, job: Txn, number: u32, id: Option<&str>) -> Result<Ran> {
+pub fn map(
+    files: &Files,
+    context: &Context,
+    job: Txn,
+    number: u32,
+    id: Option<&str>,
+) -> Result<AttemptResult> {
     let attempt = Attempt::new(files, job, Task::Map(number), id);
     attempt.run(|snapshot, plan| {
         let MapInputs { inputs } = files.document(&Plan::inputs_name(job, number))?;
@@ -57,12 +65,12 @@ pub fn map(files: &Files, context: &Context, job: Txn, number: u32, id: Option<&
         // An open snapshot keeps old files from being cleared away. It is kept only if the ledger's archive may
         // yet be read.
         let _pin = (!snapshot.commit.archive.is_empty()).then_some(snapshot);
-        let examiner = Examiner {
+        let ingester = Ingester {
             index: &LedgerIndex::new(&ledger, plan.read.signature()),
             read: &plan.read,
             policy: plan.rules.policy(),
             key_options: &plan.opened.key_options,
-            numbers: &Numbers::new(plan.spare_numbers[number as usize].clone()),
+            numbers: &SpareNumbers::new(plan.spare_numbers[number as usize].clone()),
             txn: job,
             now: time::now(),
             keys_shown: 0,
@@ -79,7 +87,7 @@ pub fn map(files: &Files, context: &Context, job: Txn, number: u32, id: Option<&
             Shuffler::for_job(files, attempt.stem(), plan.opened.shape.layout, context.threads),
         );
         let first = plan.maps[number as usize].start;
-        let work = Work {
+        let work = Workload {
             inputs: &inputs,
             first_number: plan.first_number + u64::from(first),
             todo: std::iter::once(0..inputs.list.len()).collect(),
@@ -87,10 +95,10 @@ pub fn map(files: &Files, context: &Context, job: Txn, number: u32, id: Option<&
             longest_task: Duration::MAX,
         };
         context.progress.stage("packing", Some(inputs.bytes));
-        read_inputs(work, &examiner, &destination, context, &tracker)?;
+        read_inputs(work, &ingester, &destination, context, &tracker)?;
         let shuffles = destination.into_shuffles()?;
         files.sync(&Vec::from_iter(shuffles.iter().map(|shuffle| shuffle.name.clone())))?;
-        Ok(Mapped { shuffles, done: parallel::unlock(tracker.done) })
+        Ok(MapWork { shuffles, done: parallel::unlock(tracker.done) })
     })
 }
 
@@ -98,7 +106,7 @@ struct MapTracker<'a> {
     announcer: Announcer<'a>,
     may_skip_unreadable: bool,
     /// Guards the outcomes of the finished tasks, which each thread adds to.
-    done: Mutex<Done>,
+    done: Mutex<Outcomes>,
 }
 
 impl Tracker for MapTracker<'_> {
@@ -113,15 +121,21 @@ impl Tracker for MapTracker<'_> {
         Ok(())
     }
 
-    fn task_done(&self, done: Done, _: bool) -> Result<()> {
+    fn task_done(&self, done: Outcomes, _: bool) -> Result<()> {
         lock(&self.done).add(done);
         Ok(())
     }
 }
 
-pub fn reduce(files: &Files, context: &Context, job: Txn, reducer: u32, id: Option<&str>) -> Result<Ran> {
+pub fn reduce(
+    files: &Files,
+    context: &Context,
+    job: Txn,
+    reducer: u32,
+    id: Option<&str>,
+) -> Result<AttemptResult> {
     let attempt = Attempt::new(files, job, Task::Reduce(reducer), id);
-    attempt.run(|snapshot, plan| -> Result<Reduced> {
+    attempt.run(|snapshot, plan| -> Result<ReduceWork> {
         drop(snapshot);
         let (mut attempts, mut dead, mut shuffles) = (Vec::new(), Dead::default(), Vec::new());
         let narrow = |mut map: MapOutput| {
@@ -142,7 +156,7 @@ pub fn reduce(files: &Files, context: &Context, job: Txn, reducer: u32, id: Opti
             [FileKind::Data, FileKind::Index].map(|kind| plan.opened.shape.file(kind, bucket, attempt.txn).0)
         };
         files.sync(&Vec::from_iter(segments.iter().flat_map(written)))?;
-        Ok(Reduced { maps: winners, segments })
+        Ok(ReduceWork { maps: winners, segments })
     })
 }
 

@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
-use super::fates::{Fate, fates};
+use super::matching::{EntryMatch, match_entries};
 use crate::error::{Error, Result};
 use crate::format::commit::Totals;
 use crate::format::names;
@@ -11,7 +11,6 @@ use crate::ops::erasure::Remains;
 use crate::ops::identity::Alignment;
 use crate::store::Transaction;
 use crate::store::ledger::{Entry, Erasure, Hash128, Ledger, Status, Stretch, Tombstone};
-use crate::text::printable;
 
 #[derive(Default, Serialize)]
 pub struct Merged {
@@ -54,29 +53,42 @@ pub struct Import {
     pub scopes: HashMap<u64, u64>,
 }
 
-pub struct Importer<'a> {
-    pub transaction: &'a mut Transaction,
-    pub source: &'a Ledger,
-    pub mirrors: bool,
-    pub report: &'a mut Merged,
-    pub import: Import,
+/// Enters the source's inputs in the transaction's ledger. With `mirrors`, it passes on their removals too.
+pub fn import(
+    transaction: &mut Transaction,
+    source: &Ledger,
+    mirrors: bool,
+    report: &mut Merged,
+) -> Result<Import> {
+    let (import, tombstones) = Default::default();
+    Importer { transaction, source, mirrors, report, import, tombstones }.run()
+}
+
+struct Importer<'a> {
+    transaction: &'a mut Transaction,
+    source: &'a Ledger,
+    mirrors: bool,
+    report: &'a mut Merged,
+    import: Import,
     /// The source's tombstones that have been taken over.
-    pub tombstones: HashSet<Tombstone>,
+    tombstones: HashSet<Tombstone>,
 }
 
 impl Importer<'_> {
-    pub fn run(mut self) -> Result<Import> {
-        for (theirs, fate) in self.source.whole_entries().zip(fates(&self.transaction.ledger, self.source)?) {
+    fn run(mut self) -> Result<Import> {
+        for (theirs, matched) in
+            self.source.whole_entries().zip(match_entries(&self.transaction.ledger, self.source)?)
+        {
             let theirs = theirs?;
             let copied_before = self.import.numbers.len();
-            let left_out = match fate {
-                Fate::New(notes) => self.add(&theirs, &notes),
-                Fate::Known(id, alignment) => self.update(id, &theirs, alignment)?,
-                Fate::Needless => None,
-                Fate::OtherOptions => Some(OTHER_OPTIONS),
+            let left_out = match matched {
+                EntryMatch::New(notes) => self.add(&theirs, &notes),
+                EntryMatch::Known(id, alignment) => self.update(id, &theirs, alignment)?,
+                EntryMatch::Needless => None,
+                EntryMatch::OtherOptions => Some(OTHER_OPTIONS),
             };
             if let Some(reason) = left_out {
-                let path = printable(theirs.path().unwrap_or("-"));
+                let path = theirs.shown_path();
                 self.transaction.context.progress.warn(&format!("left out {path}: {reason}"));
                 self.report.left_out += 1;
             } else if self.import.numbers.len() > copied_before {
@@ -173,19 +185,16 @@ impl Importer<'_> {
     /// Finds what the source has erased and this store still has. A mirror erases it, and any other store counts
     /// it.
     fn compare_removals(&mut self, ours: &mut Entry, theirs: &Entry, before: &Entry) {
-        let is_untouched = |stretch: &Stretch| stretch.status.is_live() && !stretch.has_lost_keys();
-        if theirs.current_stretches().iter().all(is_untouched)
+        if theirs.current_stretches().iter().all(Stretch::is_untouched)
             && (ours.more().header.is_none() || theirs.more().header.is_some())
         {
             return;
         }
-        let (first_current, is_same_origin) =
-            (ours.stretches.len() - ours.current_stretches().len(), ours.origin == theirs.origin);
+        let (first_current, is_same_origin) = (ours.first_current(), ours.origin == theirs.origin);
         let their_start = theirs.current_stretches().first().map_or(u32::MAX, |first| first.version);
         // If the source has a correction that we lack, its line numbers do not refer to our lines.
-        let is_corrected = is_same_origin
-            && theirs.stretches.len() > theirs.current_stretches().len()
-            && before.next_version() <= their_start;
+        let is_corrected =
+            is_same_origin && theirs.first_current() > 0 && before.next_version() <= their_start;
         for own in ours.stretches[first_current..]
             .iter_mut()
             .filter(|own| own.status.is_live() && own.read > 0 && !is_corrected)
@@ -258,7 +267,7 @@ impl Importer<'_> {
 
     /// Takes their stretches from `first_new` on.
     fn catch_up(&mut self, ours: &mut Entry, theirs: &Entry, first_new: usize) -> Option<&'static str> {
-        let first_current = theirs.stretches.len() - theirs.current_stretches().len();
+        let first_current = theirs.first_current();
         let is_corrected =
             first_current > 0 && first_current >= first_new && !ours.current_stretches().is_empty();
         let mut new = &theirs.stretches[first_new.max(first_current)..];
@@ -291,8 +300,7 @@ impl Importer<'_> {
                 return self.catch_up(ours, theirs, first_new + 1);
             }
         }
-        let is_reread = is_corrected
-            && ours.content.as_ref().map(|old| old.end) == theirs.content.as_ref().map(|new| new.end);
+        let is_reread = is_corrected && ours.content_end() == theirs.content_end();
         let own_tombstones =
             Vec::from_iter(superseded.iter().filter(|_| is_reread).flat_map(|old| old.tombstones.clone()));
         if let (false, [old], [first, ..]) = (is_corrected, &superseded[..], new)

@@ -1,7 +1,7 @@
 //! `merge`: appending other stores, with their ledgers.
 
-mod fates;
 mod importer;
+mod matching;
 
 use std::collections::BTreeSet;
 use std::sync::Mutex;
@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use foldhash::{HashMap, HashSet};
 pub use importer::Merged;
-use importer::{Import, Importer};
+use importer::{Import, import};
 
 use super::copy::{CopySource, copy};
 use super::erasure::Remains;
@@ -35,16 +35,8 @@ pub fn merge(files: &Files, context: &Context, sources: &[Files], mirrors: bool)
     }
     let (mut report, mut imports) = (Merged::default(), Vec::new());
     for snapshot in &snapshots {
-        let (source, (import, tombstones)) = (&Ledger::read(snapshot)?, Default::default());
-        let import = Importer {
-            transaction: &mut transaction,
-            source,
-            mirrors,
-            report: &mut report,
-            import,
-            tombstones,
-        }
-        .run()?;
+        let source = &Ledger::read(snapshot)?;
+        let import = import(&mut transaction, source, mirrors, &mut report)?;
         report.removed_records += erase_keys(&mut transaction, source, &import.to_erase)?;
         imports.push(import);
         for (format, option) in &snapshot.commit.key_options {

@@ -13,8 +13,8 @@ use crate::format::document;
 use crate::format::names::{self, CHECKPOINT, Txn};
 use crate::input::Inputs;
 use crate::ops::gaps::gaps;
-use crate::ops::identity::key_of;
-use crate::ops::ingest::{Done, Numbers, PackOptions};
+use crate::ops::identity::stable_hash;
+use crate::ops::ingest::{Outcomes, PackOptions, SpareNumbers};
 use crate::route::Layout;
 use crate::store::ledger::Hash128;
 use crate::store::{Destination, Files, Saved, Transaction, damage};
@@ -39,7 +39,7 @@ pub struct PackStart {
 }
 
 pub struct Remaining {
-    pub done: Done,
+    pub done: Outcomes,
     /// The indexes of the inputs that are left, and the position of each input.
     pub todo: Vec<Range<usize>>,
     pub positions: Vec<u32>,
@@ -47,11 +47,11 @@ pub struct Remaining {
 
 impl Remaining {
     pub fn none(inputs: usize) -> Self {
-        Self::around(Done::default(), &vec![None; inputs])
+        Self::around(Outcomes::default(), &vec![None; inputs])
     }
 
     /// Fits the other inputs in between those that are done, whose runs have their positions already.
-    fn around(done: Done, done_at: &[Option<u32>]) -> Self {
+    fn around(done: Outcomes, done_at: &[Option<u32>]) -> Self {
         let (mut todo, mut positions) = (Vec::new(), Vec::with_capacity(done_at.len()));
         for group in done_at.chunk_by(|one, next| one.is_some() == next.is_some()) {
             let (start, end) = (positions.len(), positions.len() + group.len());
@@ -97,15 +97,17 @@ fn resume(transaction: &mut Transaction, command: Hash128, inputs: &Inputs) -> R
     else {
         return Ok(None);
     };
-    let by_path: HashMap<u64, usize> = inputs.list.iter().map(|input| key_of(input.path)).zip(0..).collect();
-    let (mut done, mut done_at, mut numbers) = (Done::default(), vec![None; inputs.list.len()], Vec::new());
+    let by_path: HashMap<u64, usize> =
+        inputs.list.iter().map(|input| stable_hash(input.path)).zip(0..).collect();
+    let (mut done, mut done_at, mut numbers) =
+        (Outcomes::default(), vec![None; inputs.list.len()], Vec::new());
     let mut list = inputs.list.cursor();
     // An input that has been read twice is in two receipts, and only the later can have its records alive.
     for name in receipts.iter().rev() {
-        let receipt: Done = files.document(name)?;
+        let receipt: Outcomes = files.document(name)?;
         done.dead.add(&receipt.dead);
-        for outcome in receipt.outcomes.iter().filter(|outcome| !outcome.is_passing()) {
-            let at = by_path.get(&key_of(outcome.name.as_ref().map(|name| &name.path)));
+        for outcome in receipt.outcomes.iter().filter(|outcome| !outcome.is_transient()) {
+            let at = by_path.get(&stable_hash(outcome.name.as_ref().map(|name| &name.path)));
             if let Some(&at) = at.filter(|&&at| done_at[at].is_none() && outcome.is_of(&list.get(at))) {
                 done_at[at] = Some(outcome.position);
                 numbers.extend(outcome.written.iter().map(|&number| number..number + 1));
@@ -126,16 +128,16 @@ fn resume(transaction: &mut Transaction, command: Hash128, inputs: &Inputs) -> R
     Ok(Some(PackStart { destination, remaining: Remaining::around(done, &done_at), receipts }))
 }
 
-pub struct Saver<'a> {
+pub struct CheckpointWriter<'a> {
     pub files: &'a Files,
     pub txn: Txn,
     pub command: Hash128,
     pub receipts: Vec<String>,
 }
 
-impl Saver<'_> {
+impl CheckpointWriter<'_> {
     /// Adds the inputs of tasks that have ended since the last time.
-    pub fn save(&mut self, done: &Done, destination: &Destination, numbers: &Numbers) -> Result<()> {
+    pub fn save(&mut self, done: &Outcomes, destination: &Destination, numbers: &SpareNumbers) -> Result<()> {
         let saved = destination.save()?;
         let name = format!("{}/receipt-{}.json", names::work(self.txn), self.receipts.len());
         self.files.write(&name, &document::encode(done))?;

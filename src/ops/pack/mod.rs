@@ -1,21 +1,28 @@
 //! `pack`: taking inputs into a store in one process, with checkpoints.
 
 mod checkpoint;
-mod packer;
 
-use checkpoint::{PackStart, Saver};
-use packer::Packer;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use checkpoint::{CheckpointWriter, PackStart, Remaining};
 
 use super::identity::LedgerIndex;
+use super::ingest::{
+    Announcer, Ingester, Outcome, Outcomes, PendingInputs, SpareNumbers, Tracker, Workload, existing_layout,
+    find, pending, read_inputs, record,
+};
 pub use super::ingest::{LayoutOptions, PackOptions, Report};
-use super::ingest::{Numbers, existing_layout, find, pending, record};
 use crate::context::Context;
 use crate::error::{Error, Refusal, Result};
 use crate::format::commit::Commit;
-use crate::format::names::MANIFEST;
+use crate::format::names::{MANIFEST, Txn};
 use crate::format::records::INPUT_NUMBERS;
+use crate::input::Reader;
+use crate::parallel::{self, lock};
 use crate::store::ledger::Ledger;
 use crate::store::{Destination, Files, Purpose, Snapshot, Transaction};
+use crate::time;
 
 pub fn pack(files: &Files, context: &Context, options: &PackOptions) -> Result<Report> {
     // A new store has no ledger and no checkpoint to compare sizes and times with, so the search need not fetch
@@ -33,10 +40,14 @@ pub fn pack(files: &Files, context: &Context, options: &PackOptions) -> Result<R
     let PackStart { destination, remaining, receipts } =
         checkpoint::start(&mut transaction, command, &pending.inputs)?;
     let first_number = transaction.reserve_inputs(pending.inputs.list.len() as u64);
-    let numbers = Numbers::new(transaction.next.next_input..INPUT_NUMBERS);
+    let numbers = SpareNumbers::new(transaction.next.next_input..INPUT_NUMBERS);
     // A pipe cannot be checked or read again, so a pack of one has no checkpoint.
-    let saver =
-        (!pending.inputs.has_pipe).then(|| Saver { files, txn: transaction.txn(), command, receipts });
+    let checkpoints = (!pending.inputs.has_pipe).then(|| CheckpointWriter {
+        files,
+        txn: transaction.txn(),
+        command,
+        receipts,
+    });
     let (commit, txn) = (&transaction.base.commit, transaction.txn());
     let packer = Packer {
         options,
@@ -48,7 +59,7 @@ pub fn pack(files: &Files, context: &Context, options: &PackOptions) -> Result<R
         first_number,
         numbers: &numbers,
     };
-    let read = packer.read(pending, remaining, saver);
+    let read = packer.read(pending, remaining, checkpoints);
     (transaction.ledger, transaction.next.next_input) = (ledger, numbers.first_unused());
 
     let finished = read
@@ -96,8 +107,125 @@ pub fn dry_run(files: &Files, context: &Context, options: &PackOptions) -> Resul
     let pending = pending(found, &index, options);
     let (first_number, count) = (commit.next_input, pending.inputs.list.len());
     let (destination, numbers) =
-        (&Destination::nowhere(layout), &Numbers::new(first_number + count as u64..INPUT_NUMBERS));
+        (&Destination::nowhere(layout), &SpareNumbers::new(first_number + count as u64..INPUT_NUMBERS));
     let packer =
         Packer { options, context, destination, index, commit, txn: commit.txn, first_number, numbers };
-    Ok(packer.read(pending, checkpoint::Remaining::none(count), None)?.0)
+    Ok(packer.read(pending, Remaining::none(count), None)?.0)
+}
+
+/// What a pack and a dry run read their inputs with.
+struct Packer<'a> {
+    options: &'a PackOptions,
+    context: &'a Context,
+    destination: &'a Destination,
+    index: LedgerIndex<'a>,
+    /// The commit that the pack builds on, and the name of its own.
+    commit: &'a Commit,
+    txn: Txn,
+    first_number: u64,
+    numbers: &'a SpareNumbers,
+}
+
+impl Packer<'_> {
+    /// Reads the inputs that are not done yet, and holds the whole pack to its limits.
+    fn read(
+        self,
+        PendingInputs { inputs, report, remarks }: PendingInputs,
+        Remaining { done, todo, positions }: Remaining,
+        checkpoints: Option<CheckpointWriter<'_>>,
+    ) -> Result<(Report, Outcomes)> {
+        let PackOptions { read, rules, .. } = self.options;
+        let (announcer, progress) = (Announcer::new(&*self.context.progress), &*self.context.progress);
+        announcer.announce(&remarks);
+        let ingester = Ingester {
+            index: &self.index,
+            read,
+            policy: rules.policy(),
+            key_options: &self.commit.key_options,
+            numbers: self.numbers,
+            txn: self.txn,
+            now: time::now(),
+            keys_shown: if self.destination.is_nowhere() { 5 } else { 0 },
+            progress,
+        };
+        let longest_task = if checkpoints.is_some() { self.context.checkpoint_every } else { Duration::MAX };
+        let state = SaveState {
+            saved: Outcomes::default(),
+            unsaved: Outcomes::default(),
+            saved_at: Instant::now(),
+            checkpoints,
+        };
+        let tracker = PackTracker {
+            packer: &self,
+            announcer: &announcer,
+            report: Mutex::new(report),
+            state: Mutex::new(state),
+        };
+        let mut bytes_left = inputs.bytes;
+        for outcome in done.outcomes.iter() {
+            let stamp = outcome.name.as_ref().and_then(|name| name.stamp);
+            bytes_left = bytes_left.saturating_sub(stamp.map_or(0, |stamp| stamp.size));
+            tracker.input_read(&outcome)?;
+        }
+        lock(&tracker.state).saved = done;
+        progress.stage("packing", (!inputs.has_pipe).then_some(bytes_left));
+        let work = Workload {
+            inputs: &inputs,
+            first_number: self.first_number,
+            todo,
+            position: &|at| positions[at],
+            longest_task,
+        };
+        read_inputs(work, &ingester, self.destination, self.context, &tracker)?;
+
+        let (mut report, SaveState { saved: mut done, unsaved, .. }) =
+            (parallel::unlock(tracker.report), parallel::unlock(tracker.state));
+        done.add(unsaved);
+        done.remove_overlaps(rules.allow_duplicates, &mut Reader::new(read)?, |before, after| {
+            report.revise(before, after);
+            announcer.announce(&after.remarks);
+        });
+        report.conclude(rules, self.commit.number == 0)?;
+        Ok((report, done))
+    }
+}
+
+struct PackTracker<'a> {
+    packer: &'a Packer<'a>,
+    announcer: &'a Announcer<'a>,
+    /// Guards the counts. It is held only to count one input.
+    report: Mutex<Report>,
+    /// Guards the outcomes and the checkpoint. It is held while a checkpoint is saved, so only one thread saves.
+    state: Mutex<SaveState<'a>>,
+}
+
+struct SaveState<'a> {
+    /// The outcomes that are in the checkpoint, and the others.
+    saved: Outcomes,
+    unsaved: Outcomes,
+    saved_at: Instant,
+    checkpoints: Option<CheckpointWriter<'a>>,
+}
+
+impl Tracker for PackTracker<'_> {
+    fn input_read(&self, outcome: &Outcome) -> Result<()> {
+        self.announcer.announce(&outcome.remarks);
+        lock(&self.report).add(outcome, &self.packer.options.rules)
+    }
+
+    fn task_done(&self, done: Outcomes, timed_out: bool) -> Result<()> {
+        let (state, every) = (&mut *lock(&self.state), self.packer.context.checkpoint_every);
+        state.unsaved.add(done);
+        // Many tasks end at about the same time, and one save in a few seconds is enough.
+        let is_due = state.saved_at.elapsed() >= if timed_out { every / 10 } else { every };
+        // After a failure nothing more is saved: a failed sync must not be retried.
+        if let Some(mut checkpoints) =
+            state.checkpoints.take_if(|_| is_due && !state.unsaved.outcomes.is_empty())
+        {
+            checkpoints.save(&state.unsaved, self.packer.destination, self.packer.numbers)?;
+            state.saved.add(std::mem::take(&mut state.unsaved));
+            (state.checkpoints, state.saved_at) = (Some(checkpoints), Instant::now());
+        }
+        Ok(())
+    }
 }

@@ -121,6 +121,16 @@ impl Entry {
         self.names.first().map(|name| name.path.as_str())
     }
 
+    /// Its path for a message. A pipe with no name, and an erased path, show as `-`.
+    pub fn shown_path(&self) -> String {
+        crate::text::printable(self.path().unwrap_or("-"))
+    }
+
+    /// The length and the hash of its whole content.
+    pub fn content_end(&self) -> Option<Digest> {
+        self.content.as_ref().map(|content| content.end)
+    }
+
     /// The names that no other file is known to have taken.
     pub fn present_names(&self) -> impl Iterator<Item = &Name> {
         self.names.iter().filter(|name| !name.is_gone)
@@ -144,8 +154,12 @@ impl Entry {
 
     /// The stretches since its last correction.
     pub fn current_stretches(&self) -> &[Stretch] {
-        let replaced = self.stretches.iter().rposition(|stretch| stretch.status == Status::Replaced);
-        &self.stretches[replaced.map_or(0, |at| at + 1)..]
+        &self.stretches[self.first_current()..]
+    }
+
+    /// The index of the first of [`Self::current_stretches`].
+    pub fn first_current(&self) -> usize {
+        self.stretches.iter().rposition(|stretch| stretch.status == Status::Replaced).map_or(0, |at| at + 1)
     }
 
     /// The reading options that its last records were packed with.

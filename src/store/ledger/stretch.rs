@@ -72,6 +72,11 @@ impl Stretch {
         !self.tombstones.is_empty() || (self.status == Status::Packed && self.totals.records < self.read)
     }
 
+    /// Whether it is in the store, and neither `rm` nor a ban has kept anything out of it.
+    pub fn is_untouched(&self) -> bool {
+        self.status.is_live() && !self.has_lost_keys()
+    }
+
     /// Whether all lines of `other` are its own.
     pub fn covers(&self, other: &Self) -> bool {
         self.lines.0 <= other.lines.0 && (self.is_open || (!other.is_open && other.lines.1 <= self.lines.1))

@@ -8,17 +8,19 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use super::outcome::{Effect, Outcome};
-use super::parts::{Mode, Part, are_alike, other_options, parts};
+use super::parts::{InputPart, ReadMode, are_alike, other_options, parts};
 use super::pending::{has_new_options, on_record};
 use super::remarks::Remark;
-use super::sink::{Guess, InputSink, Numbers, Taken};
+use super::sink::{Guess, InputSink, NewStretch, SpareNumbers};
 use super::stretches::{ReadResult, finish_entry};
 use crate::context::Progress;
 use crate::error::{Refusal, Result};
 use crate::format::dead::Dead;
 use crate::format::names::Txn;
 use crate::input::{Fault, HEAD, Input, Prefixes, ReadOptions, Reader, Reading, Reason, Source};
-use crate::ops::identity::{Decision, LedgerIndex, Policy, Sampler, Seen, Verdict, decide, likely_start};
+use crate::ops::identity::{
+    Decision, LedgerIndex, Policy, ReadInput, Sampler, Verdict, decide, likely_start,
+};
 use crate::store::ArenaWriter;
 use crate::store::ledger::{Content, Entry, EntryReader, Hash128, Name, Status};
 use crate::text::{printable, word};
@@ -26,13 +28,13 @@ use crate::text::{printable, word};
 /// A file that changes between so many reads is left for the next pack.
 const MOST_READS: usize = 3;
 
-pub struct Examiner<'a> {
+pub struct Ingester<'a> {
     pub index: &'a LedgerIndex<'a>,
     pub read: &'a ReadOptions,
     pub policy: Policy,
     /// For each format, the option that chose the key when the store was last packed.
     pub key_options: &'a BTreeMap<String, String>,
-    pub numbers: &'a Numbers,
+    pub numbers: &'a SpareNumbers,
     /// The transaction or job that packs, and its time.
     pub txn: Txn,
     pub now: i64,
@@ -50,14 +52,14 @@ pub struct Worker<'a, 'f> {
 
 /// Which lines of an input the rules want packed.
 struct ReadPlan {
-    mode: Mode,
+    mode: ReadMode,
     /// The entry that it starts with.
     start: Option<Entry>,
-    parts: Vec<Part>,
+    parts: Vec<InputPart>,
 }
 
-impl Examiner<'_> {
-    pub fn examine(
+impl Ingester<'_> {
+    pub fn ingest(
         &self,
         input: &Input,
         (position, number): (u32, u64),
@@ -119,7 +121,7 @@ impl Examiner<'_> {
             (is_known_by_bytes && self.policy.appends).then_some(&is_sample as &dyn Fn(u64) -> bool);
         let guess = |head: &Reading| match is_known_by_bytes {
             true => self.guess(input, head, at_path, watched),
-            false => Ok(Guess { parts: vec![Part::whole()], ..Guess::default() }),
+            false => Ok(Guess { parts: vec![InputPart::whole()], ..Guess::default() }),
         };
 
         let mut planned: Option<ReadPlan> = None;
@@ -141,7 +143,7 @@ impl Examiner<'_> {
             let is_salvaged = |fault: &Fault| {
                 self.policy.salvages
                     && fault.reason == Reason::Corrupt
-                    && (records > 0 || !are_alike(&parts, &[Part::whole()]))
+                    && (records > 0 || !are_alike(&parts, &[InputPart::whole()]))
             };
             let Decision { verdict, replaces } = match (&reading.fault, &outcome.name, &outcome.entry.content)
             {
@@ -149,7 +151,7 @@ impl Examiner<'_> {
                 (fault, Some(name), Some(content)) if is_known_by_bytes => {
                     let (prefixes, samples, fault) = (&*reading.prefixes, &sampler.found, fault.as_ref());
                     decide(
-                        &Seen { name, content, prefixes, samples, fault, at_path },
+                        &ReadInput { name, content, prefixes, samples, fault, at_path },
                         self.index,
                         self.policy,
                         reader,
@@ -190,7 +192,7 @@ impl Examiner<'_> {
             // The guess and the plan want the same parts, but may differ in the others, and so in the parts'
             // indexes.
             let wanted = Vec::from_iter((0..plan.parts.len()).filter(|&at| plan.parts[at].is_wanted));
-            let renumber = |mut taken: Taken| {
+            let renumber = |mut taken: NewStretch| {
                 taken.part = wanted[parts[..taken.part].iter().filter(|part| part.is_wanted).count()];
                 taken
             };
@@ -216,7 +218,7 @@ impl Examiner<'_> {
             file: head.file,
             ..Name::default()
         };
-        let whole = ReadPlan { mode: Mode::Share, start: None, parts: vec![Part::whole()] };
+        let whole = ReadPlan { mode: ReadMode::Share, start: None, parts: vec![InputPart::whole()] };
         let only_hash = Guess { is_unsure: true, ..Guess::default() };
         let Some(start) = likely_start(&name, head, at_path, self.index) else {
             let is_held = at_path.iter().any(|entry| entry.packed_content().is_some());
@@ -230,9 +232,9 @@ impl Examiner<'_> {
         };
         let has_grown = start.content.as_ref().is_some_and(|old| old.is_text && Some(old.end) != head.digest);
         let mode = if self.policy.replaces && self.index.would_reread(&start) {
-            Mode::Reread
+            ReadMode::Reread
         } else {
-            Mode::Continue
+            ReadMode::Continue
         };
         Ok(match parts(start, mode, has_grown, self.index)? {
             Ok((start, parts)) => {
@@ -305,7 +307,11 @@ impl Examiner<'_> {
     fn plan(&self, verdict: Verdict, outcome: &mut Outcome) -> Result<Option<ReadPlan>> {
         let (mode, start) = match verdict {
             Verdict::New(None) => {
-                return Ok(Some(ReadPlan { mode: Mode::Share, start: None, parts: vec![Part::whole()] }));
+                return Ok(Some(ReadPlan {
+                    mode: ReadMode::Share,
+                    start: None,
+                    parts: vec![InputPart::whole()],
+                }));
             }
             Verdict::LeftOut(fault) => return Ok(None).inspect(|_| outcome.leave_out(&fault)),
             // Its path spells out a key that was removed, and must not come back into the ledger.
@@ -319,12 +325,11 @@ impl Examiner<'_> {
             Verdict::Copy { of, is_reported } => {
                 return Ok(None).inspect(|_| outcome.become_copy(&of, is_reported));
             }
-            Verdict::New(Some(start)) => (Mode::Share, start),
-            Verdict::Continues(start) => (Mode::Continue, start),
-            Verdict::Rereads(start) => (Mode::Reread, start),
+            Verdict::New(Some(start)) => (ReadMode::Share, start),
+            Verdict::Continues(start) => (ReadMode::Continue, start),
+            Verdict::Rereads(start) => (ReadMode::Reread, start),
         };
-        let has_grown =
-            start.content.as_ref().map(|old| old.end) != outcome.entry.content.as_ref().map(|new| new.end);
+        let has_grown = start.content_end() != outcome.entry.content_end();
         Ok(match parts(start, mode, has_grown, self.index)? {
             Ok((start, parts)) => Some(ReadPlan { mode, start: Some(start), parts }),
             Err(fault) => {
@@ -344,13 +349,13 @@ impl Examiner<'_> {
 
     fn conclude(&self, outcome: &mut Outcome, ReadPlan { mode, start, parts }: ReadPlan, read: ReadResult) {
         let is_own = |start: &Entry| Some(start.id) == outcome.replaces || start.status == Status::Salvaged;
-        if let Some(start) = start.as_ref().filter(|start| mode == Mode::Share && !is_own(start))
+        if let Some(start) = start.as_ref().filter(|start| mode == ReadMode::Share && !is_own(start))
             && start.content.as_ref().is_some_and(Content::is_long)
             && !self.policy.allows_duplicates
         {
             outcome.remarks.push(Remark::starts_with(&outcome.shown, start.path().unwrap_or("-")));
         }
-        let old_options = start.as_ref().filter(|_| mode == Mode::Continue).map(|start| {
+        let old_options = start.as_ref().filter(|_| mode == ReadMode::Continue).map(|start| {
             let is_new = has_new_options(start, &self.index.options);
             (is_new || start.status == Status::Damaged).then(|| (is_new, start.packed_options().to_owned()))
         });
@@ -397,7 +402,7 @@ const SHRINKING_PIPE: &str = "it has fewer records than the input that it would 
 
 impl ReadPlan {
     fn into_guess<'g>(self, watched: Option<&'g dyn Fn(u64) -> bool>) -> Guess<'g> {
-        let old = self.start.filter(|_| self.mode == Mode::Continue).and_then(|start| start.content);
+        let old = self.start.filter(|_| self.mode == ReadMode::Continue).and_then(|start| start.content);
         let sampler = match old {
             Some(old) => Sampler::new(old.samples, old.records, None),
             None => Sampler::new(Vec::new(), 0, watched),

@@ -26,7 +26,7 @@ pub struct Printer<'a> {
     open: &'a (dyn Fn() -> Result<Box<dyn Output>> + Sync),
     pub(super) needs_outline: bool,
     pub(super) names_values: bool,
-    needs_bytes: bool,
+    pub(super) needs_bytes: bool,
     /// The text that stands in for the value of a key that has none.
     default: Option<&'a [u8]>,
     /// Guards only the counts, which each thread adds to.
@@ -48,10 +48,6 @@ impl<'a> Printer<'a> {
 
     pub fn with_default(self, default: Option<&'a [u8]>) -> Self {
         Self { default, ..self }
-    }
-
-    pub(super) fn needs_bytes(&self) -> bool {
-        self.needs_bytes
     }
 
     pub(super) fn prefetch(&self, pick: &Pick) -> Prefetch {

@@ -2,10 +2,10 @@
 
 use super::in_order::{Out, Spool, most_ahead, write_in_order};
 use super::printer::Printer;
-use super::select::{Selection, for_scans};
 use crate::context::Context;
 use crate::error::Result;
 use crate::format::commit::{Segment, Totals};
+use crate::ops::select::{Selection, for_scans};
 use crate::store::{Depth, Prefetch, Slice, Snapshot, Which, Window, lookup_batch};
 
 pub fn dump(
@@ -40,7 +40,7 @@ pub fn dump(
             },
         );
     }
-    let depth = if printer.needs_bytes() { Depth::Values } else { Depth::Heads };
+    let depth = if printer.needs_bytes { Depth::Values } else { Depth::Heads };
     each_slice(snapshot, context, selection, out, |context, slice, spool| {
         printer.with_output(|output| {
             selection.scan_to(depth, snapshot, context, slice, |record| {

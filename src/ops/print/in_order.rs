@@ -28,9 +28,15 @@ pub fn write_in_order<I: Sync, S>(
     work: impl Fn(&mut S, &I, &mut Spool<'_, '_>) -> Result<()> + Sync,
 ) -> Result<()> {
     let queue = Queue {
-        state: Mutex::new(Turns { out, turn: 0, parked: BTreeMap::new(), spare: Vec::new(), failed: false }),
+        state: Mutex::new(QueueState {
+            out,
+            turn: 0,
+            waiting: BTreeMap::new(),
+            spare: Vec::new(),
+            failed: false,
+        }),
         moved: Condvar::new(),
-        most_parked: context.threads,
+        most_waiting: context.threads,
         most_held: most_ahead(context),
     };
     let numbered: Vec<(usize, &I)> = items.iter().enumerate().collect();
@@ -46,24 +52,25 @@ pub fn write_in_order<I: Sync, S>(
 
 struct Queue<'o> {
     /// Guards the output and whose turn it is. It is held while bytes are written.
-    state: Mutex<Turns<'o>>,
+    state: Mutex<QueueState<'o>>,
+    /// Signalled when the turn has moved on, or an item has failed.
     moved: Condvar,
-    most_parked: usize,
+    most_waiting: usize,
     /// How far a thread may run ahead of its turn.
     most_held: usize,
 }
 
-struct Turns<'o> {
+struct QueueState<'o> {
     out: Out<'o>,
     turn: usize,
     /// The output of items that ended before their turn.
-    parked: BTreeMap<usize, Vec<u8>>,
+    waiting: BTreeMap<usize, Vec<u8>>,
     /// Empty buffers, to be used again.
     spare: Vec<Vec<u8>>,
     failed: bool,
 }
 
-impl Turns<'_> {
+impl QueueState<'_> {
     fn write(&mut self, bytes: &mut Vec<u8>) -> Result<()> {
         let written = if self.failed { Ok(()) } else { self.out.write_all(bytes) };
         self.failed |= written.is_err();
@@ -102,7 +109,7 @@ impl<'q, 'o> Spool<'q, 'o> {
         Ok(())
     }
 
-    fn await_turn(&self, or: impl Fn(&Turns<'_>) -> bool) -> MutexGuard<'q, Turns<'o>> {
+    fn await_turn(&self, or: impl Fn(&QueueState<'_>) -> bool) -> MutexGuard<'q, QueueState<'o>> {
         let mut state = lock(&self.queue.state);
         while state.turn != self.number && !state.failed && !or(&state) {
             state = wait(&self.queue.moved, state);
@@ -111,11 +118,11 @@ impl<'q, 'o> Spool<'q, 'o> {
     }
 
     fn finish(mut self, succeeded: bool) -> Result<()> {
-        let mut state = self.await_turn(|state| succeeded && state.parked.len() < self.queue.most_parked);
-        state.parked.insert(self.number, std::mem::take(&mut self.bytes));
+        let mut state = self.await_turn(|state| succeeded && state.waiting.len() < self.queue.most_waiting);
+        state.waiting.insert(self.number, std::mem::take(&mut self.bytes));
         let mut written = Ok(());
         while let turn = state.turn
-            && let Some(mut bytes) = state.parked.remove(&turn)
+            && let Some(mut bytes) = state.waiting.remove(&turn)
         {
             written = written.and(state.write(&mut bytes));
             state.failed |= !succeeded;

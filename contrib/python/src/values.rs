@@ -15,30 +15,30 @@ pub const OBJECT: usize = 32;
 
 /// Which Python object a value becomes.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Shape {
+pub enum ValueForm {
     Bytes,
     /// A `blobpack.Value`.
     Labelled,
 }
 
 /// Whole values, in the order of their keys.
-pub struct Batch {
-    shape: Shape,
-    values: Vec<Place>,
+pub struct ValueBatch {
+    form: ValueForm,
+    values: Vec<BatchedValue>,
     /// Each value, after its label if that is wanted.
     bytes: Vec<u8>,
 }
 
-struct Place {
+struct BatchedValue {
     key: usize,
     label: usize,
     start: usize,
     end: usize,
 }
 
-impl Batch {
-    pub fn new(shape: Shape) -> Self {
-        Self { shape, values: Vec::new(), bytes: Vec::new() }
+impl ValueBatch {
+    pub fn new(form: ValueForm) -> Self {
+        Self { form, values: Vec::new(), bytes: Vec::new() }
     }
 
     /// Adds a value or a chunk of the key with this number. If it is full, `empty` gets it first.
@@ -51,15 +51,20 @@ impl Batch {
     ) -> io::Result<()> {
         if record.starts_value() {
             if self.bytes.len() + self.values.len() * OBJECT >= BATCH {
-                let next = Self { bytes: Vec::with_capacity(BATCH), ..Self::new(self.shape) };
+                let next = Self { bytes: Vec::with_capacity(BATCH), ..Self::new(self.form) };
                 empty(std::mem::replace(self, next))?;
             }
             let (label, size) = (self.bytes.len(), record.size() as usize);
-            if self.shape == Shape::Labelled {
+            if self.form == ValueForm::Labelled {
                 self.bytes.extend_from_slice(record.head.label);
             }
             self.bytes.try_reserve(size)?;
-            self.values.push(Place { key, label, start: self.bytes.len(), end: self.bytes.len() + size });
+            self.values.push(BatchedValue {
+                key,
+                label,
+                start: self.bytes.len(),
+                end: self.bytes.len() + size,
+            });
         }
         self.bytes.extend_from_slice(record.bytes);
         Ok(())
@@ -71,15 +76,15 @@ impl Batch {
 /// Until `finish`, the lists are hidden from Python's cycle collector. It would go through them again and
 /// again as their number grows, which takes as long as making them.
 #[derive(Default)]
-pub struct Answers(Vec<Py<PyList>>);
+pub struct ValueLists(Vec<Py<PyList>>);
 
-impl Answers {
-    pub fn add(&mut self, py: Python<'_>, Batch { shape, values, bytes }: Batch) -> PyResult<()> {
-        let data = |value: &Place| PyBytes::new(py, &bytes[value.start..value.end]);
+impl ValueLists {
+    pub fn add(&mut self, py: Python<'_>, ValueBatch { form, values, bytes }: ValueBatch) -> PyResult<()> {
+        let data = |value: &BatchedValue| PyBytes::new(py, &bytes[value.start..value.end]);
         for values in values.chunk_by(|one, next| one.key == next.key) {
-            let list = match shape {
-                Shape::Bytes => PyList::new(py, values.iter().map(data))?,
-                Shape::Labelled => {
+            let list = match form {
+                ValueForm::Bytes => PyList::new(py, values.iter().map(data))?,
+                ValueForm::Labelled => {
                     let each =
                         values.iter().map(|value| labelled(&bytes[value.label..value.start], data(value)));
                     PyList::new(py, each.collect::<PyResult<Vec<_>>>()?)?
@@ -96,12 +101,12 @@ impl Answers {
     }
 
     /// For a lookup on Python's own thread, which has let go of the GIL.
-    pub fn attach_and_add(&mut self, batch: Batch) -> io::Result<()> {
+    pub fn attach_and_add(&mut self, batch: ValueBatch) -> io::Result<()> {
         Python::attach(|py| self.add(py, batch).and_then(|()| py.check_signals())).map_err(io::Error::other)
     }
 
     /// The lists of so many keys.
-    pub fn finish(mut self, py: Python<'_>, last: Batch, keys: usize) -> PyResult<Vec<Py<PyList>>> {
+    pub fn finish(mut self, py: Python<'_>, last: ValueBatch, keys: usize) -> PyResult<Vec<Py<PyList>>> {
         self.add(py, last)?;
         self.pad(py, keys);
         for list in &self.0 {
