@@ -25,7 +25,7 @@ impl Staging {
     pub fn clear(&self) -> Result<()> {
         let threads = self.0.request_threads(&Context::new(None, None));
         parallel::map(threads, &self.0.list("")?, |file| self.0.delete(&file.name))?;
-        self.0.0.prune("");
+        self.0.storage.prune("");
         Ok(())
     }
 }

@@ -57,7 +57,7 @@ impl Store {
     /// For a storage that no location names.
     #[cfg(test)]
     pub(crate) fn of_snapshot(snapshot: Snapshot, context: Context) -> Self {
-        let location = OsString::from(snapshot.files.0.location()).into();
+        let location = OsString::from(snapshot.files.storage.location()).into();
         Self::of(snapshot, context, location, true)
     }
 

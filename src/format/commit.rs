@@ -11,7 +11,7 @@ use super::index::LARGEST_FILE;
 use super::names::{self, Txn};
 use super::records::INPUT_NUMBERS;
 use super::seal::{FileKind, Seal};
-pub use super::segment::{List, Segment, Totals};
+pub use super::segment::{InBundle, List, Segment, Totals};
 use super::{FORMAT_VERSION, Malformed, OUT_OF_RANGE, document};
 use crate::route::Layout;
 

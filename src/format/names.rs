@@ -105,6 +105,11 @@ pub fn bucket_file(reducer: u32, bucket: u32, txn: Txn, extension: &str) -> Stri
     format!("{}/bucket-{bucket:06}.{txn}.{extension}", self::reducer(reducer))
 }
 
+/// The file that a reducer's small segments share.
+pub fn bundle(reducer: u32, txn: Txn) -> String {
+    format!("{}/bundle.{txn}.data", self::reducer(reducer))
+}
+
 /// The folder for the scratch files of a writer that runs in one process.
 pub fn work(txn: Txn) -> String {
     format!("work/{txn}")
@@ -133,6 +138,10 @@ pub enum Role {
     },
     Index {
         bucket: u32,
+        txn: Txn,
+    },
+    Bundle {
+        reducer: u32,
         txn: Txn,
     },
     Work(Txn),
@@ -172,6 +181,7 @@ impl Role {
         let bucket = || padded(stem.strip_prefix("bucket-")?, 6);
         match extension {
             "json" | "json.spare" if stem == "buckets" => Some(Self::List { reducer, txn }),
+            "data" if stem == "bundle" => Some(Self::Bundle { reducer, txn }),
             "data" => Some(Self::Data { bucket: bucket()?, txn }),
             "idx" => Some(Self::Index { bucket: bucket()?, txn }),
             _ => None,

@@ -7,6 +7,8 @@
 //! A reader knows the header from the commit, so every checksum catches a mixed-up file without
 //! the header being read.
 
+use std::ops::Range;
+
 use super::names::Txn;
 use super::{BAD_CHECKSUM, Malformed};
 
@@ -16,6 +18,7 @@ pub const CHECKSUM: usize = 4;
 /// Every checksum covers the header, and new blocks are appended to old files, so this does not
 /// follow the format's version.
 const HEADER_VERSION: u32 = 1;
+const DATA_MAGIC: &[u8; 8] = b"BLOBPDAT";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileKind {
@@ -25,13 +28,43 @@ pub enum FileKind {
     Scratch,
 }
 
+/// The fields of a header.
+#[derive(Clone, Copy)]
+pub struct Claims {
+    pub store_id: u64,
+    pub buckets: u32,
+    pub bucket: u32,
+    pub txn: Txn,
+}
+
+impl Claims {
+    fn seal(self, kind: FileKind) -> Seal {
+        Seal::new(kind, self.store_id, self.buckets, self.bucket, self.txn)
+    }
+}
+
+/// The data files in a bundle, for when no list says where they lie. Each ends where its index starts.
+pub fn data_files_in(bundle: &[u8]) -> Vec<(Claims, Range<u64>)> {
+    let find = |from: usize, bytes: &[u8]| Some(from + memchr::memmem::find(bundle.get(from..)?, bytes)?);
+    let (mut found, mut end) = (Vec::new(), 0);
+    while let Some(start) = find(end, DATA_MAGIC) {
+        end = start + 1;
+        if let Some(claims) = bundle.get(start..).and_then(<[u8]>::first_chunk).and_then(Seal::claims) {
+            let index = find(start, claims.seal(FileKind::Index).header());
+            found.push((claims, start as u64..index.unwrap_or(bundle.len()) as u64));
+            end = index.unwrap_or(end);
+        }
+    }
+    found
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Seal([u8; HEADER]);
 
 impl Seal {
     pub fn new(kind: FileKind, store: u64, buckets: u32, bucket: u32, txn: Txn) -> Self {
         let magic = match kind {
-            FileKind::Data => b"BLOBPDAT",
+            FileKind::Data => DATA_MAGIC,
             FileKind::Index => b"BLOBPIDX",
             FileKind::Scratch => b"BLOBPTMP",
         };
@@ -48,9 +81,13 @@ impl Seal {
         Self::new(FileKind::Scratch, 0, 0, 0, txn)
     }
 
-    /// The store and its number of buckets, as a header claims them.
-    pub fn claims(header: &[u8; HEADER]) -> Option<(u64, u32)> {
-        Some((u64::from_le_bytes(*header.last_chunk()?), u32::from_le_bytes(*header[16..].first_chunk()?)))
+    /// What the header of a data file says of it; `None` for any other bytes.
+    pub fn claims(header: &[u8; HEADER]) -> Option<Claims> {
+        let narrow = |at: usize| Some(u32::from_le_bytes(*header.get(at..)?.first_chunk()?));
+        let wide = |at: usize| Some(u64::from_le_bytes(*header.get(at..)?.first_chunk()?));
+        let txn = Txn { commit: narrow(20)?, random: wide(24)? };
+        let claims = Claims { store_id: wide(32)?, buckets: narrow(16)?, bucket: narrow(12)?, txn };
+        (claims.seal(FileKind::Data).0 == *header).then_some(claims)
     }
 
     pub fn header(&self) -> &[u8; HEADER] {

@@ -69,11 +69,30 @@ pub struct Segment {
     pub extents: u32,
     /// Dead records count too.
     pub totals: Totals,
+    /// `None` if its data file and its index are files of their own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bundle: Option<InBundle>,
+}
+
+/// Where a small segment lies in a bundle: its data file from `offset` on, and then its index.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct InBundle {
+    pub txn: Txn,
+    pub offset: u32,
+    /// Of the whole bundle.
+    pub size: u32,
 }
 
 impl Segment {
     pub(super) fn is_valid(&self) -> bool {
-        [HEADER as u64, self.start, self.end, LARGEST_FILE].is_sorted() && self.index_bytes() <= LARGEST_FILE
+        [HEADER as u64, self.start, self.end, LARGEST_FILE].is_sorted()
+            && self.index_bytes() <= LARGEST_FILE
+            && self.bundle.is_none_or(|at| u64::from(at.offset) + self.bundled_bytes() <= at.size.into())
+    }
+
+    /// What it takes up in a bundle.
+    pub fn bundled_bytes(&self) -> u64 {
+        self.end + self.index_bytes()
     }
 
     /// Whether a bucket of these segments has each key's values together.
@@ -88,6 +107,11 @@ impl Segment {
 
     pub fn data_bytes(&self) -> u64 {
         self.end.saturating_sub(self.start)
+    }
+
+    /// Of several segments.
+    pub fn total_data_bytes(segments: &[Self]) -> u64 {
+        segments.iter().map(Self::data_bytes).sum()
     }
 
     pub fn index_bytes(&self) -> u64 {

@@ -217,10 +217,8 @@ fn list_lost_blocks(
     let padding = table.map(|table| padding(segment, &table)).unwrap_or_default();
     let unaccounted = gaps(segment.start..segment.end, sound.iter().map(bytes_of).chain(padding));
     for lost in unaccounted.into_iter().filter(|gap| gap.end - gap.start >= least) {
-        problems.add(
-            &data.name,
-            format!("the blocks from byte {} to byte {} fail their checks", lost.start, lost.end),
-        );
+        let (start, end) = (data.position(lost.start), data.position(lost.end));
+        problems.add(&data.name, format!("the blocks from byte {start} to byte {end} fail their checks"));
     }
     Ok(())
 }

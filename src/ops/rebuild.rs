@@ -1,6 +1,7 @@
 //! Writing buckets anew from whatever sound blocks their data files hold, for both kinds of `repair`.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use foldhash::{HashMap, HashSet};
@@ -8,21 +9,51 @@ use foldhash::{HashMap, HashSet};
 use crate::error::Result;
 use crate::format::commit::{Segment, Shape, Totals};
 use crate::format::names::{self, Role, Txn};
-use crate::format::seal::{FileKind, HEADER};
+use crate::format::seal::{FileKind, HEADER, Seal, data_files_in};
 use crate::parallel::{self, lock};
 use crate::record::Record;
+use crate::storage::Listed;
 use crate::store::ledger::{Entry, Ledger, Status, Stretch};
 use crate::store::{Census, Files, Rewriter, Run, SealedFile, Transaction, find_sound_blocks};
 
 pub const UNVERIFIED: &str = "recovered from data files alone, and so unverified";
 
-/// The data files that are there, by bucket.
-pub fn data_files(files: &Files, wanted: impl Fn(u32, Txn) -> bool) -> Result<BTreeMap<u32, Vec<Txn>>> {
-    let mut found = BTreeMap::<u32, Vec<Txn>>::new();
-    for file in files.list("")? {
-        match Role::of(&file.name) {
-            Some(Role::Data { bucket, txn }) if wanted(bucket, txn) => {
-                found.entry(bucket).or_default().push(txn)
+/// A data file that has been found with no list to go by.
+pub struct DataFile {
+    pub bucket: u32,
+    pub txn: Txn,
+    pub name: String,
+    /// Where it lies in the file of that name.
+    pub bytes: Range<u64>,
+    is_bundled: bool,
+}
+
+impl DataFile {
+    pub fn open(&self, files: &Files, seal: Seal) -> SealedFile {
+        let file = SealedFile::new(files, (self.name.clone(), seal));
+        if self.is_bundled { file.within(self.bytes.clone()) } else { file }
+    }
+}
+
+/// The data files that are there, by bucket. Those in the bundles of the wanted `reducers` count too.
+pub fn data_files(files: &Files, reducers: impl Fn(u32) -> bool) -> Result<BTreeMap<u32, Vec<DataFile>>> {
+    let mut found = BTreeMap::<u32, Vec<DataFile>>::new();
+    for Listed { name, size, .. } in files.list("")? {
+        let mut add = |bucket, txn, bytes, is_bundled| {
+            found.entry(bucket).or_default().push(DataFile {
+                bucket,
+                txn,
+                name: name.clone(),
+                bytes,
+                is_bundled,
+            })
+        };
+        match Role::of(&name) {
+            Some(Role::Data { bucket, txn }) => add(bucket, txn, 0..size, false),
+            Some(Role::Bundle { reducer, .. }) if reducers(reducer) => {
+                for (claims, bytes) in data_files_in(&files.read_if_present(&name)?.unwrap_or_default()) {
+                    add(claims.bucket, claims.txn, bytes, true);
+                }
             }
             _ => {}
         }
@@ -36,14 +67,13 @@ pub fn data_files(files: &Files, wanted: impl Fn(u32, Txn) -> bool) -> Result<BT
 pub fn choose_runs(
     files: &Files,
     shape: Shape,
-    bucket: u32,
-    txns: &[Txn],
+    data_files: &[DataFile],
     last_commit: Option<u32>,
 ) -> Result<(Vec<Run>, Census)> {
     let mut candidates = Vec::new();
-    for &txn in txns {
-        let (file, mut census) =
-            (Arc::new(SealedFile::new(files, shape.file(FileKind::Data, bucket, txn))), Census::default());
+    for found @ &DataFile { bucket, txn, .. } in data_files {
+        let file = Arc::new(found.open(files, shape.file(FileKind::Data, bucket, txn).1));
+        let mut census = Census::default();
         let mut extents = find_sound_blocks(&file, HEADER as u64..u64::MAX, |record| census.count(record))?;
         extents.retain(|extent| last_commit.is_none_or(|last| extent.run.commit <= last));
         candidates.push((txn, census, Run::all_of(&file, &extents)));

@@ -2,23 +2,27 @@
 
 use std::collections::BTreeMap;
 
-use super::rebuild::{Rebuilder, UNVERIFIED, choose_runs, data_files, enter_unknown_inputs, stretches};
+use super::rebuild::{
+    DataFile, Rebuilder, UNVERIFIED, choose_runs, data_files, enter_unknown_inputs, stretches,
+};
 use crate::context::Context;
 use crate::error::{Error, Refusal, Result};
 use crate::format::commit::{Shape, Totals};
-use crate::format::names::{Role, Txn};
-use crate::format::seal::{FileKind, Seal};
+use crate::format::names::{self, Role, Txn};
+use crate::format::seal::Seal;
 use crate::parallel;
 use crate::route::Layout;
 use crate::store::ledger::{Ledger, Status};
-use crate::store::{Census, Files, Purpose, SealedFile, Snapshot, Transaction, damage};
+use crate::store::{Census, Files, Purpose, Snapshot, Transaction, damage};
 
 /// Makes a new store of all sound blocks of a ruined one, which stays as it is.
 pub fn recover(ruin: &Files, into: &Files, context: &Context) -> Result<Totals> {
     if let Err(too_new @ Error::TooNew { .. }) = Snapshot::open(ruin.clone()) {
         return Err(too_new);
     }
-    let shape = guess_shape(ruin, context)?;
+    let mut found = data_files(ruin, |_| true)?;
+    let shape = guess_shape(ruin, found.values().flatten(), context)?;
+    found.retain(|&bucket, _| bucket < shape.layout.buckets);
     let mut transaction = Transaction::begin(into, context, Purpose::Add)?;
     if !transaction.is_new_store() {
         return Err(Refusal::StoreExists { store: into.location() }.into());
@@ -29,9 +33,8 @@ pub fn recover(ruin: &Files, into: &Files, context: &Context) -> Result<Totals> 
 
     context.progress.stage("recovering", None);
     let (ledger, rebuilder) = (&transaction.ledger, Rebuilder::new(&transaction, Census::default()));
-    let buckets = Vec::from_iter(data_files(ruin, |bucket, _| bucket < shape.layout.buckets)?);
-    let rebuilt = parallel::map(context.threads, &buckets, |(bucket, txns)| {
-        let (runs, _) = choose_runs(ruin, shape, *bucket, txns, None)?;
+    let rebuilt = parallel::map(context.threads, &Vec::from_iter(found), |(bucket, own)| {
+        let (runs, _) = choose_runs(ruin, shape, own, None)?;
         rebuilder.rebuild(*bucket, runs, |record| {
             let live = known.get(&record.input).map_or(!ledger_is_whole, |(status, _)| status.is_live());
             live && !ledger.banned().holds(record.head.key)
@@ -56,25 +59,25 @@ pub fn recover(ruin: &Files, into: &Files, context: &Context) -> Result<Totals> 
 }
 
 /// The store and the layout that most of the data files' bytes claim.
-fn guess_shape(ruin: &Files, context: &Context) -> Result<Shape> {
+fn guess_shape<'a>(
+    ruin: &Files,
+    found: impl Iterator<Item = &'a DataFile>,
+    context: &Context,
+) -> Result<Shape> {
     let mut votes = BTreeMap::<(u64, u32), u64>::new();
-    let mut folders = Vec::new();
-    for file in ruin.list("")? {
-        let Some(Role::Data { bucket, txn }) = Role::of(&file.name) else { continue };
-        let Ok(header) =
-            damage(SealedFile::new(ruin, (file.name.clone(), Seal::scratch(txn))).read_header())?
-        else {
-            continue;
-        };
-        let Some((store, buckets)) = Seal::claims(&header) else { continue };
-        if header == *Seal::new(FileKind::Data, store, buckets, bucket, txn).header() {
-            *votes.entry((store, buckets)).or_default() += file.size;
-            folders.push((buckets, bucket, txn, file.name));
+    let mut sound = Vec::new();
+    for file in found {
+        let header = damage(file.open(ruin, Seal::scratch(file.txn)).read_header())?;
+        if let Some(claims) = header.ok().as_ref().and_then(Seal::claims)
+            && (claims.bucket, claims.txn) == (file.bucket, file.txn)
+        {
+            *votes.entry((claims.store_id, claims.buckets)).or_default() += file.bytes.end - file.bytes.start;
+            sound.push((claims.buckets, file));
         }
     }
     let nothing = || Refusal::NothingToRecover { store: ruin.location() };
     let ((store_id, buckets), _) = votes.into_iter().max_by_key(|&(_, bytes)| bytes).ok_or_else(nothing)?;
-    folders.retain(|&(count, ..)| count == buckets);
+    sound.retain(|&(count, _)| count == buckets);
     // The number of reducers is written nowhere but in the files' folders.
     let usual = Layout::choose(context.hash, Some(buckets), None, buckets)?;
     let shapes = [usual.reducers]
@@ -82,7 +85,8 @@ fn guess_shape(ruin: &Files, context: &Context) -> Result<Shape> {
         .chain(1..=buckets.min(4096))
         .map(|reducers| Shape { store_id, layout: Layout { reducers, ..usual } });
     let mut fitting = shapes.filter(|shape| {
-        folders.iter().all(|(_, bucket, txn, name)| shape.file(FileKind::Data, *bucket, *txn).0 == *name)
+        let folder = |file: &DataFile| names::reducer(shape.layout.reducer(file.bucket)) + "/";
+        sound.iter().all(|(_, file)| file.name.starts_with(&folder(file)))
     });
     fitting.next().ok_or_else(|| Refusal::MisplacedData { store: ruin.location() }.into())
 }

@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use super::check::check_buckets;
 use super::problems::{Problem, Problems};
-use super::rebuild::{self, Rebuilder};
+use super::rebuild::{self, DataFile, Rebuilder};
 use super::select::data_bytes;
 use crate::context::Context;
 use crate::error::Result;
 use crate::format::commit::{Segment, Totals};
-use crate::format::names::{self, Role, SET_ASIDE, Txn};
-use crate::format::seal::{FileKind, HEADER};
+use crate::format::names::{self, Role, SET_ASIDE};
+use crate::format::seal::HEADER;
 use crate::parallel;
 use crate::record::Record;
 use crate::store::ledger::Status;
@@ -58,13 +58,13 @@ pub fn repair(files: &Files, context: &Context) -> Result<Repaired> {
         rebuilder.rebuild(bucket, sound_runs(base, bucket, base.segments(bucket)?, &misplaced)?, live)
     })?;
     let mut to_set_aside: Vec<String> = problems.0.iter().map(|problem| problem.file.clone()).collect();
-    let strays = rebuild::data_files(files, |bucket, txn| {
-        unlisted.contains(&base.layout().reducer(bucket)) && base.commit.may_name(txn)
-    })?;
+    let mut strays = rebuild::data_files(files, |reducer| unlisted.contains(&reducer))?;
+    strays.retain(|&bucket, found| {
+        found.retain(|file| base.commit.may_name(file.txn));
+        unlisted.contains(&base.layout().reducer(bucket)) && !found.is_empty()
+    });
     rebuilt.extend(rebuild_unlisted(&transaction, &rebuilder, &strays)?);
-    for (&bucket, txns) in &strays {
-        to_set_aside.extend(txns.iter().map(|&txn| base.commit.shape.file(FileKind::Data, bucket, txn).0));
-    }
+    to_set_aside.extend(strays.into_values().flatten().map(|file| file.name));
     let census = rebuilder.finish(&mut transaction, rebuilt)?;
 
     let mut report = Repaired { problems: problems.0, ..Repaired::default() };
@@ -114,12 +114,12 @@ fn read_lists(transaction: &mut Transaction, problems: &mut Problems) -> Result<
 fn rebuild_unlisted(
     transaction: &Transaction,
     rebuilder: &Rebuilder,
-    data_files: &BTreeMap<u32, Vec<Txn>>,
+    data_files: &BTreeMap<u32, Vec<DataFile>>,
 ) -> Result<Vec<(u32, Option<Segment>)>> {
     let (Snapshot { files, commit, .. }, ledger) = (&transaction.base, &transaction.ledger);
     let (mut chosen, mut found) = (Vec::new(), rebuilder.census());
-    for (&bucket, txns) in data_files {
-        let (runs, census) = rebuild::choose_runs(files, commit.shape, bucket, txns, Some(commit.number))?;
+    for (&bucket, own) in data_files {
+        let (runs, census) = rebuild::choose_runs(files, commit.shape, own, Some(commit.number))?;
         chosen.push((bucket, runs));
         found.add(census);
     }
@@ -206,14 +206,20 @@ fn set_aside(files: &Files, mut names: Vec<String>) -> Result<Vec<String>> {
     names.retain(|name| {
         matches!(
             Role::of(name),
-            Some(Role::Data { .. } | Role::Index { .. } | Role::List { .. } | Role::Ledger(_))
+            Some(
+                Role::Data { .. }
+                    | Role::Index { .. }
+                    | Role::Bundle { .. }
+                    | Role::List { .. }
+                    | Role::Ledger(_)
+            )
         )
     });
     names.sort();
     names.dedup();
     let (mut copies, mut buffer) = (Vec::new(), vec![0; 1 << 20]);
     for name in names {
-        let mut from = match files.0.stream(&name) {
+        let mut from = match files.storage.stream(&name) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => continue,
             opened => opened.map_err(files.failed("read", &name))?,
         };

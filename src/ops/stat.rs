@@ -70,7 +70,7 @@ pub fn stat(snapshot: &Snapshot, context: &Context) -> Result<Stat> {
         empty_buckets: layout.buckets - buckets.len() as u32,
         largest_bucket_bytes: buckets
             .iter()
-            .map(|(_, segments)| segments.iter().map(Segment::data_bytes).sum())
+            .map(|(_, segments)| Segment::total_data_bytes(segments))
             .max()
             .unwrap_or(0),
         segments: segments().count() as u64,

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::held::Held;
 use crate::context::{Context, most_threads};
 use crate::error::{Error, Result};
 use crate::format::commit::FileRef;
@@ -18,24 +19,32 @@ use crate::text::printable;
 
 /// The files of one store.
 #[derive(Clone)]
-pub struct Files(pub Arc<dyn Storage>);
+pub struct Files {
+    pub storage: Arc<dyn Storage>,
+    /// Only those of a writer that makes bundles have this.
+    pub(super) held: Option<Arc<Held>>,
+}
 
 impl Files {
+    pub fn new(storage: Arc<dyn Storage>) -> Self {
+        Self { storage, held: None }
+    }
+
     pub fn connect(location: &OsStr) -> Result<Self> {
-        storage::connect(location).map(Self)
+        storage::connect(location).map(Self::new)
     }
 
     /// For messages.
     pub fn location(&self) -> String {
-        printable(self.0.location())
+        printable(self.storage.location())
     }
 
     pub fn path(&self, name: &str) -> String {
-        format!("{}/{name}", self.0.location().trim_end_matches('/'))
+        format!("{}/{name}", self.storage.location().trim_end_matches('/'))
     }
 
     pub fn file_system(&self) -> Option<&dyn FileSystem> {
-        self.0.file_system()
+        self.storage.file_system()
     }
 
     pub fn is_remote(&self) -> bool {
@@ -71,11 +80,11 @@ impl Files {
     }
 
     pub fn list(&self, folder: &str) -> Result<Vec<Listed>> {
-        self.0.list(folder).map_err(self.failed("list", folder))
+        self.storage.list(folder).map_err(self.failed("list", folder))
     }
 
     pub fn stat(&self, name: &str) -> Result<Listed> {
-        self.0.stat(name).map_err(self.read_failed(name))
+        self.storage.stat(name).map_err(self.read_failed(name))
     }
 
     pub fn size(&self, name: &str) -> Result<u64> {
@@ -83,7 +92,7 @@ impl Files {
     }
 
     pub fn read_if_present(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        match self.0.read(name) {
+        match self.storage.read(name) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
             other => other.map(Some).map_err(self.failed("read", name)),
         }
@@ -100,7 +109,7 @@ impl Files {
 
     /// One copy of a list or a ledger file.
     pub fn read_copy(&self, name: &str, file: FileRef) -> Result<Vec<u8>> {
-        let bytes = self.0.read(name).map_err(self.read_failed(name))?;
+        let bytes = self.storage.read(name).map_err(self.read_failed(name))?;
         let sound = bytes.len() as u64 == file.size && crc32fast::hash(&bytes) == file.crc32;
         if sound { Ok(bytes) } else { Err(Error::damaged(name, BAD_CHECKSUM)) }
     }
@@ -121,8 +130,22 @@ impl Files {
     }
 
     pub fn create(&self, name: &str) -> Result<Writing> {
-        let file = self.0.create(name).map_err(self.failed("create", name))?;
+        let file = self.storage.create(name).map_err(self.failed("create", name))?;
         Ok(Writing { file, path: self.path(name), length: 0 })
+    }
+
+    /// A way to create the two files of a segment that has so many bytes of blocks.
+    pub(super) fn for_segment(&self, length: usize) -> impl Fn(&str) -> Result<Writing> {
+        let held = self.held.as_ref().filter(|held| held.admits(length));
+        move |name| match held {
+            Some(held) => Ok(Writing { file: held.create(name), path: self.path(name), length: 0 }),
+            None => self.create(name),
+        }
+    }
+
+    /// The bytes of a file that waits in memory for the commit.
+    pub(super) fn held(&self, name: &str) -> Option<Arc<Vec<u8>>> {
+        self.held.as_ref()?.get(name)
     }
 
     /// Not durable until it is synced.
@@ -141,29 +164,29 @@ impl Files {
     }
 
     pub fn sync(&self, names: &[String]) -> Result<()> {
-        self.0.sync(names).map_err(self.failed("sync", ""))
+        self.storage.sync(names).map_err(self.failed("sync", ""))
     }
 
     pub fn replace(&self, name: &str, bytes: &[u8]) -> Result<()> {
-        self.0.publish(name, bytes, IfPresent::Replace).map_err(self.failed("write", name))
+        self.storage.publish(name, bytes, IfPresent::Replace).map_err(self.failed("write", name))
     }
 
     /// Creates a document unless there is one, and returns the one that is there afterwards.
     pub fn first_document<T: Serialize + DeserializeOwned>(&self, name: &str, own: &T) -> Result<T> {
-        match self.0.publish(name, &document::encode(own), IfPresent::Fail) {
+        match self.storage.publish(name, &document::encode(own), IfPresent::Fail) {
             Err(cause) if cause.kind() != ErrorKind::AlreadyExists => Err(self.failed("write", name)(cause)),
             _ => self.document(name),
         }
     }
 
     pub fn delete(&self, name: &str) -> Result<()> {
-        self.0.delete(name).map_err(self.failed("delete", name))
+        self.storage.delete(name).map_err(self.failed("delete", name))
     }
 
     /// Destroys what a versioned bucket keeps of the store's deleted and replaced files.
     pub fn delete_old_versions(&self) -> Result<()> {
         let is_ours = |name: &str| Role::of(name).is_some() || [MANIFEST, CHECKPOINT].contains(&name);
-        self.0.delete_old_versions(&is_ours).map_err(self.failed("delete the old versions of", ""))
+        self.storage.delete_old_versions(&is_ours).map_err(self.failed("delete the old versions of", ""))
     }
 }
 

@@ -7,6 +7,7 @@ use memmap2::{Advice, Mmap, MmapOptions};
 use once_cell::race::OnceBox;
 use rustix::process::{Resource, getrlimit};
 
+use crate::store::memory::take;
 use crate::store::sealed::SealedFile;
 
 /// What is left of that share, for all stores together.
@@ -24,11 +25,6 @@ fn allowance() -> &'static Allowance {
         let addresses = getrlimit(Resource::As).current.unwrap_or(1 << 47);
         Box::new(Allowance { maps: (most / 2).into(), bytes: (addresses / 8).into() })
     })
-}
-
-/// Takes `amount` from `left` if there is so much.
-pub fn take(left: &AtomicU64, amount: u64) -> bool {
-    left.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(amount)).is_ok()
 }
 
 /// A part of the allowance, which is given back when it is dropped.

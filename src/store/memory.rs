@@ -1,8 +1,15 @@
-//! Large buffers, and hints to the processor.
+//! Budgets, large buffers, and hints to the processor.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use memmap2::MmapMut;
 
 use crate::error::{Refusal, Result};
+
+/// Takes `amount` from a budget, if so much is `left`.
+pub fn take(left: &AtomicU64, amount: u64) -> bool {
+    left.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(amount)).is_ok()
+}
 
 /// Zeroed, page-aligned memory that costs nothing until it is touched.
 pub fn small_pages(length: usize) -> Result<MmapMut> {

@@ -5,6 +5,7 @@
 mod census;
 mod files;
 mod head;
+mod held;
 mod index;
 pub mod ledger;
 mod lookup;

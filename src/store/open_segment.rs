@@ -7,7 +7,8 @@ use memmap2::Advice;
 use once_cell::race::OnceBox;
 
 use super::index::{Index, MappedIndex, Search};
-use super::mapping::{Mapping, take};
+use super::mapping::Mapping;
+use super::memory::take;
 use crate::error::Result;
 use crate::format::block::RunId;
 use crate::format::commit::{Segment, Totals};

@@ -15,6 +15,8 @@ pub struct SealedFile {
     files: Files,
     pub name: String,
     pub seal: Seal,
+    /// The part of that file that it is, if the file is a bundle.
+    part: Option<Range<u32>>,
     /// Whether the page cache has no use for what a pass over it reads.
     is_read_once: bool,
     /// What is read in place of the store's file: a temporary one, or a copy in memory.
@@ -23,7 +25,19 @@ pub struct SealedFile {
 
 impl SealedFile {
     pub fn new(files: &Files, (name, seal): (String, Seal)) -> Self {
-        Self { files: files.clone(), name, seal, is_read_once: false, stand_in: None }
+        let stand_in = files.held(&name).map(|bytes| bytes as _);
+        Self { files: files.clone(), name, seal, part: None, is_read_once: false, stand_in }
+    }
+
+    /// For one that is a part of a bundle.
+    pub fn within(self, part: Range<u64>) -> Self {
+        Self { part: Some(part.start as u32..part.end as u32), ..self }
+    }
+
+    /// Where the byte at `offset` lies in the file of this name.
+    #[inline]
+    pub fn position(&self, offset: u64) -> u64 {
+        offset + self.part.as_ref().map_or(0, |part| u64::from(part.start))
     }
 
     /// A nameless file outside the store.
@@ -35,7 +49,7 @@ impl SealedFile {
     pub fn in_memory(&self, length: usize) -> Result<Self> {
         let mut bytes = vec![0; length];
         self.open()?.read(0, &mut bytes)?;
-        Ok(Self { stand_in: Some(Arc::new(InMemory(bytes))), ..self.clone() })
+        Ok(Self { stand_in: Some(Arc::new(bytes)), ..self.clone() })
     }
 
     pub fn read_once(self) -> Self {
@@ -47,7 +61,11 @@ impl SealedFile {
     }
 
     pub fn size(&self) -> Result<u64> {
-        self.files.size(&self.name)
+        let size = self.files.size(&self.name)?;
+        Ok(self
+            .part
+            .as_ref()
+            .map_or(size, |part| size.min(part.end.into()).saturating_sub(part.start.into())))
     }
 
     pub fn open(&self) -> Result<SealedReader<'_>> {
@@ -56,10 +74,14 @@ impl SealedFile {
 
     /// For a caller that keeps the file open longer than it can borrow this.
     pub fn reader(&self) -> Result<Arc<dyn ReadAt>> {
-        match &self.stand_in {
-            Some(file) => Ok(file.clone()),
-            None => Ok(self.files.0.open(&self.name).map_err(self.files.read_failed(&self.name))?.into()),
+        if let Some(file) = &self.stand_in {
+            return Ok(file.clone());
         }
+        let file = self.files.storage.open(&self.name).map_err(self.files.read_failed(&self.name))?;
+        Ok(match &self.part {
+            Some(part) => Arc::new(PartReader { file, start: part.start.into() }),
+            None => file.into(),
+        })
     }
 
     pub fn read_with(&self, reader: &dyn ReadAt, offset: u64, buffer: &mut [u8]) -> Result<()> {
@@ -76,7 +98,10 @@ impl SealedFile {
         was_cold: bool,
     ) -> Result<bool> {
         if self.is_read_once {
-            self.files.0.read_once(&self.name, offset, buffer).map_err(self.files.read_failed(&self.name))?;
+            self.files
+                .storage
+                .read_once(&self.name, offset, buffer)
+                .map_err(self.files.read_failed(&self.name))?;
             return Ok(false);
         }
         let reader = self.reader()?;
@@ -115,7 +140,7 @@ impl SealedFile {
     }
 
     pub fn damaged_at(&self, offset: u64) -> impl FnOnce(Malformed) -> Error {
-        move |fault| Error::damaged(&self.name, format_args!("at byte {offset}, {fault}"))
+        move |fault| Error::damaged(&self.name, format_args!("at byte {}, {fault}", self.position(offset)))
     }
 }
 
@@ -130,10 +155,19 @@ impl SealedReader<'_> {
     }
 }
 
-struct InMemory(Vec<u8>);
+struct PartReader {
+    file: Box<dyn ReadAt>,
+    start: u64,
+}
 
-impl ReadAt for InMemory {
+impl ReadAt for PartReader {
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> std::io::Result<()> {
-        std::io::Read::read_exact(&mut self.0.get(offset as usize..).unwrap_or_default(), buffer)
+        self.file.read_at(self.start + offset, buffer)
+    }
+}
+
+impl ReadAt for Vec<u8> {
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> std::io::Result<()> {
+        std::io::Read::read_exact(&mut self.get(offset as usize..).unwrap_or_default(), buffer)
     }
 }

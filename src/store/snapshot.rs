@@ -11,7 +11,7 @@ use once_cell::race::OnceBox;
 use super::files::Files;
 use super::head;
 use super::index::Index;
-use super::mapping::take;
+use super::memory::take;
 use super::open_segment::OpenSegment;
 use super::scan::{Depth, Run, Slice};
 use super::sealed::SealedFile;
@@ -101,7 +101,7 @@ impl Snapshot {
 
     /// `None` if the file is there, or ought to be.
     pub fn why_missing(&self, file: &str) -> Option<Error> {
-        self.files.0.stat(file).err().filter(|cause| cause.kind() == ErrorKind::NotFound)?;
+        self.files.storage.stat(file).err().filter(|cause| cause.kind() == ErrorKind::NotFound)?;
         let (store, Commit { number: generation, shape, .. }) = (self.files.location(), &self.commit);
         match head::newest(&self.files).ok()?.map(|head| head.commit) {
             Some(newest) if newest.shape.store_id == shape.store_id => {
@@ -178,14 +178,23 @@ impl Snapshot {
     }
 
     pub fn data(&self, bucket: u32, segment: &Segment) -> SealedFile {
-        SealedFile::new(&self.files, self.commit.shape.file(FileKind::Data, bucket, segment.data))
+        self.file(FileKind::Data, bucket, segment)
     }
 
     pub fn index(&self, bucket: u32, segment: &Segment) -> Index {
-        Index::new(
-            SealedFile::new(&self.files, self.commit.shape.file(FileKind::Index, bucket, segment.index)),
-            segment,
-        )
+        Index::new(self.file(FileKind::Index, bucket, segment), segment)
+    }
+
+    fn file(&self, kind: FileKind, bucket: u32, segment: &Segment) -> SealedFile {
+        let (txn, part) = match kind {
+            FileKind::Index => (segment.index, segment.end..segment.bundled_bytes()),
+            _ => (segment.data, 0..segment.end),
+        };
+        let (name, seal) = self.commit.shape.file(kind, bucket, txn);
+        let Some(bundle) = segment.bundle else { return SealedFile::new(&self.files, (name, seal)) };
+        let (name, start) =
+            (names::bundle(self.layout().reducer(bucket), bundle.txn), u64::from(bundle.offset));
+        SealedFile::new(&self.files, (name, seal)).within(start + part.start..start + part.end)
     }
 
     /// A bucket's segments, for a lookup. It is small lookups that gain by mapping them.

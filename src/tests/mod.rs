@@ -53,7 +53,7 @@ fn context() -> Context {
 
 impl Faulty {
     fn files(&self) -> Files {
-        Files(Arc::new(self.clone()))
+        Files::new(Arc::new(self.clone()))
     }
 
     fn names(&self) -> Vec<String> {

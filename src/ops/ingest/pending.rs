@@ -15,8 +15,13 @@ pub fn find(files: &Files, context: &Context, options: &PackOptions, needs_stamp
     // Wrong reading options are refused before the search, which may be long.
     Reader::new(&options.read)?;
     context.progress.stage("finding inputs", None);
-    let found =
-        input::find(&options.find, &options.read, &files.0.location(), context.overlap(false), needs_stamps)?;
+    let found = input::find(
+        &options.find,
+        &options.read,
+        &files.storage.location(),
+        context.overlap(false),
+        needs_stamps,
+    )?;
     found.notes.iter().for_each(|note| context.progress.note(note));
     found.warnings.iter().for_each(|warning| context.progress.warn(warning));
     Ok(found.inputs)

@@ -78,7 +78,7 @@ impl<'a> Attempt<'a> {
         }
         self.delete_all(&self.task.folder(self.job), |_| true)?;
         self.files.delete(&self.task.receipt(self.job))?;
-        self.files.0.prune(&self.task.folder(self.job));
+        self.files.storage.prune(&self.task.folder(self.job));
         Ok(AttemptResult::JobEnded)
     }
 
@@ -145,7 +145,7 @@ impl<'a> Attempt<'a> {
         match self.task {
             Task::Map(_) => {
                 self.delete_all(&self.stem(), |_| true)?;
-                self.files.0.prune(&self.stem());
+                self.files.storage.prune(&self.stem());
                 Ok(())
             }
             Task::Reduce(reducer) => self.delete_all(&names::reducer(reducer), |name| match Role::of(name) {

@@ -60,12 +60,13 @@ impl<'a> KeyHits<'a> {
     pub fn location(&self, hit: usize, value: &LargeValue<'_>) -> Location<'a> {
         let Hit { block, segment, .. } = self.hits[hit];
         let is_plain = value.codec == Codec::None && !value.is_chunked;
+        let file = &self.segments[segment as usize].data;
         Location {
-            data_file: &self.segments[segment as usize].data.name,
-            block_offset: block.offset(),
+            data_file: &file.name,
+            block_offset: file.position(block.offset()),
             offset_in_block: value.offset_in_block,
             codec: value.codec,
-            offset: block.end().checked_sub(value.record.size()).filter(|_| is_plain),
+            offset: file.position(block.end()).checked_sub(value.record.size()).filter(|_| is_plain),
         }
     }
 
@@ -120,13 +121,14 @@ impl HitReader {
         mut visit: impl FnMut(&Record<'_>, Location<'_>) -> Result<()>,
     ) -> Result<()> {
         let Hit { block, segment, .. } = key.hits[hit];
-        let (file, block_offset) = (&key.segments[segment as usize].data, block.offset());
+        let file = &key.segments[segment as usize].data;
+        let block_offset = file.position(block.offset());
         let KeyRecords { bytes, position } = match key.gathered(hit) {
             Some(found) => found,
             None => self.fetch(key, hit, next)?,
         };
         let mut records = RecordParser::after_key(key.key, bytes);
-        while let Some(stored) = records.next().map_err(file.damaged_at(block_offset))? {
+        while let Some(stored) = records.next().map_err(file.damaged_at(block.offset()))? {
             let (record, codec) = (&stored.record, position.codec());
             let offset_in_block = position.start() + (record.bytes.as_ptr().addr() - bytes.as_ptr().addr());
             let offset = (codec == Codec::None && record.chunk.is_none())

@@ -83,7 +83,7 @@ impl Transaction {
     fn publish(&mut self, bytes: &[u8]) -> Result<bool> {
         let (files, name) = (self.files().clone(), names::commit(self.next.number));
         let was_tried = std::mem::replace(&mut self.tried, true);
-        let Err(cause) = files.0.publish(&name, bytes, IfPresent::Fail) else { return Ok(true) };
+        let Err(cause) = files.storage.publish(&name, bytes, IfPresent::Fail) else { return Ok(true) };
         // The failure may have come after the commit was made.
         match head::read_commit(&files, &name) {
             Ok(Some(found)) if found.txn == self.txn() => Ok(false),
@@ -105,17 +105,15 @@ impl Transaction {
             list.retain(|_, segments| !segments.is_empty());
             !list.is_empty()
         });
+        let (files, txn) = (self.files(), self.txn());
         let written =
-            parallel::map(self.files().request_threads(&self.context), &lists, |(reducer, list)| {
-                self.files().write_twice(
-                    names::list(*reducer, self.txn()),
-                    self.txn(),
-                    &document::to_json(list),
-                )
+            parallel::map(files.request_threads(&self.context), &lists, |(reducer, list)| -> Result<_> {
+                let (list, bundles) = self.write_bundles(*reducer, list)?;
+                Ok((files.write_twice(names::list(*reducer, txn), txn, &document::to_json(&list))?, bundles))
             })?;
-        for ((reducer, _), (file, names)) in lists.into_iter().zip(written) {
+        for ((reducer, _), ((file, copies), bundles)) in lists.into_iter().zip(written) {
             self.next.lists.insert(reducer, file);
-            self.unsynced.extend(names);
+            self.unsynced.extend(copies.into_iter().chain(bundles));
         }
         Ok(())
     }

@@ -1,7 +1,5 @@
 //! Folding files by size tier, so that many small commits leave only a few.
 
-use std::collections::BTreeSet;
-
 use super::Transaction;
 use crate::error::Result;
 use crate::format::commit::Segment;
@@ -25,12 +23,10 @@ pub fn first_to_fold(sizes: &[u64], mut new: u64, always_below: u64) -> usize {
 impl Transaction {
     /// Adds segments that have data files of their own, and folds the small ones by size tier.
     pub fn add_segments(&mut self, added: Vec<(u32, Segment)>) -> Result<()> {
-        let touched: BTreeSet<u32> = added.iter().map(|&(bucket, _)| bucket).collect();
-        if !self.next.lists.is_empty() {
-            // This reads the lists side by side.
-            self.base
-                .buckets(self.files().request_threads(&self.context), |bucket| touched.contains(&bucket))?;
-        }
+        let layout = self.next.shape.layout;
+        let reducers = added.iter().map(|&(bucket, _)| layout.reducer(bucket));
+        let unchanged = reducers.filter(|reducer| self.next.lists.contains_key(reducer));
+        self.base.read_lists(self.files().request_threads(&self.context), unchanged)?;
         let mut folds = Vec::new();
         for (bucket, segment) in added {
             let old = self.segments(bucket)?;
@@ -46,7 +42,7 @@ impl Transaction {
                 self.set_segments(bucket, sizes.len(), Some(segment))?;
             }
         }
-        let bytes = folds.iter().flat_map(|(_, _, segments)| segments).map(Segment::data_bytes).sum();
+        let bytes = folds.iter().map(|(_, _, segments)| Segment::total_data_bytes(segments)).sum();
         let rewriter = self.rewriter(bytes);
         let folded = parallel::map(rewriter.threads, &folds, |(bucket, _, segments)| {
             rewriter.rewrite(self.base.runs(*bucket, segments)?, |record| !self.next.dead.holds(record))

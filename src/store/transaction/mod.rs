@@ -1,5 +1,6 @@
 //! One writer's changes, from taking the lock to the commit. Dropped before that, it leaves no trace.
 
+mod bundle;
 mod commit;
 pub mod fold;
 mod opening;
@@ -202,8 +203,10 @@ impl Transaction {
     /// Keeps the first `kept` of a bucket's segments, and follows them with a newly written one.
     pub fn set_segments(&mut self, bucket: u32, kept: usize, new: Option<Segment>) -> Result<()> {
         let shape = self.next.shape;
-        let files = new.iter().flat_map(|new| [(FileKind::Data, new.data), (FileKind::Index, new.index)]);
-        self.unsynced.extend(files.map(|(kind, txn)| shape.file(kind, bucket, txn).0));
+        if let Some(new) = new.filter(|new| self.held(bucket, new).is_none()) {
+            let files = [(FileKind::Data, new.data), (FileKind::Index, new.index)];
+            self.unsynced.extend(files.map(|(kind, txn)| shape.file(kind, bucket, txn).0));
+        }
         let segments = self.list_mut(shape.layout.reducer(bucket))?.entry(bucket).or_default();
         segments.truncate(kept);
         segments.reserve_exact(1);

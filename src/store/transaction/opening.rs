@@ -54,7 +54,7 @@ pub fn open(files: &Files, context: &Context, may_create: bool) -> Result<(Opene
     // A commit that another remote writer has made meanwhile must be run into, not stepped over.
     let highest_number = if files.is_remote() { 0 } else { head::highest_number(files)?.unwrap_or(0) };
     let opened = Opened { highest_number, made_folder, _lock: lock };
-    if !files.0.is_exclusive(LOCK).map_err(files.failed("write", LOCK))? {
+    if !files.storage.is_exclusive(LOCK).map_err(files.failed("write", LOCK))? {
         files.delete(LOCK)?;
         if commit.number == 0 {
             opened.unmake(files);
@@ -100,14 +100,14 @@ impl Opened {
             .list("")
             .is_ok_and(|found| found.iter().all(|file| [MANIFEST, LOCK].contains(&file.name.as_str())));
         if bare {
-            files.0.prune("commits");
+            files.storage.prune("commits");
             // The deletions before this one must not be undone, or data would be left with no manifest.
             let _ = files
                 .sync(&[MANIFEST.into()])
                 .and_then(|()| files.delete(MANIFEST))
                 .and_then(|()| files.delete(LOCK));
             if self.made_folder {
-                files.0.prune("");
+                files.storage.prune("");
             }
         }
     }

@@ -82,7 +82,8 @@ impl Sweep<'_> {
                     role @ (Role::Ledger(txn)
                     | Role::List { txn, .. }
                     | Role::Data { txn, .. }
-                    | Role::Index { txn, .. }),
+                    | Role::Index { txn, .. }
+                    | Role::Bundle { txn, .. }),
                 ) => {
                     let may_be_read = |(oldest, named): &(Commit, Named)| {
                         named.contains_key(&role) || self.came_between(oldest, txn)
@@ -97,7 +98,7 @@ impl Sweep<'_> {
         parallel::map(files.request_threads(self.context), &garbage, |name| files.delete(name))?;
         let folders: BTreeSet<&str> =
             garbage.iter().flat_map(|name| name.match_indices('/').map(|(at, _)| &name[..at])).collect();
-        folders.iter().rev().for_each(|folder| files.0.prune(folder));
+        folders.iter().rev().for_each(|folder| files.storage.prune(folder));
         Ok(Lingering::Files(lingering))
     }
 
@@ -132,8 +133,15 @@ impl Sweep<'_> {
         );
         for (bucket, segments) in snapshot.buckets(snapshot.files.request_threads(self.context), |_| true)? {
             for segment in segments {
-                named.insert(Role::Data { bucket, txn: segment.data }, segment.end);
-                named.insert(Role::Index { bucket, txn: segment.index }, 0);
+                if let Some(bundle) = segment.bundle {
+                    named.insert(
+                        Role::Bundle { reducer: snapshot.layout().reducer(bucket), txn: bundle.txn },
+                        0,
+                    );
+                } else {
+                    named.insert(Role::Data { bucket, txn: segment.data }, segment.end);
+                    named.insert(Role::Index { bucket, txn: segment.index }, 0);
+                }
             }
         }
         Ok(named)

@@ -1,7 +1,7 @@
 //! Appending runs to each bucket's data file, and indexing them at the end.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +15,7 @@ use crate::format::seal::{FileKind, HEADER};
 use crate::parallel::{self, lock};
 use crate::storage::{ALIGNMENT, LEAST_DIRECT_WRITE};
 use crate::store::files::Files;
+use crate::store::memory::take;
 use crate::store::run_writer::RunWriter;
 use crate::store::sealed::SealedFile;
 use crate::store::transaction::Transaction;
@@ -30,7 +31,7 @@ pub struct Appender {
     /// By bucket. Each lock guards the end of that bucket's data file, and is held while a piece is written there.
     tails: Vec<Mutex<BucketTail>>,
     /// How much more memory notes may take before they spill.
-    room: AtomicUsize,
+    room: AtomicU64,
     spill: Spill,
 }
 
@@ -81,7 +82,7 @@ impl Appender {
     pub fn new(transaction: &Transaction, saved: Option<Tails>) -> Result<Self> {
         let (files, shape, txn) = (transaction.files().clone(), transaction.next.shape, transaction.txn());
         let committed = |bucket| {
-            let last = transaction.segments(bucket)?.last();
+            let last = transaction.segments(bucket)?.last().filter(|last| last.bundle.is_none());
             Ok(last.map_or(BucketTail::new(txn, HEADER as u64), |segment| {
                 BucketTail::new(segment.data, segment.end)
             }))
@@ -96,7 +97,7 @@ impl Appender {
         };
         let appender = Self {
             spill: Spill::new(&files, txn, spill_length),
-            room: (transaction.context.memory / 8).into(),
+            room: (transaction.context.memory as u64 / 8).into(),
             tails: tails.into_iter().map(Mutex::new).collect(),
             files,
             shape,
@@ -155,8 +156,7 @@ impl Appender {
         writer.take(&data.seal, offset, |piece| {
             let bytes = if aligned { piece.padded } else { piece.bytes };
             self.files.write_at(&data.name, offset, bytes)?;
-            let size = note_size(piece.entries, piece.blocks);
-            if self.room.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(size)).is_ok() {
+            if take(&self.room, note_size(piece.entries, piece.blocks)) {
                 tail.notes.push((piece.extent, piece.entries.to_vec(), piece.blocks.to_vec()));
             } else {
                 self.spill.write(&mut tail.last_spilled, piece.extent, piece.entries, piece.blocks)?;
@@ -229,8 +229,8 @@ impl Appender {
             extent.join(&mut extents);
             sources.push(source);
         }
-        let mut writer =
-            IndexWriter::create(&self.files, self.shape.file(FileKind::Index, bucket, self.txn))?;
+        let (name, seal) = self.shape.file(FileKind::Index, bucket, self.txn);
+        let mut writer = IndexWriter::new(self.files.create(&name)?, seal);
         writer.merge(sources, transaction.context.memory_per_thread() / 8)?;
         let IndexCounts { entries, omitted, blocks } = writer.finish(&extents)?;
         let segment = Segment {
@@ -243,11 +243,12 @@ impl Appender {
             blocks,
             extents: extents.len() as u32,
             totals: folded.iter().map(|segment| segment.totals).chain([tail.totals]).sum(),
+            bundle: None,
         };
         Ok((kept.len(), segment))
     }
 }
 
-fn note_size(entries: &[IndexEntry], blocks: &[BlockRef]) -> usize {
-    size_of_val(entries) + size_of_val(blocks) + 2 * size_of::<Note>()
+fn note_size(entries: &[IndexEntry], blocks: &[BlockRef]) -> u64 {
+    (size_of_val(entries) + size_of_val(blocks) + 2 * size_of::<Note>()) as u64
 }

@@ -160,6 +160,7 @@ impl Destination {
                 appender.finish(transaction)
             }
             Way::Shuffle(shuffler) => {
+                transaction.bundle_small_segments();
                 let (shuffled, next) = (shuffler.finish()?, &transaction.next);
                 let (files, txn) = (transaction.files(), Txn::new(next.number));
                 let written = reduce(files, next, txn, &transaction.context, &shuffled, dead)?;

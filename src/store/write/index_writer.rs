@@ -3,7 +3,7 @@
 use crate::error::{Error, Refusal, Result};
 use crate::format::index::{self, BlockRef, Extent, IndexEntry, PAGE, PAGE_WORDS, SparseFilter};
 use crate::format::seal::Seal;
-use crate::store::files::{Files, Writing};
+use crate::store::files::Writing;
 use crate::store::index::Pages;
 
 /// How many entries are encoded and written at once.
@@ -44,18 +44,9 @@ pub struct IndexCounts {
 }
 
 impl IndexWriter {
-    pub fn create(files: &Files, (name, seal): (String, Seal)) -> Result<Self> {
-        let (file, bytes) = (files.create(&name)?, seal.header().to_vec());
-        Ok(Self {
-            file,
-            seal,
-            pending: Vec::new(),
-            bytes,
-            entries: 0,
-            blocks: Vec::new(),
-            sparse: None,
-            omitted: 0,
-        })
+    pub fn new(file: Writing, seal: Seal) -> Self {
+        let (bytes, pending, blocks) = (seal.header().to_vec(), Vec::new(), Vec::new());
+        Self { file, seal, pending, bytes, entries: 0, blocks, sparse: None, omitted: 0 }
     }
 
     /// For one run, whose entries will be pushed in order.

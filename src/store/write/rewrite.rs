@@ -55,38 +55,35 @@ impl Rewriter {
         writer.start(RunId { commit: self.txn.commit, ..RunId::default() });
         // A sparse index costs a lookup a block even if the key is absent, so a bucket has only one.
         let is_sparse = self.is_empty_store || runs.iter().any(|run| run.is_of_first_segment);
-        let mut open: Option<NewSegment> = None;
-        let mut written = Vec::new();
+        let mut segments =
+            SegmentWriter { rewriter: self, writer, is_sparse, open: None, written: Vec::new() };
+        let mut bucket = 0;
         merge(runs, self.shape.layout, &self.limits, &mut Meter::new(&*self.progress), |place, stored| {
             if !keep(&stored.record) {
                 return Ok(());
             }
-            if let Some(last) = open.take_if(|segment| segment.bucket != place.bucket) {
-                written.push(last.finish(&mut writer, self.txn)?);
+            if place.bucket != bucket {
+                segments.finish(std::mem::replace(&mut bucket, place.bucket))?;
             }
-            let segment = match &mut open {
-                Some(segment) => segment,
-                none => none.insert(self.begin(place.bucket, is_sparse)?),
-            };
-            writer.push(place.fingerprint, stored);
-            if writer.is_full() { segment.write(&mut writer) } else { Ok(()) }
+            segments.writer.push(place.fingerprint, stored);
+            if segments.writer.is_full() { segments.write_piece(bucket) } else { Ok(()) }
         })?;
-        written.extend(open.map(|last| last.finish(&mut writer, self.txn)).transpose()?);
-        Ok(written)
-    }
-
-    fn begin(&self, bucket: u32, is_sparse: bool) -> Result<NewSegment> {
-        let (name, seal) = self.shape.file(FileKind::Data, bucket, self.txn);
-        let mut data = self.files.create(&name)?;
-        data.write(seal.header())?;
-        let index = IndexWriter::create(&self.files, self.shape.file(FileKind::Index, bucket, self.txn))?
-            .sparse(is_sparse);
-        Ok(NewSegment { bucket, seal, data, index, extents: Vec::new(), totals: Totals::default() })
+        segments.finish(bucket)?;
+        Ok(segments.written)
     }
 }
 
+/// One call of [`Rewriter::rewrite`].
+struct SegmentWriter<'a> {
+    rewriter: &'a Rewriter,
+    writer: RunWriter,
+    is_sparse: bool,
+    /// Its files are created with its first piece, which shows whether it is small.
+    open: Option<NewSegment>,
+    written: Vec<(u32, Segment)>,
+}
+
 struct NewSegment {
-    bucket: u32,
     seal: Seal,
     data: Writing,
     index: IndexWriter,
@@ -94,35 +91,42 @@ struct NewSegment {
     totals: Totals,
 }
 
-impl NewSegment {
-    fn write(&mut self, writer: &mut RunWriter) -> Result<()> {
-        writer.take(&self.seal, self.data.length, |piece| {
-            piece.extent.join(&mut self.extents);
-            self.totals += piece.totals;
-            self.data.write(piece.bytes)?;
-            self.index.push(piece.entries, piece.blocks)
+impl SegmentWriter<'_> {
+    fn begin(&mut self, bucket: u32) -> Result<NewSegment> {
+        let Rewriter { files, shape, txn, .. } = self.rewriter;
+        let length = if self.writer.is_full() { usize::MAX } else { self.writer.close_block() };
+        let create = files.for_segment(length);
+        let [(name, seal), (index_name, index_seal)] =
+            [FileKind::Data, FileKind::Index].map(|kind| shape.file(kind, bucket, *txn));
+        let mut data = create(&name)?;
+        data.write(seal.header())?;
+        let index = IndexWriter::new(create(&index_name)?, index_seal).sparse(self.is_sparse);
+        Ok(NewSegment { seal, data, index, extents: Vec::new(), totals: Totals::default() })
+    }
+
+    fn write_piece(&mut self, bucket: u32) -> Result<()> {
+        let segment = self.open.take().map_or_else(|| self.begin(bucket), Ok)?;
+        let NewSegment { seal, data, index, extents, totals } = self.open.insert(segment);
+        self.writer.take(seal, data.length, |piece| {
+            piece.extent.join(extents);
+            *totals += piece.totals;
+            data.write(piece.bytes)?;
+            index.push(piece.entries, piece.blocks)
         })
     }
 
-    fn finish(mut self, writer: &mut RunWriter, txn: Txn) -> Result<(u32, Segment)> {
-        self.write(writer)?;
-        let end = self.data.length;
-        self.data.finish()?;
-        let IndexCounts { entries, omitted, blocks } = self.index.finish(&self.extents)?;
-        let extents = self.extents.len() as u32;
-        Ok((
-            self.bucket,
-            Segment {
-                data: txn,
-                start: HEADER as u64,
-                end,
-                index: txn,
-                entries,
-                omitted,
-                blocks,
-                extents,
-                totals: self.totals,
-            },
-        ))
+    fn finish(&mut self, bucket: u32) -> Result<()> {
+        if !self.writer.is_empty() {
+            self.write_piece(bucket)?;
+        }
+        let Some(NewSegment { data, index, extents, totals, .. }) = self.open.take() else { return Ok(()) };
+        let (txn, start, end) = (self.rewriter.txn, HEADER as u64, data.length);
+        data.finish()?;
+        let IndexCounts { entries, omitted, blocks } = index.finish(&extents)?;
+        let (extents, bundle) = (extents.len() as u32, None);
+        let segment =
+            Segment { data: txn, start, end, index: txn, entries, omitted, blocks, extents, totals, bundle };
+        self.written.push((bucket, segment));
+        Ok(())
     }
 }
