@@ -1,4 +1,4 @@
-//! Compressing and decompressing the records of a block.
+//! The ways in which a block may be stored.
 
 use std::fmt;
 use std::str::FromStr;
@@ -89,83 +89,4 @@ impl TryFrom<String> for Compression {
     fn try_from(text: String) -> Result<Self, Malformed> {
         text.parse()
     }
-}
-
-/// After this many blocks in a row have not shrunk, only one in `RETRY_EVERY` is tried.
-const PATIENCE: u32 = 8;
-const RETRY_EVERY: u32 = 32;
-
-pub struct Compressor {
-    compression: Compression,
-    zstd: Option<zstd::bulk::Compressor<'static>>,
-    packed: Vec<u8>,
-    failures: u32,
-}
-
-impl Compressor {
-    pub fn new(compression: Compression) -> Self {
-        let zstd = match compression {
-            Compression::Zstd(level) => zstd::bulk::Compressor::new(level).ok(),
-            _ => None,
-        };
-        Self { compression, zstd, packed: Vec::new(), failures: 0 }
-    }
-
-    pub fn has_given_up(&self) -> bool {
-        self.failures >= PATIENCE
-    }
-
-    /// Compresses `bytes` in place if that is worth it, and returns the codec and the new length.
-    pub fn shrink(&mut self, bytes: &mut [u8]) -> (Codec, usize) {
-        let resting = self.has_given_up() && !self.failures.is_multiple_of(RETRY_EVERY);
-        let attempt = if resting { None } else { self.compress(bytes) };
-        if let Some((codec, length)) = attempt
-            && length < bytes.len() - bytes.len() / 32
-            && let (Some(to), Some(from)) = (bytes.get_mut(..length), self.packed.get(..length))
-        {
-            to.copy_from_slice(from);
-            self.failures = 0;
-            return (codec, length);
-        }
-        // A few bytes never shrink, which says nothing about the next block.
-        self.failures = self.failures.wrapping_add(u32::from(resting || bytes.len() >= 512));
-        (Codec::None, bytes.len())
-    }
-
-    fn compress(&mut self, bytes: &[u8]) -> Option<(Codec, usize)> {
-        let packed = room(&mut self.packed, lz4_flex::block::get_maximum_output_size(bytes.len()) + 512);
-        match self.compression {
-            Compression::None => None,
-            Compression::Zstd(_) => {
-                Some((Codec::Zstd, self.zstd.as_mut()?.compress_to_buffer(bytes, packed).ok()?))
-            }
-            Compression::Lz4 => Some((Codec::Lz4, lz4_flex::block::compress_into(bytes, packed).ok()?)),
-        }
-    }
-}
-
-#[derive(Default)]
-pub struct BlockDecompressor {
-    zstd: Option<zstd::bulk::Decompressor<'static>>,
-}
-
-impl BlockDecompressor {
-    /// Fills all of `plain`.
-    pub fn expand(&mut self, codec: Codec, packed: &[u8], plain: &mut [u8]) -> Result<(), Malformed> {
-        let length = match codec {
-            Codec::None => None,
-            Codec::Zstd => self.zstd.get_or_insert_default().decompress_to_buffer(packed, plain).ok(),
-            Codec::Lz4 => lz4_flex::block::decompress_into(packed, plain).ok(),
-        };
-        if length == Some(plain.len()) { Ok(()) } else { Err(Malformed("a block does not decompress")) }
-    }
-}
-
-/// The first `length` bytes of a reused buffer, which grows but is never cleared.
-pub fn room(buffer: &mut Vec<u8>, length: usize) -> &mut [u8] {
-    if buffer.len() < length {
-        buffer.reserve_exact(length - buffer.len());
-        buffer.resize(length, 0);
-    }
-    buffer.split_at_mut(length).0
 }

@@ -4,7 +4,9 @@
 
 pub mod block;
 pub mod codec;
+mod columns;
 pub mod commit;
+pub mod compress;
 pub mod dead;
 pub mod document;
 pub mod hash;

@@ -12,8 +12,8 @@ use super::{Malformed, varint};
 use crate::record::{CHUNK, Chunk, Head, Kind, MAX_KEY, MAX_LABEL, Record};
 
 const TEXT: u64 = 1;
-const LABELLED: u64 = 2;
-const CHUNKED: u64 = 4;
+pub(super) const LABELLED: u64 = 2;
+pub(super) const CHUNKED: u64 = 4;
 
 /// Input numbers are below this, since they share a varint with the flags.
 pub const INPUT_NUMBERS: u64 = 1 << 61;

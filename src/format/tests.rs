@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 
 use super::block::{self, Header, RunId};
-use super::codec::{BlockDecompressor, Compression, Compressor};
+use super::codec::Compression;
+use super::columns::{self, Columns};
+use super::compress::{BlockDecompressor, Compressor, Encoding};
 use super::dead::Dead;
 use super::index::{self, BlockRef, Extent, IndexEntry, LARGEST_FILE, PAGE};
 use super::names::{self, Role, Txn};
@@ -64,7 +66,7 @@ fn block_of(plain: &[u8], rng: &mut Rng) -> (Vec<u8>, RunId) {
     let run = RunId { commit, task, sequence };
     let compression = [Compression::None, Compression::Lz4, Compression::Zstd(1)][rng.usize(..3)];
     let mut bytes = [&vec![0; run.header_length()], plain].concat();
-    let (length, _) = block::finish(&mut bytes, run, &mut Compressor::new(compression));
+    let (length, _) = block::finish(&mut bytes, run, &mut Compressor::new(compression, rng.bool()));
     bytes.truncate(length);
     block::bind(&mut bytes, &seal(0), 40);
     (bytes, run)
@@ -148,6 +150,48 @@ fn a_mutated_block_with_a_valid_checksum_is_refused_or_has_the_length_it_claims(
         }
     });
     assert!(opened.get() > 0 || seeds(2).count() == 1);
+}
+
+#[test]
+fn columns_come_back_as_the_same_records_and_mutated_ones_do_no_harm() {
+    for_seeds(2000, |rng| {
+        let mut records = some_records(rng);
+        let is_plain = records.iter().all(|record| record.head.label.is_empty() && record.chunk.is_none());
+        assert_eq!(Columns::default().split(&encode(&records)).is_some(), is_plain);
+        for record in &mut records {
+            (record.head.label, record.chunk) = (b"", None);
+            record.head.key = &record.head.key[..rng.usize(1..=record.head.key.len())];
+        }
+        let (bytes, mut columns) = (encode(&records), Columns::default());
+        let (lengths, parts) = columns.split(&bytes).unwrap();
+        let (mut columns, mut again) = (parts.concat(), vec![0; bytes.len()]);
+        assert_eq!(columns::join(lengths, &columns, &mut again).map(|()| &again), Some(&bytes));
+        mutate_bytes(&mut columns, rng);
+        let is_joined = columns::join(lengths, &columns, &mut again).is_some();
+        assert!(!is_joined || columns.len() >= bytes.len());
+    });
+}
+
+#[test]
+fn columns_are_chosen_only_where_they_are_smaller() {
+    let rng = &mut Rng::with_seed(0);
+    let keys = Vec::from_iter((0..700).map(|_| format!("u-{:012x}", rng.u64(..1 << 48))));
+    let others = Vec::from_iter(keys.iter().map(|_| format!("part-{}:{}", rng.u8(..), rng.u32(..))));
+    let repeating = Vec::from_iter(keys.iter().map(|key| format!("{key},yes")));
+    for (values, is_better) in [(others, true), (repeating, false)] {
+        let records = keys.iter().zip(&values).map(|(key, value)| Record {
+            head: Head::text(key.as_bytes()),
+            input: rng.u64(..64),
+            chunk: None,
+            bytes: value.as_bytes(),
+        });
+        let plain = encode(&Vec::from_iter(records));
+        let (mut packed, mut again) = (plain.clone(), vec![0; plain.len()]);
+        let (encoding, length) = Compressor::new(Compression::default(), true).shrink(&mut packed);
+        assert_eq!(encoding == Encoding::ZstdColumns, is_better);
+        BlockDecompressor::default().expand(encoding, &packed[..length], &mut again).unwrap();
+        assert!(again == plain);
+    }
 }
 
 #[test]

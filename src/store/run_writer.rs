@@ -9,8 +9,9 @@ use memmap2::MmapMut;
 
 use crate::error::{Refusal, Result};
 use crate::format::block::{self, LARGEST_BLOCK, RunId};
-use crate::format::codec::{Compression, Compressor};
+use crate::format::codec::Compression;
 use crate::format::commit::{Commit, Totals};
+use crate::format::compress::Compressor;
 use crate::format::index::{self, BlockRef, Extent, IndexEntry, LARGEST_FILE};
 use crate::format::records::{self, Stored};
 use crate::format::seal::Seal;
@@ -28,6 +29,7 @@ const LONG_KEY_BLOCK: usize = 32 << 10;
 pub struct Blocking {
     pub compression: Compression,
     pub block_size: usize,
+    pub tries_columns: bool,
 }
 
 /// For records that do not compress, where a larger block would save nothing.
@@ -35,12 +37,12 @@ const SMALL_BLOCK: usize = 4 << 10;
 
 impl Blocking {
     pub fn of(commit: &Commit) -> Self {
-        Self { compression: commit.compression, block_size: commit.block_size() }
+        Self { compression: commit.compression, block_size: commit.block_size(), tries_columns: false }
     }
 
     /// Scratch data is read once and in order.
     pub fn for_scratch() -> Self {
-        Self { compression: Compression::Lz4, block_size: 32 << 10 }
+        Self { compression: Compression::Lz4, block_size: 32 << 10, tries_columns: false }
     }
 }
 
@@ -89,7 +91,7 @@ pub struct RunWriter {
 impl RunWriter {
     pub fn new(blocking: Blocking) -> Result<Self> {
         Ok(Self {
-            compressor: Compressor::new(blocking.compression),
+            compressor: Compressor::new(blocking.compression, blocking.tries_columns),
             usual_block_size: blocking.block_size,
             block_size: blocking.block_size,
             run: RunId::default(),

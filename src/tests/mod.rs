@@ -1,5 +1,6 @@
 //! The store's promises, tested on a storage in memory. `docs/durability.md` says which test keeps which.
 
+mod bundles;
 mod commands;
 mod costs;
 mod crashes;

@@ -148,3 +148,16 @@ fn format_2_is_read_whole_and_remembers_its_inputs() {
     sandbox.run("compact").exits(0);
     assert_holds_expected(&sandbox);
 }
+
+#[test]
+fn a_store_copied_from_s3_is_read_and_changed_like_any_other() {
+    let sandbox = copy_of(concat!(env!("CARGO_MANIFEST_DIR"), "/testdata/format-2-s3"));
+    assert_holds_expected(&sandbox);
+    sandbox.shell(&format!("ls {STORE}/reducer-00*/bundle.*.data")).exits(0);
+    let more =
+        r#"seq 50 | sed 's/.*/{"key":"k&","value":"more"}/' | tee -a expected | blobpack pack --from dump"#;
+    for step in [more, "blobpack rm k7919; sed -i '/\"k7919\"/d' expected", "blobpack compact"] {
+        sandbox.shell(step).exits(0);
+        assert_holds_expected(&sandbox);
+    }
+}

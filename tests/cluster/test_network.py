@@ -2,6 +2,7 @@
 
 import gzip
 import itertools
+import random
 import time
 
 import pytest
@@ -28,6 +29,25 @@ def many_keys(tmp_path_factory):
     path = tmp_path_factory.mktemp("many-keys") / "input.tsv"
     path.write_text("".join(f"{key}\t{value}\n" for key, value in values.items()))
     return path, values
+
+
+def test_a_partial_read_moves_little_more_than_its_own_bytes(service, tmp_path):
+    large = [random.Random(number).randbytes(3 << 20) for number in range(4)]
+    small = [b"%x" % (number * 0x9E3779B97F4A7C15) for number in range(300_000)]
+    lines = [b"large\t" + value.hex().encode() for value in large] + [b"hot\t" + value for value in small]
+    blobpack(service.url("store"), "pack", write_folder(tmp_path, {"input.tsv": b"\n".join(lines) + b"\n"}))
+    assert sum(service.sizes("store").values()) > 15 << 20
+
+    for arguments, answer in {
+        "large --nth 3 --range 4000000-4000007": large[2][2_000_000:2_000_004].hex().encode(),
+        "large --count": b"4",
+        "hot --nth 123456": small[123_455],
+        "hot --last": small[-1],
+        "hot --count": b"300000",
+    }.items():
+        service.data.exchanges.clear()
+        assert through_proxy(service, "get", *arguments.split()).stdout.strip() == answer
+        assert 0 < sum(exchange.answered for exchange in reads(service)) < 1 << 20, arguments
 
 
 def test_get_reads_a_few_small_ranges_and_a_batch_overlaps_them(service, many_keys):

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import lz4.block
 import xxhash
@@ -38,17 +38,34 @@ def varint(stream: io.BytesIO) -> int:
     return byte if byte < 0x80 else byte & 0x7F | varint(stream) << 7
 
 
+def joined(columns: io.BytesIO, lengths: list[int]) -> bytes:
+    """The records of a block that is stored as columns."""
+    key_lengths, tags, value_lengths, keys = (io.BytesIO(columns.read(length)) for length in lengths)
+    records = bytearray()
+
+    def move_number(column: io.BytesIO) -> int:
+        start, number = column.tell(), varint(column)
+        records.extend(column.getbuffer()[start : column.tell()])
+        return number
+
+    while key_lengths.tell() < lengths[0]:
+        records.extend(keys.read(move_number(key_lengths)))
+        move_number(tags)
+        records.extend(columns.read(move_number(value_lengths)))
+    return bytes(records)
+
+
 def covers(ranges: list[list[int]], number: int) -> bool:
     return any(first <= number < end for first, end in ranges)
 
 
 class SealedFile:
-    def __init__(self, path: Path, header: bytes) -> None:
-        self.path, self.header = path, header
+    def __init__(self, path: Path, header: bytes, start: int = 0) -> None:
+        self.path, self.header, self.start = path, header, start
 
     def piece(self, offset: int, length: int) -> bytes:
         with self.path.open("rb") as file:
-            file.seek(offset)
+            file.seek(self.start + offset)
             checksum, body = file.read(4), file.read(length - 4)
         expected = zlib.crc32(body + self.header + struct.pack("<Q", offset))
         require(checksum == struct.pack("<I", expected), self.path)
@@ -70,6 +87,10 @@ class SealedFile:
             return zstandard.decompress(body.read(stored), max_output_size=plain)
         if codec == 0xB2:
             return lz4.block.decompress(body.read(stored), uncompressed_size=plain)
+        if codec == 0xB3:
+            lengths = [varint(body) for _ in range(4)]
+            columns = zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True).readall()
+            return joined(io.BytesIO(columns), lengths)
         require(codec == 0xB0, self.path)
         return body.read(stored)
 
@@ -123,14 +144,16 @@ class Store:
         text = (folder / f"buckets.{listed['txn']}.json").read_bytes()
         require((len(text), zlib.crc32(text)) == (listed["size"], listed["crc32"]), folder)
 
-        def sealed(magic: bytes, txn: str, extension: str) -> SealedFile:
+        def sealed(magic: bytes, txn: str, extension: str, bundle: Any, skip: int) -> SealedFile:
             number, random = txn.split("-")
             fields = 1, bucket, self.commit["buckets"], int(number), int(random, 16), self.commit["store_id"]
             header = magic + struct.pack("<4I2Q", *fields)
+            if bundle:
+                return SealedFile(folder / f"bundle.{bundle['txn']}.data", header, bundle["offset"] + skip)
             return SealedFile(folder / f"bucket-{bucket:06}.{txn}.{extension}", header)
 
         for segment in json.loads(text).get(str(bucket), []):
-            index = sealed(b"BLOBPIDX", segment["index"], "idx")
+            index = sealed(b"BLOBPIDX", segment["index"], "idx", segment.get("bundle"), segment["end"])
             entries, offset = index.words(40, segment["entries"])
             table = items(index.words(offset, segment["blocks"])[0])
             numbers = list(table)
@@ -139,7 +162,7 @@ class Store:
                 if not found and segment.get("omitted"):
                     found = [entry for entry in entries if entry >> 32 < fingerprint][-1:]
                 numbers = [entry & 0xFFFFFFFF for entry in found]
-            data = sealed(b"BLOBPDAT", segment["data"], "data")
+            data = sealed(b"BLOBPDAT", segment["data"], "data", segment.get("bundle"), 0)
             yield from (data.block(*place) for number in numbers for place in table[number])
 
     def _records(self, blocks: Iterable[bytes], only: bytes | None = None) -> Iterator[Record]:

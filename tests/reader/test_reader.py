@@ -67,7 +67,7 @@ class ReaderTest(unittest.TestCase):
                 self.assertTrue(store.get(key) == expected.get(key, []), key)
 
     def test_the_fixture_of_each_format(self) -> None:
-        for fixture in (TESTDATA / "format-1", TESTDATA / "format-2"):
+        for fixture in (TESTDATA / name for name in ("format-1", "format-2", "format-2-s3")):
             expected = gzip.decompress((fixture / "expected.jsonl.gz").read_bytes())
             self.check(fixture / "store", expected.splitlines())
 

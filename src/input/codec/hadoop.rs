@@ -9,7 +9,7 @@ use std::io::{self, BufRead, Read};
 use std::ops::Range;
 
 use super::member::Decompressor;
-use crate::format::codec::room;
+use crate::format::compress::room;
 use crate::input::fault::invalid;
 use crate::input::stream::{append_exactly, read_array};
 

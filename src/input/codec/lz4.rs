@@ -6,7 +6,7 @@ use std::ops::Range;
 use lz4_flex::frame::FrameDecoder;
 
 use super::member::Decompressor;
-use crate::format::codec::room;
+use crate::format::compress::room;
 use crate::input::fault::{ends_early, invalid};
 use crate::input::stream::{append_exactly, read_array};
 

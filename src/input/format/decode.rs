@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::Simd;
 use base64::engine::general_purpose::PAD_INDIFFERENT;
 
-use crate::format::codec::room;
+use crate::format::compress::room;
 use crate::input::options::Decode;
 use crate::record::Kind;
 

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::parts::InputPart;
 use crate::error::{Refusal, Result};
-use crate::format::codec::room;
 use crate::format::commit::Totals;
+use crate::format::compress::room;
 use crate::format::dead::Dead;
 use crate::input::{LineSpan, Reading, Sink};
 use crate::ops::identity::Sampler;

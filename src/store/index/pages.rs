@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::error::Result;
-use crate::format::codec::room;
+use crate::format::compress::room;
 use crate::format::index::{self, IndexEntry, PAGE, PAGE_WORDS, Word};
 use crate::format::seal::CHECKSUM;
 use crate::store::mapping::Mapping;

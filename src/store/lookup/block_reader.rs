@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use crate::context::Context;
 use crate::error::Result;
 use crate::format::block::{self, FOREIGN_BLOCK, Header};
-use crate::format::codec::{BlockDecompressor, room};
+use crate::format::compress::{BlockDecompressor, room};
 use crate::format::index::BlockRef;
 use crate::parallel::{self, lock};
 use crate::storage::ReadAt;

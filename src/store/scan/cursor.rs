@@ -10,7 +10,7 @@ use crate::context::Cancel;
 use crate::error::{Error, Result};
 use crate::format::Malformed;
 use crate::format::block::{FOREIGN_BLOCK, RunId};
-use crate::format::codec::BlockDecompressor;
+use crate::format::compress::BlockDecompressor;
 use crate::format::records::{self, Stored};
 use crate::route::{Layout, Place};
 

@@ -11,7 +11,7 @@ use super::run::Run;
 use crate::context::{Cancel, Context};
 use crate::error::{Error, Result};
 use crate::format::block::RunId;
-use crate::format::codec::BlockDecompressor;
+use crate::format::compress::BlockDecompressor;
 use crate::format::index::Extent;
 use crate::format::names::Txn;
 use crate::format::records::Stored;

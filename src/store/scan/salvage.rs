@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::scanner::Scanner;
 use crate::error::Result;
-use crate::format::codec::BlockDecompressor;
+use crate::format::compress::BlockDecompressor;
 use crate::format::index::Extent;
 use crate::format::records::RecordParser;
 use crate::record::Record;

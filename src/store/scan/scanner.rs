@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::error::Result;
 use crate::format::Malformed;
 use crate::format::block::{self, Header, LARGEST_HEADER};
-use crate::format::codec::{BlockDecompressor, room};
+use crate::format::compress::{BlockDecompressor, room};
 use crate::store::sealed::SealedFile;
 
 /// How many reads the system is ahead of a scanner whose file is not cached.

@@ -207,7 +207,7 @@ impl Appender {
         notes.extend(
             tail.notes
                 .drain(..)
-                .map(|(extent, entries, blocks)| (extent, EntrySource::Held(entries, blocks))),
+                .map(|(extent, entries, blocks)| (extent, EntrySource::InMemory(entries, blocks))),
         );
         notes.sort_by_key(|(extent, _)| (extent.run, extent.offset));
 
@@ -223,7 +223,7 @@ impl Appender {
         for segment in folded {
             let index = transaction.base.index(bucket, segment);
             extents.extend(index.extents()?);
-            sources.push(EntrySource::Written(index.entries, index.blocks));
+            sources.push(EntrySource::Written(index.entries, index.blocks.words));
         }
         for (extent, source) in notes {
             extent.join(&mut extents);

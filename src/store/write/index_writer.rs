@@ -11,14 +11,15 @@ const BATCH: usize = 64 * PAGE_WORDS;
 
 /// Sorted entries, and the blocks that they number from 0.
 pub enum EntrySource {
-    Held(Vec<IndexEntry>, Vec<BlockRef>),
-    Written(Pages, Pages),
+    InMemory(Vec<IndexEntry>, Vec<BlockRef>),
+    /// The pages of entries, and how many words of blocks follow them.
+    Written(Pages, u64),
 }
 
 impl EntrySource {
     pub fn entries(&self) -> u64 {
         match self {
-            Self::Held(entries, _) => entries.len() as u64,
+            Self::InMemory(entries, _) => entries.len() as u64,
             Self::Written(entries, _) => entries.words,
         }
     }
@@ -122,13 +123,14 @@ impl IndexWriter {
     fn take_blocks(&mut self, source: EntrySource) -> Result<EntryStream> {
         let first_block = self.block_count()?;
         let (entries, unread) = match source {
-            EntrySource::Held(mut entries, blocks) => {
+            EntrySource::InMemory(mut entries, blocks) => {
                 self.blocks.extend(blocks);
                 entries.iter_mut().for_each(|entry| *entry = entry.counted_from(first_block));
                 (entries, None)
             }
             EntrySource::Written(entries, blocks) => {
-                blocks
+                entries
+                    .followed_by(blocks)
                     .read_all(|words| self.blocks.extend(words.iter().map(|&word| BlockRef::from(word))))?;
                 (Vec::new(), Some((entries, 0)))
             }

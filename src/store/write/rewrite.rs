@@ -36,7 +36,8 @@ impl Rewriter {
             threads: context.threads,
             files: files.clone(),
             shape: commit.shape,
-            blocking: Blocking::of(commit),
+            // What is rewritten tends to stay, so here room counts for more than time.
+            blocking: Blocking { tries_columns: true, ..Blocking::of(commit) },
             txn,
             is_empty_store: commit.lists.is_empty(),
             limits: MergeLimits::new(files, context, 2),

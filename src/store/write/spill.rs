@@ -75,7 +75,6 @@ impl Spill {
                 bytemuck::pod_read_unaligned::<[u64; 3]>(numbers).map(u64::from_le);
             let offset = last - pages_length(entries) - pages_length(blocks);
             let entries = Pages { file: self.file.clone(), offset, words: entries };
-            let blocks = entries.followed_by(blocks);
             notes.push((Extent::decode(extent), EntrySource::Written(entries, blocks)));
             last = before;
         }
