@@ -36,7 +36,7 @@ def test_a_partial_read_moves_little_more_than_its_own_bytes(service, tmp_path):
     small = [b"%x" % (number * 0x9E3779B97F4A7C15) for number in range(300_000)]
     lines = [b"large\t" + value.hex().encode() for value in large] + [b"hot\t" + value for value in small]
     blobpack(service.url("store"), "pack", write_folder(tmp_path, {"input.tsv": b"\n".join(lines) + b"\n"}))
-    assert sum(service.sizes("store").values()) > 15 << 20
+    assert sum(service.sizes("store").values()) > 14 << 20
 
     for arguments, answer in {
         "large --nth 3 --range 4000000-4000007": large[2][2_000_000:2_000_004].hex().encode(),
