@@ -1,7 +1,7 @@
 //! A segment as lookups see it, with what is worth keeping from one to the next.
 
 use std::ops::RangeInclusive;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use memmap2::Advice;
 use once_cell::race::OnceBox;
@@ -17,8 +17,6 @@ use crate::format::records::LARGEST_RECORD;
 use crate::record::CHUNK;
 use crate::store::sealed::SealedFile;
 
-/// Mapping costs more than a few reads, so a process that asks for one key is better off without.
-const LOOKUPS_BEFORE_MAPPING: u32 = 3;
 /// A remote index of this size comes in one request, which takes no longer than one for a page.
 const SMALL_INDEX: u64 = 256 << 10;
 
@@ -30,7 +28,8 @@ pub struct OpenSegment {
     pub usual_size: usize,
     /// Each commit that has appended to it, with the sequence numbers of its runs.
     appends: OnceBox<Vec<(u32, RangeInclusive<u32>)>>,
-    lookups: AtomicU32,
+    /// Whether a thread has set out to map its files.
+    is_mapped: AtomicBool,
     /// Of a small remote index.
     copied_index: OnceBox<Index>,
     mapped_index: OnceBox<MappedIndex>,
@@ -47,19 +46,17 @@ impl OpenSegment {
             usual_size: usual_size(&index.segment),
             index,
             appends: OnceBox::new(),
-            lookups: 0.into(),
+            is_mapped: false.into(),
             copied_index: OnceBox::new(),
             mapped_index: OnceBox::new(),
             mapped_data: OnceBox::new(),
         }
     }
 
-    /// Counts a small lookup, and maps the files once there have been a few.
+    /// Maps its files, unless that has been tried.
     #[inline]
-    pub fn warm_up(&self) {
-        if self.lookups.load(Relaxed) < LOOKUPS_BEFORE_MAPPING
-            && self.lookups.fetch_add(1, Relaxed) + 1 == LOOKUPS_BEFORE_MAPPING
-        {
+    pub fn map_once(&self) {
+        if !self.is_mapped.load(Relaxed) && !self.is_mapped.swap(true, Relaxed) {
             self.map();
         }
     }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use once_cell::race::OnceBox;
 
@@ -23,6 +23,9 @@ use crate::parallel::{self, Threads};
 use crate::route::Layout;
 use crate::storage::Lock;
 
+/// Mapping costs more than a few reads, so a process that asks for a few keys is better off without.
+const LOOKUPS_BEFORE_MAPPING: u32 = 16;
+
 /// A reducer's buckets, by their place in it, once they have been looked up.
 type OpenBuckets = Box<[OnceBox<Vec<Arc<OpenSegment>>>]>;
 
@@ -35,6 +38,8 @@ pub struct Snapshot {
     /// How much more memory may be kept from one lookup to the next.
     pub(super) cache_budget: AtomicU64,
     may_map: bool,
+    /// Counts small lookups, up to where files are mapped.
+    lookups: AtomicU32,
     /// Keeps clean-up away from this generation's files.
     _pin: Option<Lock>,
 }
@@ -115,7 +120,7 @@ impl Snapshot {
     /// For a writer, whose lock keeps the generation there.
     pub fn of(files: Files, commit: Commit) -> Self {
         let lists = (0..commit.shape.layout.reducers).map(|_| OnceBox::new()).collect();
-        Self { files, commit, lists, cache_budget: 0.into(), may_map: false, _pin: None }
+        Self { files, commit, lists, cache_budget: 0.into(), may_map: false, lookups: 0.into(), _pin: None }
     }
 
     pub fn layout(&self) -> Layout {
@@ -197,9 +202,20 @@ impl Snapshot {
         SealedFile::new(&self.files, (name, seal)).within(start + part.start..start + part.end)
     }
 
-    /// A bucket's segments, for a lookup. It is small lookups that gain by mapping them.
+    /// Counts a small lookup, and says whether there have been enough for mapped files to pay.
     #[inline]
-    pub(super) fn open_segments(&self, bucket: u32, is_small: bool) -> Result<Cow<'_, [Arc<OpenSegment>]>> {
+    pub(super) fn should_map(&self) -> bool {
+        // Threads share the count, so it is not written to once it has served.
+        let is_due = self.lookups.load(Relaxed) >= LOOKUPS_BEFORE_MAPPING;
+        if !is_due {
+            self.lookups.fetch_add(1, Relaxed);
+        }
+        is_due && self.may_map
+    }
+
+    /// A bucket's segments, for a lookup.
+    #[inline]
+    pub(super) fn open_segments(&self, bucket: u32, should_map: bool) -> Result<Cow<'_, [Arc<OpenSegment>]>> {
         let layout = self.layout();
         let slot = &self.reducer(layout.reducer(bucket))?.1[(bucket / layout.reducers) as usize];
         let kept = match slot.get() {
@@ -216,8 +232,8 @@ impl Snapshot {
                 slot.get_or_init(|| Box::new(segments))
             }
         };
-        if self.may_map && is_small {
-            kept.iter().for_each(|segment| segment.warm_up());
+        if should_map {
+            kept.iter().for_each(|segment| segment.map_once());
         }
         Ok(kept.into())
     }

@@ -66,9 +66,10 @@ fn search(
     let groups = || places.chunk_by(|one, next| one.0.bucket == next.0.bucket);
     snapshot.read_lists(threads, groups().map(|group| layout.reducer(group[0].0.bucket)))?;
 
+    let should_map = keys.len() <= SMALL_BATCH && snapshot.should_map();
     let (mut segments, mut searches) = (Vec::new(), Vec::new());
     for group in groups() {
-        for segment in snapshot.open_segments(group[0].0.bucket, keys.len() <= SMALL_BATCH)?.iter() {
+        for segment in snapshot.open_segments(group[0].0.bucket, should_map)?.iter() {
             let is_scattered =
                 !snapshot.files.is_remote() && (group.len() as u64) * 2 <= segment.entry_pages();
             let shares = group.chunks(if is_scattered { SCATTERED_KEYS } else { group.len() });

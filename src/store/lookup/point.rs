@@ -70,7 +70,7 @@ pub fn lookup_one<T>(
         return Ok(answered.expect("each key is in one window"));
     }
     let place = snapshot.layout().place(key);
-    let segments = snapshot.open_segments(place.bucket, true)?;
+    let segments = snapshot.open_segments(place.bucket, snapshot.should_map())?;
     let mut buffers = BUFFERS.try_with(Cell::take).ok().flatten().unwrap_or_default();
     let Buffers { matches, reader } = &mut *buffers;
     matches.clear();
