@@ -1,7 +1,7 @@
 //! The block: a few records that are compressed, checked and read together.
 //!
 //! ```text
-//! checksum u32 | 0xB0 + encoding | stored length u24 | plain length u24 | run id: 3 varints | stored bytes
+//! checksum u32 | 0xB0 + form | stored length u24 | plain length u24 | run id: 3 varints | stored bytes
 //! ```
 //!
 //! With its marker, its position-bound checksum and its run id, a block can be found and put in
@@ -10,7 +10,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::codec::Codec;
-use super::compress::{BlockDecompressor, Compressor, Encoding, room};
+use super::compress::{BlockDecompressor, BlockForm, Compressor, room};
 use super::records::LARGEST_RECORD;
 use super::seal::{CHECKSUM, Seal};
 use super::{Malformed, varint};
@@ -45,15 +45,15 @@ impl RunId {
 /// The checksum is not complete until [`bind`].
 pub fn finish(bytes: &mut [u8], run: RunId, compressor: &mut Compressor) -> (usize, Codec) {
     let (header, records) = bytes.split_at_mut(run.header_length());
-    let (encoding, stored) = compressor.shrink(records);
+    let (form, stored) = compressor.shrink(records);
     let (fixed, mut id) = header.split_at_mut(FIXED);
-    let fields = u64::from(MARKER + encoding.number()) | (stored as u64) << 8 | (records.len() as u64) << 32;
+    let fields = u64::from(MARKER + form.number()) | (stored as u64) << 8 | (records.len() as u64) << 32;
     fixed.split_at_mut(CHECKSUM).1.copy_from_slice(&fields.to_le_bytes()[..7]);
     [run.commit, run.task, run.sequence].into_iter().for_each(|number| varint::put(&mut id, number.into()));
     let length = header.len() + stored;
     let (checksum, body) = bytes.split_at_mut(length).0.split_at_mut(CHECKSUM);
     checksum.copy_from_slice(&crc32fast::hash(body).to_le_bytes());
-    (length, encoding.codec())
+    (length, form.codec())
 }
 
 /// Ties a finished block to its file and offset.
@@ -66,7 +66,7 @@ pub fn bind(block: &mut [u8], seal: &Seal, offset: u64) {
 #[derive(Clone, Copy, Debug)]
 pub struct Header {
     pub codec: Codec,
-    encoding: Encoding,
+    form: BlockForm,
     pub run: RunId,
     /// Of the whole block.
     pub length: usize,
@@ -80,8 +80,8 @@ impl Header {
     pub fn parse(bytes: &[u8]) -> Result<Self, Malformed> {
         let (&[_, _, _, _, marker, s0, s1, s2, p0, p1, p2], mut rest) =
             bytes.split_first_chunk().ok_or(NO_BLOCK)?;
-        let encoding = *Encoding::ALL.get(usize::from(marker.wrapping_sub(MARKER))).ok_or(NO_BLOCK)?;
-        let codec = encoding.codec();
+        let form = *BlockForm::ALL.get(usize::from(marker.wrapping_sub(MARKER))).ok_or(NO_BLOCK)?;
+        let codec = form.codec();
         let stored = u32::from_le_bytes([s0, s1, s2, 0]) as usize;
         let plain = u32::from_le_bytes([p0, p1, p2, 0]) as usize;
         if stored == 0
@@ -93,7 +93,7 @@ impl Header {
         }
         let mut number = || varint::take(&mut rest).and_then(|number| number.try_into().ok()).ok_or(NO_BLOCK);
         let run = RunId { commit: number()?, task: number()?, sequence: number()? };
-        Ok(Self { codec, encoding, run, length: bytes.len() - rest.len() + stored, stored, plain })
+        Ok(Self { codec, form, run, length: bytes.len() - rest.len() + stored, stored, plain })
     }
 
     /// The records of an opened block, given the same `bytes` and `plain` as [`open`].
@@ -120,7 +120,7 @@ pub fn open(
     seal.open(offset, block)?;
     if header.codec != Codec::None {
         let packed = block.split_at(header.length - header.stored).1;
-        decompressor.expand(header.encoding, packed, room(plain, header.plain))?;
+        decompressor.expand(header.form, packed, room(plain, header.plain))?;
     }
     Ok(header)
 }

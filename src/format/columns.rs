@@ -11,7 +11,7 @@ use super::records::{CHUNKED, LABELLED};
 use super::varint;
 
 #[derive(Default)]
-pub struct Columns {
+pub struct ColumnSplitter {
     /// The first three columns, end to end.
     numbers: Vec<u8>,
     tags: Vec<u8>,
@@ -23,7 +23,7 @@ pub struct Columns {
 /// The lengths of all columns but the last.
 pub type Lengths = [usize; 4];
 
-impl Columns {
+impl ColumnSplitter {
     /// Returns the three parts that are compressed apart. `None` if a record has a label or is a chunk.
     pub fn split(&mut self, mut records: &[u8]) -> Option<(Lengths, [&[u8]; 3])> {
         let Self { numbers, tags, value_lengths, keys, values } = self;

@@ -1,7 +1,7 @@
 //! Compressing and decompressing the records of a block.
 
 use super::codec::{Codec, Compression};
-use super::columns::{self, Columns};
+use super::columns::{self, ColumnSplitter};
 use super::{Malformed, varint};
 
 /// After this many blocks in a row have not shrunk, only one in `RETRY_EVERY` is tried.
@@ -10,13 +10,13 @@ const RETRY_EVERY: u32 = 32;
 
 /// How the stored bytes of a block are made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Encoding {
+pub enum BlockForm {
     Rows(Codec),
     /// The lengths of the columns, and then zstd frames of them.
     ZstdColumns,
 }
 
-impl Encoding {
+impl BlockForm {
     /// By number.
     pub(super) const ALL: [Self; 4] =
         [Self::Rows(Codec::None), Self::Rows(Codec::Zstd), Self::Rows(Codec::Lz4), Self::ZstdColumns];
@@ -33,7 +33,7 @@ impl Encoding {
 
 pub struct Compressor {
     compression: Compression,
-    zstd: Option<Zstd>,
+    zstd: Option<ZstdContext>,
     packed: Vec<u8>,
     failures: u32,
     columns: Option<ColumnChoice>,
@@ -42,7 +42,7 @@ pub struct Compressor {
 /// One block in `RETRY_EVERY` is compressed both ways, and decides for those that follow.
 #[derive(Default)]
 struct ColumnChoice {
-    columns: Columns,
+    columns: ColumnSplitter,
     blocks: u32,
     is_better: bool,
 }
@@ -63,26 +63,29 @@ impl Compressor {
     }
 
     /// Compresses `records` in place if that is worth it, and returns how and the new length.
-    pub fn shrink(&mut self, records: &mut [u8]) -> (Encoding, usize) {
+    pub fn shrink(&mut self, records: &mut [u8]) -> (BlockForm, usize) {
         let resting = self.has_given_up() && !self.failures.is_multiple_of(RETRY_EVERY);
         let attempt = if resting { None } else { self.compress(records) };
-        if let Some((encoding, length)) = attempt
+        if let Some((form, length)) = attempt
             && length < records.len() - records.len() / 32
             && let (Some(to), Some(from)) = (records.get_mut(..length), self.packed.get(..length))
         {
             to.copy_from_slice(from);
             self.failures = 0;
-            return (encoding, length);
+            return (form, length);
         }
         // A few bytes never shrink, which says nothing about the next block.
         self.failures = self.failures.wrapping_add(u32::from(resting || records.len() >= 512));
-        (Encoding::Rows(Codec::None), records.len())
+        (BlockForm::Rows(Codec::None), records.len())
     }
 
-    fn compress(&mut self, records: &[u8]) -> Option<(Encoding, usize)> {
+    fn compress(&mut self, records: &[u8]) -> Option<(BlockForm, usize)> {
         let packed = room(&mut self.packed, lz4_flex::block::get_maximum_output_size(records.len()) + 512);
         if self.compression == Compression::Lz4 {
-            return Some((Encoding::Rows(Codec::Lz4), lz4_flex::block::compress_into(records, packed).ok()?));
+            return Some((
+                BlockForm::Rows(Codec::Lz4),
+                lz4_flex::block::compress_into(records, packed).ok()?,
+            ));
         }
         let zstd = self.zstd.as_mut()?;
         let Some(ColumnChoice { columns, blocks, is_better }) = &mut self.columns else {
@@ -104,25 +107,25 @@ impl Compressor {
     }
 }
 
-type Zstd = zstd::bulk::Compressor<'static>;
+type ZstdContext = zstd::bulk::Compressor<'static>;
 
-fn compress_rows(zstd: &mut Zstd, records: &[u8], packed: &mut [u8]) -> Option<(Encoding, usize)> {
-    Some((Encoding::Rows(Codec::Zstd), zstd.compress_to_buffer(records, packed).ok()?))
+fn compress_rows(zstd: &mut ZstdContext, records: &[u8], packed: &mut [u8]) -> Option<(BlockForm, usize)> {
+    Some((BlockForm::Rows(Codec::Zstd), zstd.compress_to_buffer(records, packed).ok()?))
 }
 
 fn compress_columns(
-    zstd: &mut Zstd,
-    columns: &mut Columns,
+    zstd: &mut ZstdContext,
+    columns: &mut ColumnSplitter,
     records: &[u8],
     mut packed: &mut [u8],
-) -> Option<(Encoding, usize)> {
+) -> Option<(BlockForm, usize)> {
     let ((lengths, parts), room) = (columns.split(records)?, packed.len());
     lengths.into_iter().for_each(|length| varint::put(&mut packed, length as u64));
     for part in parts {
         let length = zstd.compress_to_buffer(part, packed).ok()?;
         packed.split_off_mut(..length)?;
     }
-    Some((Encoding::ZstdColumns, room - packed.len()))
+    Some((BlockForm::ZstdColumns, room - packed.len()))
 }
 
 #[derive(Default)]
@@ -133,14 +136,14 @@ pub struct BlockDecompressor {
 
 impl BlockDecompressor {
     /// Fills all of `plain`.
-    pub fn expand(&mut self, encoding: Encoding, packed: &[u8], plain: &mut [u8]) -> Result<(), Malformed> {
-        let length = match encoding {
-            Encoding::Rows(Codec::None) => None,
-            Encoding::Rows(Codec::Zstd) => {
+    pub fn expand(&mut self, form: BlockForm, packed: &[u8], plain: &mut [u8]) -> Result<(), Malformed> {
+        let length = match form {
+            BlockForm::Rows(Codec::None) => None,
+            BlockForm::Rows(Codec::Zstd) => {
                 self.zstd.get_or_insert_default().decompress_to_buffer(packed, plain).ok()
             }
-            Encoding::Rows(Codec::Lz4) => lz4_flex::block::decompress_into(packed, plain).ok(),
-            Encoding::ZstdColumns => self.expand_columns(packed, plain),
+            BlockForm::Rows(Codec::Lz4) => lz4_flex::block::decompress_into(packed, plain).ok(),
+            BlockForm::ZstdColumns => self.expand_columns(packed, plain),
         };
         if length == Some(plain.len()) { Ok(()) } else { Err(Malformed("a block does not decompress")) }
     }

@@ -6,8 +6,8 @@ use fastrand::Rng;
 
 use super::block::{self, Header, RunId};
 use super::codec::Compression;
-use super::columns::{self, Columns};
-use super::compress::{BlockDecompressor, Compressor, Encoding};
+use super::columns::{self, ColumnSplitter};
+use super::compress::{BlockDecompressor, BlockForm, Compressor};
 use super::dead::Dead;
 use super::index::{self, BlockRef, Extent, IndexEntry, LARGEST_FILE, PAGE};
 use super::names::{self, Role, Txn};
@@ -157,12 +157,12 @@ fn columns_come_back_as_the_same_records_and_mutated_ones_do_no_harm() {
     for_seeds(2000, |rng| {
         let mut records = some_records(rng);
         let is_plain = records.iter().all(|record| record.head.label.is_empty() && record.chunk.is_none());
-        assert_eq!(Columns::default().split(&encode(&records)).is_some(), is_plain);
+        assert_eq!(ColumnSplitter::default().split(&encode(&records)).is_some(), is_plain);
         for record in &mut records {
             (record.head.label, record.chunk) = (b"", None);
             record.head.key = &record.head.key[..rng.usize(1..=record.head.key.len())];
         }
-        let (bytes, mut columns) = (encode(&records), Columns::default());
+        let (bytes, mut columns) = (encode(&records), ColumnSplitter::default());
         let (lengths, parts) = columns.split(&bytes).unwrap();
         let (mut columns, mut again) = (parts.concat(), vec![0; bytes.len()]);
         assert_eq!(columns::join(lengths, &columns, &mut again).map(|()| &again), Some(&bytes));
@@ -187,9 +187,9 @@ fn columns_are_chosen_only_where_they_are_smaller() {
         });
         let plain = encode(&Vec::from_iter(records));
         let (mut packed, mut again) = (plain.clone(), vec![0; plain.len()]);
-        let (encoding, length) = Compressor::new(Compression::default(), true).shrink(&mut packed);
-        assert_eq!(encoding == Encoding::ZstdColumns, is_better);
-        BlockDecompressor::default().expand(encoding, &packed[..length], &mut again).unwrap();
+        let (form, length) = Compressor::new(Compression::default(), true).shrink(&mut packed);
+        assert_eq!(form == BlockForm::ZstdColumns, is_better);
+        BlockDecompressor::default().expand(form, &packed[..length], &mut again).unwrap();
         assert!(again == plain);
     }
 }

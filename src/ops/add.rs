@@ -34,8 +34,8 @@ pub fn add(
     })?;
     let (taken, dead) = parallel::unlock(filled);
     destination.finish(&mut transaction, &dead)?;
-    transaction.next.last_pack = Some(time::now());
-    let (packed_at, read, totals) = (transaction.next.last_pack, taken.read, taken.totals);
+    let (packed_at, read, totals) = (Some(time::now()), taken.read, taken.totals);
+    transaction.set_last_pack(packed_at);
     let stretches = vec![Stretch { number, is_open: true, packed_at, read, totals, ..Stretch::default() }];
     transaction.ledger.put(Entry {
         id: number,

@@ -19,7 +19,7 @@ pub fn compact(files: &Files, context: &Context, options: &LayoutOptions) -> Res
         .or(options.buckets.is_none_or(|buckets| buckets == old.buckets).then_some(old.reducers));
     let layout = Layout::choose(old.hash, options.buckets.or(Some(old.buckets)), reducers, old.buckets)?;
     let has_new_blocks = options.compress.is_some() || options.block_size.is_some();
-    options.set_blocks(&mut transaction.next);
+    transaction.set_blocks(options.compress, options.block_size);
     transaction.rewrite_ledger();
 
     if layout != old {
@@ -28,7 +28,7 @@ pub fn compact(files: &Files, context: &Context, options: &LayoutOptions) -> Res
     let scope =
         Scope::Store(if has_new_blocks { |_| true } else { |segments| !Segment::is_one_run(segments) });
     let buckets = choose(&transaction, &scope)?;
-    if buckets.is_empty() && !has_new_blocks && transaction.next.dead.is_empty() {
+    if buckets.is_empty() && !has_new_blocks && transaction.next().dead.is_empty() {
         return Ok(Reclaimed::default());
     }
     reclaim(transaction, &scope, &buckets)

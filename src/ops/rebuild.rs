@@ -142,7 +142,7 @@ impl Rebuilder {
             transaction.set_segments(bucket, 0, segment)?;
         }
         let census = parallel::unlock(self.census);
-        transaction.next.dead.add(&census.partial());
+        transaction.add_dead(&census.partial());
         Ok(census)
     }
 }
@@ -151,7 +151,7 @@ impl Rebuilder {
 pub fn stretches(ledger: &Ledger) -> Result<HashMap<u64, (Status, Totals)>> {
     let mut all = HashMap::default();
     for entry in ledger.entries() {
-        let stretches = ledger.as_whole_as_it_is(entry)?.stretches;
+        let stretches = ledger.with_archived(entry)?.stretches;
         all.extend(stretches.iter().map(|stretch| (stretch.number, (stretch.status, stretch.totals))));
     }
     Ok(all)
@@ -159,21 +159,20 @@ pub fn stretches(ledger: &Ledger) -> Result<HashMap<u64, (Status, Totals)>> {
 
 /// Gives each input that has records but no entry a nameless one, and returns how many they are.
 pub fn enter_unknown_inputs(transaction: &mut Transaction, census: &Census) -> Result<u64> {
-    let (ledger, next_input) = (&mut transaction.ledger, &mut transaction.next.next_input);
-    let known = stretches(ledger)?;
+    let known = stretches(&transaction.ledger)?;
     let mut unknown: Vec<u64> = census.inputs().filter(|input| !known.contains_key(input)).collect();
     unknown.sort_unstable();
-    let numbers = ledger.entries().map(|entry| entry.id).chain(known.into_keys());
-    *next_input = numbers.map(|number| number + 1).fold(census.next_input().max(*next_input), u64::max);
+    let numbers = transaction.ledger.entries().map(|entry| entry.id).chain(known.into_keys());
+    transaction.reserve_inputs_below(numbers.map(|number| number + 1).fold(census.next_input(), u64::max));
     for &number in &unknown {
         let (status, totals) = (Status::Salvaged, census.of(number));
         let stretch =
             Stretch { number, status, is_open: true, read: totals.records, totals, ..Stretch::default() };
-        let id = std::mem::replace(next_input, *next_input + 1);
+        let id = transaction.reserve_inputs(1);
         let mut entry =
             Entry { id, origin: names::random(), status, stretches: vec![stretch], ..Entry::default() };
         entry.more_mut().detail = Some(UNVERIFIED.into());
-        ledger.put(entry);
+        transaction.ledger.put(entry);
     }
     Ok(unknown.len() as u64)
 }

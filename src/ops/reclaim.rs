@@ -102,7 +102,7 @@ fn check_last_commit(transaction: &Transaction) -> Result<()> {
 
 /// The buckets to rewrite, each with its size.
 pub fn choose(transaction: &Transaction, scope: &Scope) -> Result<Vec<(u32, u64)>> {
-    let (base, dead, context) = (&transaction.base, &transaction.next.dead, &transaction.context);
+    let (base, dead, context) = (&transaction.base, &transaction.next().dead, &transaction.context);
     let is_named =
         |bucket| !matches!(scope, Scope::Only { buckets, .. } if buckets.binary_search(&bucket).is_err());
     let all = base.buckets(base.files.request_threads(context), is_named)?;
@@ -141,7 +141,7 @@ fn rewrite(
     buckets: &[(u32, u64)],
     completed: Option<&Scope>,
 ) -> Result<Lingering> {
-    let (base, dead) = (&transaction.base, &transaction.next.dead);
+    let (base, dead) = (&transaction.base, &transaction.next().dead);
     let rewriter = transaction.rewriter(size_of_all(buckets));
     let segments = parallel::map(rewriter.threads, buckets, |&(bucket, _)| -> Result<_> {
         let mut written =
@@ -152,10 +152,8 @@ fn rewrite(
         transaction.set_segments(bucket, 0, segment)?;
     }
     match completed {
-        Some(Scope::Only { cleared, .. }) => {
-            cleared.iter().for_each(|&key| transaction.next.dead.forget_key(key))
-        }
-        Some(Scope::Store(_)) => transaction.next.dead = Dead::default(),
+        Some(Scope::Only { cleared, .. }) => transaction.forget_dead_keys(cleared),
+        Some(Scope::Store(_)) => transaction.forget_dead(),
         None => {}
     }
     transaction.commit_step()

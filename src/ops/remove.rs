@@ -57,12 +57,13 @@ pub struct Kept {
 
 pub fn remove(files: &Files, context: &Context, target: Removal<'_>) -> Result<Removed> {
     let mut transaction = Transaction::begin(files, context, Purpose::Erase)?;
-    let (commit, Transaction { base, ledger, next, .. }) = (transaction.next.number, &mut transaction);
-    let mut marker = Marker::new(base, ledger, &mut next.dead, commit, context);
+    let commit = transaction.next().number;
+    let mut marker = Marker::new(&transaction.base, &mut transaction.ledger, commit, context);
     let scope = marker.mark(target)?;
-    let Marker { report, has_erased_text, .. } = marker;
+    let Marker { report, has_erased_text, dead, .. } = marker;
+    transaction.add_dead(&dead);
     // The ledger's archive is only appended to, so it must be written anew to lose what was removed.
-    if has_erased_text || (report.removed > 0 && !transaction.next.archive.is_empty()) {
+    if has_erased_text || (report.removed > 0 && !transaction.next().archive.is_empty()) {
         transaction.rewrite_ledger();
     }
     let Reclaimed { lingering, failure, .. } = match scope {
@@ -79,9 +80,8 @@ pub fn remove(files: &Files, context: &Context, target: Removal<'_>) -> Result<R
 
 /// Reports as [`remove`] would, and changes nothing.
 pub fn dry_run(base: &Snapshot, context: &Context, target: Removal<'_>) -> Result<Removed> {
-    let (ledger, dead, commit) =
-        (&mut Ledger::read(base)?, &mut base.commit.dead.clone(), base.commit.number + 1);
-    let mut marker = Marker { is_dry_run: true, ..Marker::new(base, ledger, dead, commit, context) };
+    let (ledger, commit) = (&mut Ledger::read(base)?, base.commit.number + 1);
+    let mut marker = Marker { is_dry_run: true, ..Marker::new(base, ledger, commit, context) };
     marker.mark(target).map(|_| marker.report)
 }
 
@@ -102,7 +102,8 @@ pub fn unban(files: &Files, context: &Context, keys: &Keys, is_dry_run: bool) ->
 struct Marker<'a> {
     base: &'a Snapshot,
     ledger: &'a mut Ledger,
-    dead: &'a mut Dead,
+    /// The records that this removal makes dead.
+    dead: Dead,
     commit: u32,
     context: &'a Context,
     is_dry_run: bool,
@@ -112,14 +113,8 @@ struct Marker<'a> {
 }
 
 impl<'a> Marker<'a> {
-    fn new(
-        base: &'a Snapshot,
-        ledger: &'a mut Ledger,
-        dead: &'a mut Dead,
-        commit: u32,
-        context: &'a Context,
-    ) -> Self {
-        let report = Removed::default();
+    fn new(base: &'a Snapshot, ledger: &'a mut Ledger, commit: u32, context: &'a Context) -> Self {
+        let (report, dead) = Default::default();
         Self { base, ledger, dead, commit, context, is_dry_run: false, report, has_erased_text: false }
     }
 
@@ -250,7 +245,8 @@ impl<'a> Marker<'a> {
         let absent = if before.is_some() { matcher.unmatched() } else { in_store.unmatched() };
         self.report.absent = absent.into_iter().map(String::into_bytes).collect();
         // Dead records may be those of earlier versions of these inputs, so they all go too.
-        Ok((is_any_chosen && !self.dead.is_empty()).then_some(Scope::Store(|_| false)))
+        let has_dead = !(self.dead.is_empty() && self.base.commit.dead.is_empty());
+        Ok((is_any_chosen && has_dead).then_some(Scope::Store(|_| false)))
     }
 
     /// Drops the entries of skipped inputs whose paths have just been erased, since they say nothing any more.

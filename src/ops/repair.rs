@@ -36,7 +36,7 @@ pub fn repair(files: &Files, context: &Context) -> Result<Repaired> {
     problems.check_commit(&Snapshot::open(files.clone())?)?;
     let mut transaction = Transaction::begin(files, context, Purpose::Repair)?;
     let lost_results = problems.check_job_results(&transaction.base)?;
-    transaction.next.jobs.retain(|job| !lost_results.contains(&job.id));
+    transaction.forget_jobs(&lost_results);
     read_ledger(&mut transaction, &mut problems)?;
     let unlisted = read_lists(&mut transaction, &mut problems)?;
 
@@ -58,13 +58,13 @@ pub fn repair(files: &Files, context: &Context) -> Result<Repaired> {
         rebuilder.rebuild(bucket, sound_runs(base, bucket, base.segments(bucket)?, &misplaced)?, live)
     })?;
     let mut to_set_aside: Vec<String> = problems.0.iter().map(|problem| problem.file.clone()).collect();
-    let mut strays = rebuild::data_files(files, |reducer| unlisted.contains(&reducer))?;
-    strays.retain(|&bucket, found| {
+    let mut unlisted_files = rebuild::data_files(files, |reducer| unlisted.contains(&reducer))?;
+    unlisted_files.retain(|&bucket, found| {
         found.retain(|file| base.commit.may_name(file.txn));
         unlisted.contains(&base.layout().reducer(bucket)) && !found.is_empty()
     });
-    rebuilt.extend(rebuild_unlisted(&transaction, &rebuilder, &strays)?);
-    to_set_aside.extend(strays.into_values().flatten().map(|file| file.name));
+    rebuilt.extend(rebuild_unlisted(&transaction, &rebuilder, &unlisted_files)?);
+    to_set_aside.extend(unlisted_files.into_values().flatten().map(|file| file.name));
     let census = rebuilder.finish(&mut transaction, rebuilt)?;
 
     let mut report = Repaired { problems: problems.0, ..Repaired::default() };
@@ -93,15 +93,13 @@ fn read_ledger(transaction: &mut Transaction, problems: &mut Problems) -> Result
 /// Has each list with a bad copy written anew, and returns the reducers that have no good one.
 fn read_lists(transaction: &mut Transaction, problems: &mut Problems) -> Result<Vec<u32>> {
     let mut unlisted = Vec::new();
-    for (reducer, file) in transaction.next.lists.clone() {
+    for (reducer, file) in transaction.next().lists.clone() {
         match problems.check_copies(&transaction.base, names::list(reducer, file.txn), file)? {
             0 => {
-                transaction.next.lists.remove(&reducer);
+                transaction.forget_list(reducer);
                 unlisted.push(reducer);
             }
-            1 => {
-                transaction.list_mut(reducer)?;
-            }
+            1 => transaction.rewrite_list(reducer)?,
             _ => {}
         }
     }
@@ -180,8 +178,8 @@ fn sound_runs(base: &Snapshot, bucket: u32, segments: &[Segment], misplaced: &By
 
 /// Makes the ledger say what the data files now hold.
 fn reconcile(transaction: &mut Transaction, census: &Census, report: &mut Repaired) -> Result<()> {
-    let (ledger, dead) = (&mut transaction.ledger, &transaction.next.dead);
-    ledger.update_all_as_they_are(|entry| {
+    let dead = transaction.next().dead.clone();
+    transaction.ledger.update_all_after_loss(|entry| {
         let mut lost = None;
         for stretch in
             entry.stretches.iter_mut().filter(|stretch| stretch.totals != census.of(stretch.number))

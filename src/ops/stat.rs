@@ -48,8 +48,7 @@ pub fn stat(snapshot: &Snapshot, context: &Context) -> Result<Stat> {
     let (commit, layout) = (&snapshot.commit, snapshot.layout());
     let buckets = snapshot.buckets(snapshot.files.request_threads(context), |_| true)?;
     let segments = || buckets.iter().flat_map(|(_, segments)| *segments);
-    let (data_bytes, index_bytes) =
-        (segments().map(Segment::data_bytes).sum(), segments().map(Segment::index_bytes).sum());
+    let (data_bytes, index_bytes) = (data_bytes(&buckets), segments().map(Segment::index_bytes).sum());
     let twice: u64 =
         commit.lists.values().chain(&commit.ledger).chain(&commit.archive).map(|file| 2 * file.size).sum();
     let headers = segments().filter(|segment| segment.start == HEADER as u64).count() * HEADER;

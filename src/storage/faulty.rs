@@ -10,20 +10,20 @@ use std::time::SystemTime;
 
 use fastrand::Rng;
 
-use self::disk::{Change, Disk};
+use self::disk::{Disk, FileChange};
 use self::handle::Handle;
 use super::{FileSystem, IfPresent, Listed, Lock, NewFile, ReadAt, Storage, aside};
 use crate::parallel::lock;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Kind {
+pub enum Backend {
     Local,
     /// An object store: no appending and no locks, and a file is durable as soon as it appears.
     Remote,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Fault {
+pub enum PlannedFault {
     /// A call of any kind fails and does nothing.
     Refuse,
     /// A write fails half way.
@@ -45,8 +45,8 @@ enum Call {
 struct State {
     disk: Disk,
     /// The fault, and how many of the calls that it applies to pass before it.
-    planned: Option<(Fault, usize)>,
-    struck: Option<Fault>,
+    planned: Option<(PlannedFault, usize)>,
+    struck: Option<PlannedFault>,
     /// Whether a fault is reported as a full disk.
     is_full: bool,
     /// The bytes that range reads have asked for.
@@ -56,14 +56,14 @@ struct State {
 }
 
 impl State {
-    fn strikes(&mut self, call: Call) -> Option<Fault> {
-        if self.struck == Some(Fault::Halt) {
+    fn strikes(&mut self, call: Call) -> Option<PlannedFault> {
+        if self.struck == Some(PlannedFault::Halt) {
             return self.struck;
         }
         let (fault, passes) = self.planned.as_mut().filter(|(fault, _)| match fault {
-            Fault::Refuse => true,
-            Fault::Tear => call == Call::Write,
-            Fault::Deny | Fault::Halt => call != Call::Read,
+            PlannedFault::Refuse => true,
+            PlannedFault::Tear => call == Call::Write,
+            PlannedFault::Deny | PlannedFault::Halt => call != Call::Read,
         })?;
         if *passes > 0 {
             *passes -= 1;
@@ -91,12 +91,12 @@ impl State {
 
 #[derive(Clone)]
 pub struct Faulty {
-    pub kind: Kind,
+    pub kind: Backend,
     state: Arc<Mutex<State>>,
 }
 
 impl Faulty {
-    pub fn new(kind: Kind) -> Self {
+    pub fn new(kind: Backend) -> Self {
         Self { kind, state: Arc::default() }
     }
 
@@ -109,20 +109,20 @@ impl Faulty {
     /// A fork that has lost what was not synced, or with `luck`, a random part of that.
     pub fn after_power_cut(&self, luck: Option<Rng>) -> Self {
         let fork = self.fork();
-        if self.kind == Kind::Local {
+        if self.kind == Backend::Local {
             lock(&fork.state).disk.cut_power(luck);
         }
         fork
     }
 
     /// Lets so many of the calls that `fault` applies to pass, and strikes the next.
-    pub fn plan(&self, fault: Fault, passes: usize) {
+    pub fn plan(&self, fault: PlannedFault, passes: usize) {
         lock(&self.state).planned = Some((fault, passes));
     }
 
     /// Makes the next change fail for lack of room, and every call after it too.
     pub fn fill_up_and_halt(&self) {
-        self.plan(Fault::Halt, 0);
+        self.plan(PlannedFault::Halt, 0);
         lock(&self.state).is_full = true;
     }
 
@@ -139,7 +139,7 @@ impl Faulty {
         let state = &mut *lock(&self.state);
         match state.strikes(call) {
             None => return work(state),
-            Some(Fault::Deny) => drop(work(state)),
+            Some(PlannedFault::Deny) => drop(work(state)),
             Some(_) => {}
         }
         Err(state.error())
@@ -183,7 +183,7 @@ impl Storage for Faulty {
     }
 
     fn open(&self, name: &str) -> io::Result<Box<dyn ReadAt>> {
-        if self.kind == Kind::Local {
+        if self.kind == Backend::Local {
             self.bytes(name)?;
         }
         Ok(Box::new(Handle::new(self, name)))
@@ -194,20 +194,20 @@ impl Storage for Faulty {
     }
 
     fn create(&self, name: &str) -> io::Result<Box<dyn NewFile>> {
-        if self.kind == Kind::Local {
-            self.change(|disk| disk.change(name, Change::Resize(0)))?;
+        if self.kind == Backend::Local {
+            self.change(|disk| disk.change(name, FileChange::Resize(0)))?;
         }
         Ok(Box::new(Handle::new(self, name)))
     }
 
     fn sync(&self, names: &[String]) -> io::Result<()> {
-        if self.kind == Kind::Remote {
+        if self.kind == Backend::Remote {
             return Ok(());
         }
         let synced =
             self.call(Call::OtherChange, |state| names.iter().try_for_each(|name| state.disk.sync(name)));
         let mut state = lock(&self.state);
-        if synced.is_err() && state.struck != Some(Fault::Halt) {
+        if synced.is_err() && state.struck != Some(PlannedFault::Halt) {
             names.iter().for_each(|name| state.disk.give_up_on(name));
         }
         drop(state);
@@ -224,7 +224,7 @@ impl Storage for Faulty {
                 }
             })
         };
-        if self.kind == Kind::Remote {
+        if self.kind == Backend::Remote {
             return place(&|disk| disk.put(name, bytes));
         }
         let temporary = aside(name);
@@ -239,7 +239,7 @@ impl Storage for Faulty {
     }
 
     fn file_system(&self) -> Option<&dyn FileSystem> {
-        (self.kind == Kind::Local).then_some(self)
+        (self.kind == Backend::Local).then_some(self)
     }
 }
 
@@ -259,21 +259,21 @@ impl FileSystem for Faulty {
         let state = &mut *lock(&self.state);
         let fault = state.strikes(Call::Write);
         let written = match fault {
-            None | Some(Fault::Deny) => bytes,
-            Some(Fault::Tear) => &bytes[..bytes.len() / 2],
-            Some(Fault::Refuse | Fault::Halt) => return Err(state.error()),
+            None | Some(PlannedFault::Deny) => bytes,
+            Some(PlannedFault::Tear) => &bytes[..bytes.len() / 2],
+            Some(PlannedFault::Refuse | PlannedFault::Halt) => return Err(state.error()),
         };
-        state.disk.change(name, Change::Write(offset as usize, written.to_vec()));
+        state.disk.change(name, FileChange::Write(offset as usize, written.to_vec()));
         fault.map_or(Ok(()), |_| Err(state.error()))
     }
 
     fn truncate(&self, name: &str, length: u64) -> io::Result<()> {
-        self.change(|disk| disk.change(name, Change::Resize(length as usize)))
+        self.change(|disk| disk.change(name, FileChange::Resize(length as usize)))
     }
 
     fn lock(&self, name: &str, _wait: bool) -> io::Result<Option<Lock>> {
         self.call(Call::OtherChange, |state| {
-            state.disk.change(name, Change::Resize(0));
+            state.disk.change(name, FileChange::Resize(0));
             Ok((!state.is_locked(name)).then(|| state.hold(name)))
         })
     }

@@ -112,7 +112,7 @@ fn prefer_copy(files: &Files, listed: &Commit, copy: &Commit) -> Result<bool> {
     Ok(damage(files.read_either(&names::ledger(file.txn), file))?.is_ok())
 }
 
-/// The error for a place with no commit: there is no store, or only the ruins of one.
+/// The error for a place with no commit: there is no store, or one that has lost its commits.
 pub fn missing(files: &Files) -> Result<Error> {
     Ok(if files.list("ledger")?.is_empty() && files.list("reducer-000")?.is_empty() {
         Error::NoStore(files.location())

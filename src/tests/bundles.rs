@@ -10,7 +10,7 @@ use crate::context::Context;
 use crate::format::codec::Compression;
 use crate::format::names::Role;
 use crate::ops::recover::recover;
-use crate::storage::faulty::{Faulty, Kind};
+use crate::storage::faulty::{Backend, Faulty};
 use crate::store::{Prefetch, Snapshot, lookup_each};
 
 const REDUCERS: u32 = 2;
@@ -29,7 +29,7 @@ fn roomy() -> Context {
 impl Nights {
     /// A first pack and some appends. Each is smaller than the last, so that not all are folded.
     fn new() -> Self {
-        let (store, rng) = (Faulty::new(Kind::Remote), Rng::with_seed(0));
+        let (store, rng) = (Faulty::new(Backend::Remote), Rng::with_seed(0));
         let mut nights = Self { store, folder: Folder::new(), rng, lines: Vec::new() };
         [4000, 800, 150, 30, 30].into_iter().for_each(|count| nights.pack(count));
         nights
@@ -110,7 +110,7 @@ fn bundled_records_are_found_with_no_list() {
         .files_with(|role| matches!(role, Role::List { .. }))
         .iter()
         .for_each(|name| nights.store.lose(name));
-    let (recovered, expected) = (Faulty::new(Kind::Local), by_key(&nights.lines));
+    let (recovered, expected) = (Faulty::new(Backend::Local), by_key(&nights.lines));
     recover(&nights.store.files(), &recovered.files(), &roomy()).unwrap();
     assert_holds(&recovered, &roomy(), &expected);
     nights.run(Command::Repair);

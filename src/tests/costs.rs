@@ -9,7 +9,7 @@ use crate::ops::add::add;
 use crate::ops::compact::compact;
 use crate::ops::pack::LayoutOptions;
 use crate::route::Hash;
-use crate::storage::faulty::{Faulty, Kind};
+use crate::storage::faulty::{Backend, Faulty};
 use crate::store::{Purpose, Snapshot, Transaction};
 use crate::{ByteRange, Error, Head, Pick, Shard, Store, Which};
 
@@ -38,7 +38,7 @@ fn add_values(storage: &Faulty, numbers: Range<u64>, size: usize) {
 }
 
 /// Of three inputs with `each` values a key, the second is dead.
-fn check_costs(kind: Kind, each: u64, size: usize) {
+fn check_costs(kind: Backend, each: u64, size: usize) {
     let storage = Faulty::new(kind);
     (0..3).for_each(|input| add_values(&storage, input * each..(input + 1) * each, size));
     for state in ["as packed", "compacted"] {
@@ -82,17 +82,17 @@ fn check_costs(kind: Kind, each: u64, size: usize) {
 
 #[test]
 fn one_of_a_few_large_values_costs_about_its_own_bytes() {
-    [Kind::Local, Kind::Remote].into_iter().for_each(|kind| check_costs(kind, 2, LARGE));
+    [Backend::Local, Backend::Remote].into_iter().for_each(|kind| check_costs(kind, 2, LARGE));
 }
 
 #[test]
 fn one_of_very_many_small_values_costs_about_its_own_bytes() {
-    [Kind::Local, Kind::Remote].into_iter().for_each(|kind| check_costs(kind, 10_000, 150));
+    [Backend::Local, Backend::Remote].into_iter().for_each(|kind| check_costs(kind, 10_000, 150));
 }
 
 #[test]
 fn a_remote_reader_past_the_grace_period_is_told_so() {
-    let storage = Faulty::new(Kind::Remote);
+    let storage = Faulty::new(Backend::Remote);
     (0..2).for_each(|number| add_values(&storage, number..number + 1, 8));
     let store = Store::of_snapshot(Snapshot::open(storage.files()).unwrap(), roomy());
     let layout = LayoutOptions { compress: Some(Compression::Lz4), ..LayoutOptions::default() };

@@ -15,8 +15,8 @@ use crate::error::{Error, Result};
 use crate::format::codec::Compression;
 use crate::ops::pack::{LayoutOptions, PackOptions};
 use crate::route::Layout;
-use crate::storage::faulty::Kind::{Local, Remote};
-use crate::storage::faulty::{Fault, Faulty, Kind};
+use crate::storage::faulty::Backend::{Local, Remote};
+use crate::storage::faulty::{Backend, Faulty, PlannedFault};
 use crate::store::Snapshot;
 use crate::store::ledger::Status;
 
@@ -91,7 +91,7 @@ impl Trial {
         assert!(trial.old != trial.new && trial.new.as_ref().is_some_and(|(view, _)| view.problems == 0));
         assert_eq!(look(&finished.after_power_cut(None), number), trial.new, "a success was not durable");
 
-        for fault in [Fault::Refuse, Fault::Tear, Fault::Deny, Fault::Halt] {
+        for fault in [PlannedFault::Refuse, PlannedFault::Tear, PlannedFault::Deny, PlannedFault::Halt] {
             for passes in 0.. {
                 let (_case, store) =
                     (Case(format!("{:?}, {fault:?} after {passes}", start.kind)), start.fork());
@@ -102,7 +102,7 @@ impl Trial {
                 }
                 trial.check_report(&store, result);
                 match fault {
-                    Fault::Halt => trial.check_crash(&store, passes as u64),
+                    PlannedFault::Halt => trial.check_crash(&store, passes as u64),
                     _ => trial.check_rerun(&store),
                 }
             }
@@ -156,12 +156,12 @@ struct Scene {
 }
 
 impl Scene {
-    fn empty(kind: Kind) -> Self {
+    fn empty(kind: Backend) -> Self {
         Self { folder: Folder::new(), rng: Rng::with_seed(1), store: Faulty::new(kind) }
     }
 
     /// A store of two commits, with the inputs `a` and `b`, and the dead records of an earlier `b`.
-    fn packed(kind: Kind) -> Self {
+    fn packed(kind: Backend) -> Self {
         let mut scene = Self::empty(kind);
         Command::Pack(scene.first_pack(&["a", "b"])).run(&scene.store, &context()).unwrap();
         Command::Pack(replacing(&scene.write(&["b"]))).run(&scene.store, &context()).unwrap();
@@ -184,7 +184,7 @@ impl Scene {
     }
 }
 
-fn exhaust(start: fn(Kind) -> Scene, command: impl Fn(&mut Scene) -> Command) {
+fn exhaust(start: fn(Backend) -> Scene, command: impl Fn(&mut Scene) -> Command) {
     for mut scene in [Local, Remote].map(start) {
         let command = command(&mut scene);
         Trial::exhaust(&scene.store, context(), command);

@@ -11,8 +11,8 @@ use crate::format::block::Header;
 use crate::format::codec::Compression;
 use crate::format::names::{self, LOCK, Role, SET_ASIDE};
 use crate::ops::pack::LayoutOptions;
-use crate::storage::faulty::Kind::{Local, Remote};
-use crate::storage::faulty::{Faulty, Kind};
+use crate::storage::faulty::Backend::{Local, Remote};
+use crate::storage::faulty::{Backend, Faulty};
 use crate::store::ledger::Status;
 use crate::store::{Prefetch, Snapshot, lookup_each};
 
@@ -28,7 +28,7 @@ pub struct Sample {
 }
 
 impl Sample {
-    pub fn new(kind: Kind, compression: Compression, seed: u64) -> Self {
+    pub fn new(kind: Backend, compression: Compression, seed: u64) -> Self {
         let (store, folder, rng) = (Faulty::new(kind), Folder::new(), &mut Rng::with_seed(seed));
         let run = |command: Command| command.run(&store, &context()).unwrap();
         let mut inputs = Vec::<(String, _)>::new();

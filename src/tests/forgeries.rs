@@ -17,7 +17,7 @@ use crate::format::index::PAGE;
 use crate::format::names::{self, MANIFEST};
 use crate::format::seal::CHECKSUM;
 use crate::ops::stat::stat;
-use crate::storage::faulty::{Faulty, Kind};
+use crate::storage::faulty::{Backend, Faulty};
 use crate::store::{Prefetch, SealedFile, Snapshot, lookup_each};
 
 /// Ends the tests at a request for a gigabyte, which the system would grant as long as it is not touched.
@@ -121,7 +121,7 @@ impl Forger {
 /// Runs every reader and writer on forged stores. They may fail, but must end, without a panic.
 fn survive(forge: fn(&mut Forger)) {
     let (mut refused, mut accepted, context) = (0, 0, context());
-    let samples = [Compression::None, Compression::Lz4].map(|codec| Sample::new(Kind::Local, codec, 0));
+    let samples = [Compression::None, Compression::Lz4].map(|codec| Sample::new(Backend::Local, codec, 0));
     for seed in seeds(150) {
         let (_case, sample) =
             (Case(format!("BLOBPACK_TEST_SEED={seed}")), &samples[usize::from(seed % 4 == 0)]);

@@ -13,8 +13,8 @@ use crate::context::Context;
 use crate::error::Error;
 use crate::format::codec::Compression;
 use crate::ops::pack::LayoutOptions;
-use crate::storage::faulty::Kind::{Local, Remote};
-use crate::storage::faulty::{Fault, Faulty};
+use crate::storage::faulty::Backend::{Local, Remote};
+use crate::storage::faulty::{Faulty, PlannedFault};
 use crate::store::{Purpose, Snapshot, Transaction};
 
 #[test]
@@ -78,7 +78,7 @@ fn removed_bytes_stay_gone_after_a_power_cut() {
         let mut cases = 0;
         for passes in 0.. {
             let crashed = start.fork();
-            crashed.plan(Fault::Halt, passes);
+            crashed.plan(PlannedFault::Halt, passes);
             drop(pack.run(&crashed, &Context { checkpoint_every: Duration::ZERO, ..context() }));
             let store = crashed.fork();
             if observe::ledger(&store).unwrap().iter().any(|(path, _)| *path == second) {

@@ -19,7 +19,7 @@ use crate::ops::merge::merge;
 use crate::ops::pack::PackOptions;
 use crate::ops::remove::Removal;
 use crate::parallel::lock;
-use crate::storage::faulty::{Fault, Faulty, Kind};
+use crate::storage::faulty::{Backend, Faulty, PlannedFault};
 use crate::store::Snapshot;
 
 const STEPS: usize = 40;
@@ -130,7 +130,7 @@ impl Life {
                 return self.check(&said, false);
             }
             1 => {
-                self.store.plan(Fault::Halt, self.rng.usize(..40));
+                self.store.plan(PlannedFault::Halt, self.rng.usize(..40));
                 let was_heard = self.run_pack(false, false).ok();
                 self.store = self.store.after_power_cut(Some(self.rng.fork()));
                 self.tell(&format!("killed pack {was_heard:?}"));
@@ -281,7 +281,7 @@ impl Life {
             });
             if self.rng.u8(..4) == 0 {
                 self.tell("restore");
-                self.store = std::mem::replace(&mut self.backup, Faulty::new(Kind::Local));
+                self.store = std::mem::replace(&mut self.backup, Faulty::new(Backend::Local));
             }
         }
     }
@@ -315,8 +315,8 @@ fn live(seed: u64, is_calm: bool) {
     let mut life = Life {
         logs: Arc::new(Mutex::new(Logs::new(rng.fork(), is_calm || seed.is_multiple_of(2)))),
         rng,
-        store: Faulty::new(if seed % 5 == 4 { Kind::Remote } else { Kind::Local }),
-        backup: Faulty::new(Kind::Local),
+        store: Faulty::new(if seed % 5 == 4 { Backend::Remote } else { Backend::Local }),
+        backup: Faulty::new(Backend::Local),
         is_calm,
         stored: BTreeSet::new(),
         erased: BTreeSet::new(),

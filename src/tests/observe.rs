@@ -12,7 +12,7 @@ use crate::ops::select::Selection;
 use crate::ops::verify::Problem;
 use crate::ops::{self};
 use crate::output::{Output, OutputFormat, OutputOptions};
-use crate::storage::faulty::{Faulty, Kind};
+use crate::storage::faulty::{Backend, Faulty};
 use crate::store::ledger::{Ledger, Status};
 use crate::store::{Pick, Snapshot};
 
@@ -128,7 +128,7 @@ pub fn assert_tidy(store: &Faulty) {
         }
     }
     let mut folders = Vec::from_iter(commit.open_jobs().map(names::job).chain([SET_ASIDE.into()]));
-    folders.extend((store.kind == Kind::Remote).then(|| "commits".into()));
+    folders.extend((store.kind == Backend::Remote).then(|| "commits".into()));
     let mut strays = store.names();
     strays.retain(|name| !needed.contains(name) && !folders.iter().any(|folder| name.starts_with(folder)));
     assert!(strays.is_empty(), "stray files: {strays:#?}");

@@ -13,8 +13,8 @@ use crate::format::index::PAGE;
 use crate::input::Format;
 use crate::ops::pack::LayoutOptions;
 use crate::record::CHUNK;
+use crate::storage::faulty::Backend::{Local, Remote};
 use crate::storage::faulty::Faulty;
-use crate::storage::faulty::Kind::{Local, Remote};
 use crate::store::Snapshot;
 
 fn cramped() -> Context {

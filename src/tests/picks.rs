@@ -13,7 +13,7 @@ use crate::ops::pack::LayoutOptions;
 use crate::ops::verify::verify;
 use crate::record::CHUNK;
 use crate::route::Hash;
-use crate::storage::faulty::{Faulty, Kind};
+use crate::storage::faulty::{Backend, Faulty};
 use crate::store::{Files, Purpose, Snapshot, Transaction};
 use crate::{ByteRange, Head, Keys, Pick, Shard, Store, Which};
 
@@ -37,7 +37,7 @@ fn fill(files: &Files, context: &Context, rng: &mut Rng) -> Model {
     let layout = LayoutOptions { buckets: Some(2), compress, ..LayoutOptions::default() };
     for _ in 0..inputs {
         let transaction = Transaction::begin(files, context, Purpose::Add).unwrap();
-        let (input, mut records) = (transaction.next.next_input, Vec::new());
+        let (input, mut records) = (transaction.next().next_input, Vec::new());
         for key in 0..24 {
             let (count, sizes): (usize, &[usize]) = match key {
                 0 => (rng.usize(..12_000 / inputs), &[60]),
@@ -162,7 +162,7 @@ fn picks_agree_with_a_plain_list() {
         // Only real files can be mapped.
         let folder = tempfile::tempdir().unwrap();
         let files = match seed % 3 {
-            0 => Faulty::new(Kind::Remote).files(),
+            0 => Faulty::new(Backend::Remote).files(),
             _ => Files::connect(folder.path().as_os_str()).unwrap(),
         };
         let model = fill(&files, &context, &mut rng);

@@ -12,12 +12,12 @@ use crate::ops::add::add;
 use crate::ops::compact::compact;
 use crate::ops::remove::{Removal, remove};
 use crate::record::Head;
-use crate::storage::faulty::{Fault, Faulty, Kind};
+use crate::storage::faulty::{Backend, Faulty, PlannedFault};
 use crate::store::{Purpose, Snapshot, Transaction};
 
 /// The keys `k0` and up, in 8 buckets.
 fn store_of(keys: usize, value_size: usize) -> Faulty {
-    let (store, value) = (Faulty::new(Kind::Local), vec![7; value_size]);
+    let (store, value) = (Faulty::new(Backend::Local), vec![7; value_size]);
     let context = Context { memory: 64 << 20, ..context() };
     let transaction = Transaction::begin(&store.files(), &context, Purpose::Add).unwrap();
     add(transaction, &layout(8, 1, Compression::None), |sink| {
@@ -55,7 +55,7 @@ fn rm_reports_a_failure_whenever_it_leaves_dead_records() {
     let (start, keys, mut stops) = (store_of(16, 10), batch(&["k1".into()]), 0);
     for passes in 0.. {
         let (_case, store) = (Case(format!("after {passes}")), start.fork());
-        store.plan(Fault::Refuse, passes);
+        store.plan(PlannedFault::Refuse, passes);
         let removed = remove(&store.files(), &context(), Removal::Keys { keys: &keys, forever: false });
         if !store.has_struck() {
             break;

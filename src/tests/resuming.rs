@@ -13,7 +13,7 @@ use super::observe::{assert_holds, by_key};
 use crate::context::{Context, Progress};
 use crate::format::codec::Compression;
 use crate::format::names::CHECKPOINT;
-use crate::storage::faulty::{Fault, Faulty, Kind};
+use crate::storage::faulty::{Backend, Faulty, PlannedFault};
 
 /// Far longer than the inputs take, so that they make one task.
 const CHECKPOINT_EVERY: Duration = Duration::from_millis(300);
@@ -32,14 +32,14 @@ impl Progress for Mishaps {
             std::thread::sleep(CHECKPOINT_EVERY);
         } else if name == "committing" {
             fs::rename(hidden, &self.input).unwrap();
-            self.store.plan(Fault::Halt, 0);
+            self.store.plan(PlannedFault::Halt, 0);
         }
     }
 }
 
 #[test]
 fn an_input_that_has_become_readable_keeps_its_place() {
-    for kind in [Kind::Local, Kind::Remote] {
+    for kind in [Backend::Local, Backend::Remote] {
         let (store, folder, rng) = (Faulty::new(kind), Folder::new(), &mut Rng::with_seed(0));
         let lines = [(); 3].map(|()| line(rng, "key", 0));
         let paths = [0, 1, 2].map(|at| folder.write(&format!("input{at}"), &lines[at..=at]));

@@ -16,8 +16,8 @@ use crate::format::commit::Commit;
 use crate::format::names::{self, MANIFEST, Role};
 use crate::format::{FORMAT_VERSION, document};
 use crate::ops::recover::recover;
-use crate::storage::faulty::Kind::{Local, Remote};
-use crate::storage::faulty::{Fault, Faulty};
+use crate::storage::faulty::Backend::{Local, Remote};
+use crate::storage::faulty::{Faulty, PlannedFault};
 use crate::store::Snapshot;
 use crate::store::ledger::Status;
 
@@ -44,7 +44,7 @@ fn lost_lists_are_rebuilt_without_what_was_never_committed() {
     for command in [pack, compact] {
         for passes in (0..).step_by(3) {
             let crashed = sample.store.fork();
-            crashed.plan(Fault::Halt, passes);
+            crashed.plan(PlannedFault::Halt, passes);
             drop(command.run(&crashed, &context()));
             let store = crashed.fork();
             if store.names().iter().filter(|name| matches!(Role::of(name), Some(Role::Commit(_)))).count() > 1

@@ -16,7 +16,7 @@ use crate::format::codec::Compression;
 use crate::ops::pack::LayoutOptions;
 use crate::record::CHUNK;
 use crate::route::Hash;
-use crate::storage::faulty::{Fault, Faulty, Kind};
+use crate::storage::faulty::{Backend, Faulty, PlannedFault};
 use crate::store::Snapshot;
 use crate::store::ledger::Status;
 
@@ -57,7 +57,7 @@ impl World {
     }
 
     fn any_store(&mut self) -> Faulty {
-        Faulty::new(self.pick(&[Kind::Local, Kind::Local, Kind::Remote]))
+        Faulty::new(self.pick(&[Backend::Local, Backend::Local, Backend::Remote]))
     }
 
     fn any_key(&mut self) -> String {
@@ -130,7 +130,7 @@ impl World {
         let (context, after) = (self.context(), self.model.contents());
         if self.rng.u8(..3) == 0 {
             let most = self.pick(&[20, 60, 200]);
-            self.store.plan(Fault::Halt, self.rng.usize(..most));
+            self.store.plan(PlannedFault::Halt, self.rng.usize(..most));
             let succeeded = command.run(&self.store, &context).is_ok() && !self.store.has_struck();
             self.store = match self.rng.u8(..3) {
                 0 => self.store.fork(),
@@ -260,7 +260,7 @@ fn run_seeds(hash: Hash) {
             (Case(format!("BLOBPACK_TEST_SEED={seed}")), Rng::with_seed(seed * 2 + hash as u64));
         let mut world = World {
             keys: [3, 30, 100][rng.usize(..3)],
-            store: Faulty::new(if seed % 3 == 2 { Kind::Remote } else { Kind::Local }),
+            store: Faulty::new(if seed % 3 == 2 { Backend::Remote } else { Backend::Local }),
             rng,
             hash,
             folder: Folder::new(),

@@ -154,18 +154,9 @@ impl LayoutOptions {
 
     pub(crate) fn apply(&self, transaction: &mut Transaction, input_bytes: u64) -> Result<()> {
         let existing = existing_layout(&transaction.base.commit, &transaction.ledger);
-        transaction.next.shape.layout = self.layout(existing, transaction.context.hash, input_bytes)?;
-        self.set_blocks(&mut transaction.next);
+        transaction.set_layout(self.layout(existing, transaction.context.hash, input_bytes)?);
+        transaction.set_blocks(self.compress, self.block_size);
         Ok(())
-    }
-
-    /// Sets how the commit's new blocks are made.
-    pub(crate) fn set_blocks(&self, commit: &mut Commit) {
-        commit.compression = self.compress.unwrap_or(commit.compression);
-        commit.block_size = self
-            .block_size
-            .map(|size| size.clamp(*BLOCK_SIZES.start(), *BLOCK_SIZES.end()))
-            .or(commit.block_size);
     }
 }
 

@@ -20,12 +20,9 @@ const OUTCOMES_AT_ONCE: usize = 2048;
 
 pub fn record(transaction: &mut Transaction, mut done: Outcomes, report: &Report) -> Result<()> {
     if let Some(option) = &report.key_option {
-        transaction
-            .next
-            .key_options
-            .extend(report.formats.iter().map(|format| (word(format), option.clone())));
+        report.formats.iter().for_each(|format| transaction.set_key_option(word(format), option.clone()));
     }
-    let (has_bans, commit) = (!transaction.ledger.banned().0.is_empty(), transaction.next.number);
+    let (has_bans, commit) = (!transaction.ledger.banned().0.is_empty(), transaction.next().number);
     let (order, threads, mut all) = (done.order(), transaction.context.threads, Deferred::default());
     // Outcomes are freed as their entries are made, so that the ledger is not in memory twice.
     for shares in Vec::from_iter(order.chunks(OUTCOMES_AT_ONCE)).chunks(4 * threads) {
@@ -43,7 +40,7 @@ pub fn record(transaction: &mut Transaction, mut done: Outcomes, report: &Report
         }
     }
     let Deferred { superseded, continued, corrections, mut displaced, copies } = all;
-    superseded.into_iter().for_each(|number| transaction.next.dead.add_input(number));
+    transaction.mark_inputs_dead(superseded);
     let has_corrections = !corrections.is_empty();
     let mut corrected = HashSet::default();
     for (old, new) in corrections {
@@ -70,7 +67,7 @@ pub fn record(transaction: &mut Transaction, mut done: Outcomes, report: &Report
         copies.into_iter().for_each(|copy| ledger.put(Entry { content: None, ..copy }));
     }
     if ledger.is_changed() {
-        transaction.next.last_pack = Some(time::now());
+        transaction.set_last_pack(Some(time::now()));
     }
     Ok(())
 }

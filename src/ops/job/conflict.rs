@@ -20,7 +20,7 @@ pub fn check_store(
     probe: &mut dyn PathProbe,
 ) -> Result<()> {
     let refuse = |what: &str| Err(Refusal::JobOutdated { change: what.into() }.into());
-    if transaction.next.shape != plan.opened.shape {
+    if transaction.next().shape != plan.opened.shape {
         return refuse("the store's layout has changed");
     }
     if transaction.ledger.banned().fingerprint() != plan.bans {

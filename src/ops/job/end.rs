@@ -13,7 +13,7 @@ use super::tasks::ReduceWork;
 use super::{Task, find_job};
 use crate::context::Context;
 use crate::error::{Error, Refusal, Result};
-use crate::format::commit::{Job, Shape};
+use crate::format::commit::Shape;
 use crate::format::dead::Dead;
 use crate::format::document;
 use crate::format::names::{self, Txn};
@@ -23,8 +23,6 @@ use crate::ops::ingest::{Announcer, Outcomes, Remark, Report, record};
 use crate::parallel;
 use crate::store::{Files, Purpose, Transaction, damage};
 
-/// So many jobs that have ended keep their result.
-const RESULTS_KEPT: usize = 32;
 /// How often a remote commit is tried against other writers.
 const TRIES: usize = 5;
 
@@ -66,7 +64,7 @@ fn end(
     let context = &Context { wait: true, ..context.clone() };
     let try_once = || {
         let mut transaction = Transaction::begin(files, context, Purpose::Change)?;
-        if let Some(result) = find_job(&transaction.next, id)?.result {
+        if let Some(result) = find_job(transaction.next(), id)?.result {
             return JobResult::read(files, id, result);
         }
         let mut ended = decide(&mut transaction)?;
@@ -75,15 +73,7 @@ fn end(
         ended.remarks = remarks.iter().filter_map(Remark::without_content).collect();
         files.replace(&names::job_result(id, transaction.txn()), &document::encode(&ended))?;
         ended.remarks = remarks;
-        let (result, jobs) = (Some(transaction.txn()), &mut transaction.next.jobs);
-        jobs.retain(|job| job.id != id);
-        jobs.push(Job { id, result });
-        let has_ended = |job: &Job| job.result.is_some();
-        if jobs.iter().filter(|job| has_ended(job)).count() > RESULTS_KEPT
-            && let Some(oldest) = jobs.iter().position(has_ended)
-        {
-            jobs.remove(oldest);
-        }
+        transaction.end_job(id);
         transaction.commit().map(|_| ended)
     };
     for _ in 1..TRIES {
@@ -133,7 +123,7 @@ fn publish_winners(transaction: &mut Transaction, job: Txn) -> Result<JobResult>
         ended.status.refusal = Some(refusal.to_string());
         return Ok(ended);
     }
-    transaction.next.dead.add(&done.dead);
+    transaction.add_dead(&done.dead);
     transaction.add_segments(reduces.into_iter().flat_map(|reduce| reduce.work.segments).collect())?;
     record(transaction, done, &report)?;
     ended.report = Some((report, plan.planned_at.elapsed().unwrap_or_default()));

@@ -9,7 +9,7 @@ use super::Task;
 use crate::context::Context;
 use crate::dense::DenseVec;
 use crate::error::{Refusal, Result};
-use crate::format::commit::{Commit, Job};
+use crate::format::commit::Commit;
 use crate::format::document;
 use crate::format::names::{self, Txn};
 use crate::input::{Input, Inputs, ReadOptions};
@@ -105,7 +105,7 @@ pub fn plan(
     options.layout.apply(&mut transaction, found.bytes)?;
     let PendingInputs { inputs, mut report, remarks } =
         pending(found, &LedgerIndex::new(&transaction.ledger, options.read.signature()), options);
-    let (next, bans) = (&transaction.next, transaction.ledger.banned().fingerprint());
+    let (next, bans) = (transaction.next(), transaction.ledger.banned().fingerprint());
     let all_inputs = inputs.list.iter().fold(0, |all, input| stable_hash((all, document::to_json(&input))));
     let blocks = (next.compression, next.block_size);
     let command = (next.shape, blocks, bans, &options.read, &options.rules, tasks, all_inputs);
@@ -139,7 +139,7 @@ pub fn plan(
         command,
         first_number,
         spare_numbers: maps.iter().map(reserve).collect(),
-        opened: transaction.next.clone(),
+        opened: transaction.next().clone(),
         planned_at: SystemTime::now(),
         read: options.read.clone(),
         rules: options.rules.clone(),
@@ -161,7 +161,7 @@ pub fn plan(
     files.write(&Plan::name(job), &document::encode(&plan))?;
     names.push(Plan::name(job));
     files.sync(&names)?;
-    transaction.next.jobs.push(Job { id: job, result: None });
+    transaction.open_job();
     transaction.commit()?;
     Ok(plan.summary())
 }

@@ -29,9 +29,8 @@ pub fn merge(files: &Files, context: &Context, sources: &[Files], mirrors: bool)
     let mut transaction =
         Transaction::begin(files, context, if mirrors { Purpose::Mirror } else { Purpose::Add })?;
     if let Some(first) = snapshots.first().filter(|_| transaction.is_new_store()) {
-        let (next, like) = (&mut transaction.next, &first.commit);
-        (next.shape.layout, next.compression, next.block_size) =
-            (like.shape.layout, like.compression, like.block_size);
+        transaction.set_layout(first.layout());
+        transaction.set_blocks(Some(first.commit.compression), first.commit.block_size);
     }
     let (mut report, mut imports) = (Merged::default(), Vec::new());
     for snapshot in &snapshots {
@@ -40,9 +39,11 @@ pub fn merge(files: &Files, context: &Context, sources: &[Files], mirrors: bool)
         report.removed_records += erase_keys(&mut transaction, source, &import.to_erase)?;
         imports.push(import);
         for (format, option) in &snapshot.commit.key_options {
-            transaction.next.key_options.entry(format.clone()).or_insert_with(|| option.clone());
+            if !transaction.next().key_options.contains_key(format) {
+                transaction.set_key_option(format.clone(), option.clone());
+            }
         }
-        transaction.next.last_pack = transaction.next.last_pack.max(snapshot.commit.last_pack);
+        transaction.set_last_pack(transaction.next().last_pack.max(snapshot.commit.last_pack));
     }
     if !transaction.ledger.is_changed() && !transaction.is_new_store() {
         return Ok(report);
@@ -61,7 +62,7 @@ fn copy_records(
     imports: &[Import],
     report: &mut Merged,
 ) -> Result<()> {
-    let (ledger, dead, banned) = (&transaction.ledger, &transaction.next.dead, &AtomicU64::new(0));
+    let (ledger, dead, banned) = (&transaction.ledger, &transaction.next().dead, &AtomicU64::new(0));
     let renumbering = |import: &'_ Import, record: &Record<'_>| {
         let number =
             import.numbers.get(&record.input).copied().filter(|&number| !dead.holds_input(number))?;
@@ -106,7 +107,7 @@ fn erase_keys(
         return Ok(0);
     }
     let (base, dead, context, all) =
-        (&transaction.base, &transaction.next.dead, &transaction.context, Selection::default());
+        (&transaction.base, &transaction.next().dead, &transaction.context, Selection::default());
     // The lock guards the count of the records found, and their keys by input number.
     let found = Mutex::new((Census::default(), HashMap::<u64, BTreeSet<Hash128>>::default()));
     parallel::map(context.threads, &all.buckets(base, context, "searching")?, |&(bucket, _)| {
@@ -126,7 +127,7 @@ fn erase_keys(
     let (census, keys) = parallel::unlock(found);
     let mut by_keys = HashMap::<_, Vec<u64>>::default();
     keys.into_iter().for_each(|(input, keys)| by_keys.entry(keys).or_default().push(input));
-    by_keys.into_iter().for_each(|(keys, inputs)| transaction.next.dead.add_keys(keys, inputs));
+    by_keys.into_iter().for_each(|(keys, inputs)| transaction.mark_keys_dead(keys, inputs));
     transaction.ledger.update_all(|entry| {
         entry.stretches.iter_mut().for_each(|stretch| stretch.totals -= census.of(stretch.number))
     })?;

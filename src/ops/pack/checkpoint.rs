@@ -72,18 +72,18 @@ impl Remaining {
 
 /// A hash of the base commit and the options. A checkpoint is used only if it has the same.
 pub fn command(transaction: &Transaction, PackOptions { read, rules, layout, .. }: &PackOptions) -> Hash128 {
-    let (base, next) = (&transaction.base.commit, &transaction.next);
+    let (base, next) = (&transaction.base.commit, transaction.next());
     let blocks = (next.compression, next.block_size, layout.buckets, layout.reducers);
     Hash128::of(&document::to_json(&(base.txn, next.number, blocks, read, rules.policy())))
 }
 
 /// Takes up the checkpoint if it fits, and otherwise starts afresh.
 pub fn start(transaction: &mut Transaction, command: Hash128, inputs: &Inputs) -> Result<PackStart> {
-    let fresh = transaction.next.clone();
+    let layout = transaction.next().shape.layout;
     if let Ok(Some(start)) = damage(resume(transaction, command, inputs))? {
         return Ok(start);
     }
-    transaction.next = fresh;
+    transaction.set_layout(layout);
     transaction.start_afresh()?;
     let destination = Destination::new(transaction, Saved::default())?;
     Ok(PackStart { destination, remaining: Remaining::none(inputs.list.len()), receipts: Vec::new() })
@@ -118,11 +118,12 @@ fn resume(transaction: &mut Transaction, command: Hash128, inputs: &Inputs) -> R
     if done.outcomes.is_empty() {
         return Ok(None);
     }
-    gaps(transaction.next.next_input..next_input, numbers)
+    gaps(transaction.next().next_input..next_input, numbers)
         .into_iter()
         .for_each(|other| done.dead.add_inputs(other));
-    (transaction.next.shape.layout, transaction.next.next_input) = (layout, next_input);
+    transaction.set_layout(layout);
     let destination = Destination::new(transaction, saved)?;
+    transaction.reserve_inputs_below(next_input);
     let count = counted(done.outcomes.len() as u64, "input");
     transaction.context.progress.note(&format!("resuming from a checkpoint, with {count} done"));
     Ok(Some(PackStart { destination, remaining: Remaining::around(done, &done_at), receipts }))

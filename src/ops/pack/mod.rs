@@ -40,7 +40,7 @@ pub fn pack(files: &Files, context: &Context, options: &PackOptions) -> Result<R
     let PackStart { destination, remaining, receipts } =
         checkpoint::start(&mut transaction, command, &pending.inputs)?;
     let first_number = transaction.reserve_inputs(pending.inputs.list.len() as u64);
-    let numbers = SpareNumbers::new(transaction.next.next_input..INPUT_NUMBERS);
+    let numbers = SpareNumbers::new(transaction.next().next_input..INPUT_NUMBERS);
     // A pipe cannot be checked or read again, so a pack of one has no checkpoint.
     let checkpoints = (!pending.inputs.has_pipe).then(|| CheckpointWriter {
         files,
@@ -60,7 +60,8 @@ pub fn pack(files: &Files, context: &Context, options: &PackOptions) -> Result<R
         numbers: &numbers,
     };
     let read = packer.read(pending, remaining, checkpoints);
-    (transaction.ledger, transaction.next.next_input) = (ledger, numbers.first_unused());
+    transaction.ledger = ledger;
+    transaction.reserve_inputs_below(numbers.first_unused());
 
     let finished = read
         .and_then(|(report, done)| destination.finish(&mut transaction, &done.dead).map(|()| (report, done)));
@@ -70,7 +71,7 @@ pub fn pack(files: &Files, context: &Context, options: &PackOptions) -> Result<R
     let (report, done) = finished?;
     record(&mut transaction, done, &report)?;
     let blocks = |commit: &Commit| (commit.compression, commit.block_size);
-    if transaction.ledger.is_changed() || blocks(&transaction.next) != blocks(&transaction.base.commit) {
+    if transaction.ledger.is_changed() || blocks(transaction.next()) != blocks(&transaction.base.commit) {
         transaction.commit()?;
     }
     Ok(report)

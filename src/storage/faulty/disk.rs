@@ -7,12 +7,12 @@ use std::sync::Arc;
 use fastrand::Rng;
 
 #[derive(Clone)]
-pub enum Change {
+pub enum FileChange {
     Write(usize, Vec<u8>),
     Resize(usize),
 }
 
-impl Change {
+impl FileChange {
     fn apply(&self, to: &mut Arc<Vec<u8>>) {
         let to = Arc::make_mut(to);
         match self {
@@ -30,7 +30,7 @@ impl Change {
 struct Inode {
     bytes: Arc<Vec<u8>>,
     durable: Arc<Vec<u8>>,
-    unsynced: Vec<Change>,
+    unsynced: Vec<FileChange>,
 }
 
 #[derive(Clone, Default)]
@@ -54,7 +54,7 @@ impl Disk {
     }
 
     /// Changes a file, which is made if need be.
-    pub fn change(&mut self, name: &str, change: Change) {
+    pub fn change(&mut self, name: &str, change: FileChange) {
         let number = *self.names.entry(name.into()).or_insert(self.inodes.len());
         self.inodes.resize_with(self.inodes.len().max(number + 1), Inode::default);
         change.apply(&mut self.inodes[number].bytes);
@@ -141,9 +141,9 @@ impl Disk {
                 for change in unsynced.drain(..) {
                     match (luck.u8(..3), change) {
                         (0, _) => {}
-                        (1, Change::Write(offset, mut bytes)) => {
+                        (1, FileChange::Write(offset, mut bytes)) => {
                             bytes.truncate(luck.usize(..=bytes.len()));
-                            Change::Write(offset, bytes).apply(durable);
+                            FileChange::Write(offset, bytes).apply(durable);
                         }
                         (_, change) => change.apply(durable),
                     }

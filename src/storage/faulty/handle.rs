@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Write};
 
-use super::{Faulty, Kind};
+use super::{Backend, Faulty};
 use crate::parallel::lock;
 use crate::storage::{FileSystem, NewFile, ReadAt};
 
@@ -28,7 +28,7 @@ impl ReadAt for Handle {
 
 impl Write for Handle {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.storage.kind == Kind::Local {
+        if self.storage.kind == Backend::Local {
             self.storage.write_at(&self.name, self.written.len() as u64, bytes)?;
         }
         self.written.write(bytes)
@@ -42,8 +42,8 @@ impl Write for Handle {
 impl NewFile for Handle {
     fn finish(self: Box<Self>) -> io::Result<()> {
         match self.storage.kind {
-            Kind::Local => Ok(()),
-            Kind::Remote => self.storage.change(|disk| disk.put(&self.name, &self.written)),
+            Backend::Local => Ok(()),
+            Backend::Remote => self.storage.change(|disk| disk.put(&self.name, &self.written)),
         }
     }
 }

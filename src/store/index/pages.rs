@@ -149,11 +149,11 @@ pub struct PageCache<'a> {
     file: &'a SealedReader<'a>,
     /// How many pages are read at once; a power of two, and at most 32.
     group: u64,
-    slots: Vec<Slot>,
+    slots: Vec<CachedPages>,
 }
 
 #[derive(Clone, Default)]
-struct Slot {
+struct CachedPages {
     group: Option<u64>,
     bytes: Vec<u8>,
     length: usize,
@@ -164,7 +164,7 @@ struct Slot {
 impl<'a> PageCache<'a> {
     pub fn new(pages: &'a Pages, file: &'a SealedReader<'a>, group: u64, most_pages: u64) -> Self {
         let slots = pages.count().clamp(1, most_pages).div_ceil(group).next_power_of_two();
-        Self { pages, file, group, slots: vec![Slot::default(); slots as usize] }
+        Self { pages, file, group, slots: vec![CachedPages::default(); slots as usize] }
     }
 
     #[inline]

@@ -253,13 +253,13 @@ impl Ledger {
     /// The entry with all of its stretches.
     pub fn whole(&self, entry: Entry) -> Result<Entry> {
         let expected = entry.archived.0 as usize + entry.stretches.len();
-        Some(self.as_whole_as_it_is(entry)?)
+        Some(self.with_archived(entry)?)
             .filter(|entry| entry.stretches.len() == expected)
             .ok_or_else(|| Error::damaged("ledger", "its archive lacks a part of an input"))
     }
 
     /// The entry with those of its stretches that the archive still has.
-    pub fn as_whole_as_it_is(&self, mut entry: Entry) -> Result<Entry> {
+    pub fn with_archived(&self, mut entry: Entry) -> Result<Entry> {
         if let (count @ 1.., _) = std::mem::take(&mut entry.archived) {
             entry.stretches.splice(..0, self.archive.stretches(entry.id)?.into_iter().take(count as usize));
         }
@@ -313,8 +313,8 @@ impl Ledger {
     }
 
     /// The same where parts of the archive may be lost. The entries cease to count those.
-    pub fn update_all_as_they_are(&mut self, change: impl FnMut(&mut Entry)) -> Result<()> {
-        self.update_with(Self::as_whole_as_it_is, change)
+    pub fn update_all_after_loss(&mut self, change: impl FnMut(&mut Entry)) -> Result<()> {
+        self.update_with(Self::with_archived, change)
     }
 
     fn update_with(

@@ -16,7 +16,7 @@ use crate::parallel;
 use crate::store::held::Held;
 
 /// The segments of one bundle, each with its bucket.
-type Members = Vec<(u32, Segment)>;
+type Bundled = Vec<(u32, Segment)>;
 
 impl Transaction {
     /// Has the small segments that an append to a remote store writes from now on go into bundles.
@@ -31,7 +31,7 @@ impl Transaction {
     /// Writes a bundle of the list's held segments, and one for the rest of each bundle that has lost a
     /// segment. Returns the list as it then stands, and the names of the new files.
     pub(super) fn write_bundles(&self, reducer: u32, list: &List) -> Result<(List, Vec<String>)> {
-        let mut groups = BTreeMap::<Option<Txn>, Members>::new();
+        let mut groups = BTreeMap::<Option<Txn>, Bundled>::new();
         for (&bucket, segments) in list {
             for segment in
                 segments.iter().filter(|one| one.bundle.is_some() || self.held(bucket, one).is_some())
@@ -64,7 +64,7 @@ impl Transaction {
         Some([file(FileKind::Data, segment.data)?, file(FileKind::Index, segment.index)?])
     }
 
-    fn write_bundle(&self, reducer: u32, members: &Members) -> Result<Txn> {
+    fn write_bundle(&self, reducer: u32, members: &Bundled) -> Result<Txn> {
         let (files, mut bytes) = (self.files(), Vec::new());
         if let Some(old) = members[0].1.bundle {
             let name = names::bundle(reducer, old.txn);
@@ -83,6 +83,6 @@ impl Transaction {
     }
 }
 
-fn size(members: &Members) -> u32 {
+fn size(members: &Bundled) -> u32 {
     members.iter().map(|(_, member)| member.bundled_bytes()).sum::<u64>() as u32
 }

@@ -33,7 +33,7 @@ impl Transaction {
             self.base = Snapshot::of(self.files().clone(), self.next.clone());
             self.next = successor(&self.base.commit, self.next.number.saturating_add(1));
             self.ledger.mark_saved(&self.base.files, &self.base.commit);
-            (self.rewrite_ledger, self.tried) = (false, false);
+            (self.rewrite_ledger, self.has_tried_commit) = (false, false);
         }
         Ok(lingering)
     }
@@ -82,7 +82,7 @@ impl Transaction {
     /// Creates the commit, and says whether it is known to be durable.
     fn publish(&mut self, bytes: &[u8]) -> Result<bool> {
         let (files, name) = (self.files().clone(), names::commit(self.next.number));
-        let was_tried = std::mem::replace(&mut self.tried, true);
+        let was_tried = std::mem::replace(&mut self.has_tried_commit, true);
         let Err(cause) = files.storage.publish(&name, bytes, IfPresent::Fail) else { return Ok(true) };
         // The failure may have come after the commit was made.
         match head::read_commit(&files, &name) {
@@ -92,7 +92,7 @@ impl Transaction {
             }
             Ok(_) => {
                 // A remote request may yet arrive.
-                self.tried = was_tried || files.is_remote();
+                self.has_tried_commit = was_tried || files.is_remote();
                 Err(files.failed("write", &name)(cause))
             }
             Err(error) => Err(Error::Unsure(format!("{cause}; then {error}"))),

@@ -2,6 +2,7 @@
 
 mod bundle;
 mod commit;
+mod edit;
 pub mod fold;
 mod opening;
 mod sweep;
@@ -15,12 +16,9 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::format::FORMAT_VERSION;
 use crate::format::commit::{Commit, List, Segment};
-use crate::format::dead::Dead;
 use crate::format::names::{CHECKPOINT, Txn};
-use crate::format::seal::FileKind;
-use crate::route::Layout;
 use crate::store::files::Files;
-use crate::store::ledger::{Ledger, Stretch};
+use crate::store::ledger::Ledger;
 use crate::store::snapshot::Snapshot;
 use crate::store::write::reduce::for_rewriting;
 use crate::store::write::rewrite::Rewriter;
@@ -37,7 +35,7 @@ pub enum Purpose {
     Erase,
     /// Both adds and erases.
     Mirror,
-    /// Reads the ledger and cleans up by itself.
+    /// The ledger may be damaged, so it is not read at the start, and nothing is swept before the commit.
     Repair,
 }
 
@@ -50,15 +48,14 @@ impl Purpose {
 pub struct Transaction {
     pub context: Context,
     pub base: Snapshot,
-    /// The commit as it stands so far. Its lists, ledger files and totals are set at the end.
-    pub next: Commit,
+    next: Commit,
     pub ledger: Ledger,
     /// The lists that have changed.
     lists: BTreeMap<u32, List>,
     unsynced: Vec<String>,
     rewrite_ledger: bool,
     /// Once a commit has been tried, nothing may be cleaned up on the strength of its failure.
-    tried: bool,
+    has_tried_commit: bool,
     purpose: Purpose,
     opened: Opened,
 }
@@ -76,7 +73,7 @@ impl Transaction {
             lists: BTreeMap::new(),
             unsynced: Vec::new(),
             rewrite_ledger: false,
-            tried: purpose == Purpose::Repair,
+            has_tried_commit: purpose == Purpose::Repair,
             purpose,
             opened,
         };
@@ -99,7 +96,8 @@ impl Transaction {
         if self.files().is_remote() {
             scratch::clear_abandoned(&self.context, self.next.shape.store_id);
         } else {
-            // What this cannot clear does no harm, and the sweep after the commit reports it.
+            // Files that are left over do not disturb this writer, so a failure is ignored. The sweep after
+            // the commit tries again, and reports it.
             let _ = self.sweep(&self.base).run();
         }
         Ok(())
@@ -115,12 +113,12 @@ impl Transaction {
 
     /// Whether it is known that the base is the newest commit, and durable.
     pub fn may_go_on(&self) -> bool {
-        !self.tried
+        !self.has_tried_commit
     }
 
     /// Ends without a commit, and returns what [`Self::commit`] would.
     pub fn leave(mut self) -> Result<Lingering> {
-        self.tried = true;
+        self.has_tried_commit = true;
         self.last_sweep(&self.base)
     }
 
@@ -142,37 +140,17 @@ impl Transaction {
         &self.base.files
     }
 
+    /// The commit as it stands so far. Its lists, ledger files and totals are set at the end.
+    pub fn next(&self) -> &Commit {
+        &self.next
+    }
+
     pub fn txn(&self) -> Txn {
         self.next.txn
     }
 
     pub fn is_new_store(&self) -> bool {
         self.base.commit.number == 0
-    }
-
-    /// Sets aside so many input numbers, and returns the first.
-    pub fn reserve_inputs(&mut self, count: u64) -> u64 {
-        self.next.next_input += count;
-        self.next.next_input - count
-    }
-
-    /// Takes the records of these stretches out of the store.
-    pub fn mark_dead<'a>(&mut self, stretches: impl IntoIterator<Item = &'a Stretch>) {
-        let with_records = stretches.into_iter().filter(|stretch| stretch.totals.records > 0);
-        with_records.for_each(|stretch| self.next.dead.add_input(stretch.number));
-    }
-
-    /// Makes the commit replace all ledger files, so that nothing stays of lines that were changed.
-    pub fn rewrite_ledger(&mut self) {
-        self.rewrite_ledger = true;
-    }
-
-    /// Empties all buckets, and gives the store this layout.
-    pub fn start_over(&mut self, layout: Layout) {
-        self.next.shape.layout = layout;
-        self.next.lists.clear();
-        self.next.dead = Dead::default();
-        self.lists.clear();
     }
 
     /// A writer of new segments that are to hold so many `bytes` in all.
@@ -190,29 +168,6 @@ impl Transaction {
         };
         Ok(list.get(&bucket).map_or(&[], Vec::as_slice))
     }
-
-    /// A reducer's list, which the commit will write anew.
-    pub fn list_mut(&mut self, reducer: u32) -> Result<&mut List> {
-        if self.next.lists.contains_key(&reducer) {
-            self.lists.insert(reducer, self.base.list(reducer)?.clone());
-            self.next.lists.remove(&reducer);
-        }
-        Ok(self.lists.entry(reducer).or_default())
-    }
-
-    /// Keeps the first `kept` of a bucket's segments, and follows them with a newly written one.
-    pub fn set_segments(&mut self, bucket: u32, kept: usize, new: Option<Segment>) -> Result<()> {
-        let shape = self.next.shape;
-        if let Some(new) = new.filter(|new| self.held(bucket, new).is_none()) {
-            let files = [(FileKind::Data, new.data), (FileKind::Index, new.index)];
-            self.unsynced.extend(files.map(|(kind, txn)| shape.file(kind, bucket, txn).0));
-        }
-        let segments = self.list_mut(shape.layout.reducer(bucket))?.entry(bucket).or_default();
-        segments.truncate(kept);
-        segments.reserve_exact(1);
-        segments.extend(new);
-        Ok(())
-    }
 }
 
 fn successor(commit: &Commit, number: u32) -> Commit {
@@ -224,7 +179,7 @@ fn successor(commit: &Commit, number: u32) -> Commit {
 
 impl Drop for Transaction {
     fn drop(&mut self) {
-        if !self.tried && self.sweep(&self.base).run().is_ok() && self.is_new_store() {
+        if !self.has_tried_commit && self.sweep(&self.base).run().is_ok() && self.is_new_store() {
             self.opened.unmake(&self.base.files);
         }
     }

@@ -38,7 +38,7 @@ pub fn open(files: &Files, context: &Context, may_create: bool) -> Result<(Opene
         Some(NewestCommit { commit, .. }) if commit.number == 0 && !may_create => {
             return Err(Error::NoStore(files.location()));
         }
-        // Its writer may have died before it synced the manifest, without which data files are a ruin.
+        // Its writer may have died before it synced the manifest, and data files with no manifest would look like damage.
         Some(NewestCommit { commit, .. }) if commit.number == 0 => {
             files.sync(&[MANIFEST.into()]).map(|()| commit)?
         }

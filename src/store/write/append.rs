@@ -52,13 +52,13 @@ struct BucketTail {
     totals: Totals,
     last_spilled: u64,
     #[serde(skip)]
-    notes: Vec<Note>,
+    notes: Vec<IndexNote>,
     #[serde(skip)]
     prepared: bool,
 }
 
 /// What the index needs to know of a piece of a run.
-type Note = (Extent, Vec<IndexEntry>, Vec<BlockRef>);
+type IndexNote = (Extent, Vec<IndexEntry>, Vec<BlockRef>);
 
 impl BucketTail {
     fn new(data: Txn, end: u64) -> Self {
@@ -80,7 +80,7 @@ impl BucketTail {
 
 impl Appender {
     pub fn new(transaction: &Transaction, saved: Option<Tails>) -> Result<Self> {
-        let (files, shape, txn) = (transaction.files().clone(), transaction.next.shape, transaction.txn());
+        let (files, shape, txn) = (transaction.files().clone(), transaction.next().shape, transaction.txn());
         let committed = |bucket| {
             let last = transaction.segments(bucket)?.last().filter(|last| last.bundle.is_none());
             Ok(last.map_or(BucketTail::new(txn, HEADER as u64), |segment| {
@@ -250,5 +250,5 @@ impl Appender {
 }
 
 fn note_size(entries: &[IndexEntry], blocks: &[BlockRef]) -> u64 {
-    (size_of_val(entries) + size_of_val(blocks) + 2 * size_of::<Note>()) as u64
+    (size_of_val(entries) + size_of_val(blocks) + 2 * size_of::<IndexNote>()) as u64
 }

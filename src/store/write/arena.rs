@@ -4,7 +4,7 @@
 //! of any size:
 //!
 //! ```text
-//! | records →        (words, once grouped)        ← slots |
+//! | records →        (sort keys, once grouped)    ← slots |
 //! ```
 
 use memmap2::MmapMut;
@@ -19,15 +19,15 @@ use crate::store::memory::{pages, prefetch};
 /// A record's bucket, fingerprint and offset.
 type Slot = [u32; 3];
 const SLOT: usize = size_of::<Slot>();
-const WORD: usize = size_of::<u64>();
+const SORT_KEY: usize = size_of::<u64>();
 const LEAST_SIZE: usize = 2 * LARGEST_RECORD;
 
 /// A record's fingerprint and offset in one number, so that sorting them sorts by hash, then arrival.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(transparent)]
-pub struct Word(u64);
+pub struct SortKey(u64);
 
-impl Word {
+impl SortKey {
     pub fn fingerprint(self) -> u32 {
         (self.0 >> 32) as u32
     }
@@ -47,7 +47,7 @@ pub struct Level {
 pub struct Arena {
     memory: MmapMut,
     level: Level,
-    /// Once grouped, where each bucket's words start, and where the last one's end.
+    /// Once grouped, where each bucket's sort keys start, and where the last one's end.
     starts: Vec<u32>,
     mean_length: usize,
     is_half: bool,
@@ -55,7 +55,7 @@ pub struct Arena {
 
 impl Arena {
     pub fn new(size: usize) -> Result<Self> {
-        let size = size.clamp(LEAST_SIZE, u32::MAX as usize) / WORD * WORD;
+        let size = size.clamp(LEAST_SIZE, u32::MAX as usize) / SORT_KEY * SORT_KEY;
         Ok(Self {
             memory: pages(size)?,
             level: Level::default(),
@@ -102,7 +102,7 @@ impl Arena {
     pub fn push(&mut self, place: Place, record: &Record<'_>) -> bool {
         let Level { bytes, records } = self.level;
         let needed = OVERHEAD + record.head.key.len() + record.head.label.len() + record.bytes.len();
-        if bytes + needed + (records + 2) * (SLOT + WORD) > self.memory.len() {
+        if bytes + needed + (records + 2) * (SLOT + SORT_KEY) > self.memory.len() {
             return false;
         }
         let length = records::encode(record, &mut self.memory[bytes..]);
@@ -119,8 +119,8 @@ impl Arena {
         let slots_start = self.memory.len() - records * SLOT;
         let (front, slots) = self.memory.split_at_mut(slots_start);
         let slots: &[Slot] = bytemuck::cast_slice(slots);
-        let words: &mut [u64] =
-            bytemuck::cast_slice_mut(&mut front[bytes.next_multiple_of(WORD)..][..records * WORD]);
+        let sort_keys: &mut [u64] =
+            bytemuck::cast_slice_mut(&mut front[bytes.next_multiple_of(SORT_KEY)..][..records * SORT_KEY]);
 
         self.mean_length = bytes / records.max(1);
         self.starts.clear();
@@ -131,28 +131,29 @@ impl Arena {
         for &[bucket, fingerprint, offset] in slots {
             let start = &mut self.starts[bucket as usize];
             *start -= 1;
-            words[*start as usize] = u64::from(fingerprint) << 32 | u64::from(offset);
+            sort_keys[*start as usize] = u64::from(fingerprint) << 32 | u64::from(offset);
         }
     }
 
     #[inline(always)]
-    pub fn record(&self, word: Word) -> Result<Stored<'_>, Malformed> {
-        let mut bytes = &self.memory[word.offset()..];
+    pub fn record(&self, sort_key: SortKey) -> Result<Stored<'_>, Malformed> {
+        let mut bytes = &self.memory[sort_key.offset()..];
         records::take_body(records::take_key(&mut bytes)?, &mut bytes)
     }
 
     #[inline(always)]
-    pub fn prefetch(&self, word: Word) {
-        prefetch(&self.memory[word.offset()..], self.mean_length);
+    pub fn prefetch(&self, sort_key: SortKey) {
+        prefetch(&self.memory[sort_key.offset()..], self.mean_length);
     }
 
-    pub fn key(&self, word: Word) -> &[u8] {
-        records::take_key(&mut &self.memory[word.offset()..]).unwrap_or_default()
+    pub fn key(&self, sort_key: SortKey) -> &[u8] {
+        records::take_key(&mut &self.memory[sort_key.offset()..]).unwrap_or_default()
     }
 
     /// Puts a bucket's records in `sorter`, in order of fingerprint and arrival.
-    pub fn sorted<'a>(&self, bucket: u32, sorter: &'a mut Sorter) -> &'a mut [Word] {
-        let all = &self.memory[self.level.bytes.next_multiple_of(WORD)..][..self.level.records * WORD];
+    pub fn sorted<'a>(&self, bucket: u32, sorter: &'a mut Sorter) -> &'a mut [SortKey] {
+        let all =
+            &self.memory[self.level.bytes.next_multiple_of(SORT_KEY)..][..self.level.records * SORT_KEY];
         let range = self.starts[bucket as usize] as usize..self.starts[bucket as usize + 1] as usize;
         sorter.sort(&bytemuck::cast_slice(all)[range])
     }
@@ -161,39 +162,40 @@ impl Arena {
 /// One thread's room for sorting.
 #[derive(Default)]
 pub struct Sorter {
-    words: Vec<Word>,
-    spare: Vec<Word>,
+    sort_keys: Vec<SortKey>,
+    spare: Vec<SortKey>,
 }
 
 impl Sorter {
     /// A radix sort of the fingerprints, which unlike comparing them has no branches to mispredict.
-    /// It is stable, and the words come in order of arrival.
-    fn sort(&mut self, words: &[Word]) -> &mut [Word] {
+    /// It is stable, and the sort keys come in order of arrival.
+    fn sort(&mut self, sort_keys: &[SortKey]) -> &mut [SortKey] {
         const BITS: usize = 11;
-        if words.len() < 512 {
-            words.clone_into(&mut self.words);
-            self.words.sort_unstable();
-            return &mut self.words;
+        if sort_keys.len() < 512 {
+            sort_keys.clone_into(&mut self.sort_keys);
+            self.sort_keys.sort_unstable();
+            return &mut self.sort_keys;
         }
-        let digit =
-            |word: Word, pass: usize| word.fingerprint() as usize >> (pass * BITS) & ((1 << BITS) - 1);
+        let digit = |sort_key: SortKey, pass: usize| {
+            sort_key.fingerprint() as usize >> (pass * BITS) & ((1 << BITS) - 1)
+        };
         let mut ends = [[0; 1 << BITS]; 3];
-        for &word in words {
-            (0..3).for_each(|pass| ends[pass][digit(word, pass)] += 1);
+        for &sort_key in sort_keys {
+            (0..3).for_each(|pass| ends[pass][digit(sort_key, pass)] += 1);
         }
-        let mut scatter = |pass: usize, from: &[Word], to: &mut Vec<Word>| {
-            to.resize(from.len(), Word::default());
+        let mut scatter = |pass: usize, from: &[SortKey], to: &mut Vec<SortKey>| {
+            to.resize(from.len(), SortKey::default());
             running_total(&mut ends[pass]);
-            for &word in from.iter().rev() {
-                let end = &mut ends[pass][digit(word, pass)];
+            for &sort_key in from.iter().rev() {
+                let end = &mut ends[pass][digit(sort_key, pass)];
                 *end -= 1;
-                to[*end as usize] = word;
+                to[*end as usize] = sort_key;
             }
         };
-        scatter(0, words, &mut self.words);
-        scatter(1, &self.words, &mut self.spare);
-        scatter(2, &self.spare, &mut self.words);
-        &mut self.words
+        scatter(0, sort_keys, &mut self.sort_keys);
+        scatter(1, &self.sort_keys, &mut self.spare);
+        scatter(2, &self.spare, &mut self.sort_keys);
+        &mut self.sort_keys
     }
 }
 

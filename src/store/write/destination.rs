@@ -1,4 +1,4 @@
-//! Where loaded runs go, and how they become segments.
+//! Where new runs go, and how they become segments.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -25,10 +25,10 @@ pub struct Destination {
     blocking: Blocking,
     commit: u32,
     runs: AtomicU32,
-    way: Way,
+    target: Target,
 }
 
-enum Way {
+enum Target {
     /// Straight to the end of each bucket's data file.
     Append(Appender),
     /// To a shuffle file, from which a reduce makes new data files.
@@ -47,7 +47,7 @@ pub struct Saved {
 impl Destination {
     /// The quickest way into a transaction's store.
     pub fn new(transaction: &Transaction, saved: Saved) -> Result<Self> {
-        let layout = transaction.next.shape.layout;
+        let layout = transaction.next().shape.layout;
         if transaction.files().is_remote() || layout.buckets > MOST_APPENDED_BUCKETS {
             return Self::through_shuffle(transaction, saved);
         }
@@ -57,16 +57,16 @@ impl Destination {
         let first_run = if is_fresh_append { transaction.txn().random as u32 >> 1 } else { saved.runs };
         Ok(Self {
             layout,
-            blocking: Blocking::of(&transaction.next),
+            blocking: Blocking::of(transaction.next()),
             commit: transaction.txn().commit,
             runs: first_run.into(),
-            way: Way::Append(Appender::new(transaction, saved.tails)?),
+            target: Target::Append(Appender::new(transaction, saved.tails)?),
         })
     }
 
     /// A remote store's shuffle stays on this machine, so that its bytes cross the network once and not three times.
     pub fn through_shuffle(transaction: &Transaction, saved: Saved) -> Result<Self> {
-        let (files, context, shape) = (transaction.files(), &transaction.context, transaction.next.shape);
+        let (files, context, shape) = (transaction.files(), &transaction.context, transaction.next().shape);
         let scratch =
             |name: Option<&str>| files.is_remote().then(|| Scratch::open(context, shape.store_id, name))?;
         let partitions = shuffle::partitions(shape.layout, context.threads);
@@ -81,7 +81,7 @@ impl Destination {
             blocking: Blocking::for_scratch(),
             commit: txn.commit,
             runs: 0.into(),
-            way: Way::Shuffle(shuffler),
+            target: Target::Shuffle(shuffler),
         }
     }
 
@@ -92,12 +92,12 @@ impl Destination {
             blocking: Blocking { compression: Compression::None, ..Blocking::for_scratch() },
             commit: 0,
             runs: 0.into(),
-            way: Way::Nowhere,
+            target: Target::Nowhere,
         }
     }
 
     pub fn is_nowhere(&self) -> bool {
-        matches!(self.way, Way::Nowhere)
+        matches!(self.target, Target::Nowhere)
     }
 
     pub fn layout(&self) -> Layout {
@@ -110,10 +110,10 @@ impl Destination {
 
     /// An arena is written in so many parts; bucket `b` belongs to part `b % partitions`.
     pub(super) fn partitions(&self) -> u32 {
-        match &self.way {
-            Way::Append(_) => self.layout.buckets,
-            Way::Shuffle(shuffler) => shuffler.partitions.min(self.layout.buckets),
-            Way::Nowhere => shuffle::partitions(self.layout, 1).min(self.layout.buckets),
+        match &self.target {
+            Target::Append(_) => self.layout.buckets,
+            Target::Shuffle(shuffler) => shuffler.partitions.min(self.layout.buckets),
+            Target::Nowhere => shuffle::partitions(self.layout, 1).min(self.layout.buckets),
         }
     }
 
@@ -122,10 +122,10 @@ impl Destination {
     }
 
     pub(super) fn append(&self, partition: u32, writer: &mut RunWriter) -> Result<()> {
-        match &self.way {
-            Way::Append(appender) => appender.append(partition, writer),
-            Way::Shuffle(shuffler) => shuffler.append(partition, writer),
-            Way::Nowhere => {
+        match &self.target {
+            Target::Append(appender) => appender.append(partition, writer),
+            Target::Shuffle(shuffler) => shuffler.append(partition, writer),
+            Target::Nowhere => {
                 writer.start(RunId::default());
                 Ok(())
             }
@@ -135,10 +135,10 @@ impl Destination {
     /// Syncs all that is written so far. Other threads may go on writing.
     pub fn save(&self) -> Result<Saved> {
         let mut saved = Saved::default();
-        match &self.way {
-            Way::Append(appender) => saved.tails = Some(appender.save()?),
-            Way::Shuffle(shuffler) => saved.shuffle = shuffler.save()?,
-            Way::Nowhere => {}
+        match &self.target {
+            Target::Append(appender) => saved.tails = Some(appender.save()?),
+            Target::Shuffle(shuffler) => saved.shuffle = shuffler.save()?,
+            Target::Nowhere => {}
         }
         saved.runs = self.runs.load(Relaxed);
         Ok(saved)
@@ -146,28 +146,28 @@ impl Destination {
 
     /// Ends a map, and returns its shuffle files, which are not synced.
     pub fn into_shuffles(self) -> Result<Vec<Shuffle>> {
-        match self.way {
-            Way::Shuffle(shuffler) => Ok(shuffler.finish()?.shuffles),
-            Way::Append(_) | Way::Nowhere => Ok(Vec::new()),
+        match self.target {
+            Target::Shuffle(shuffler) => Ok(shuffler.finish()?.shuffles),
+            Target::Append(_) | Target::Nowhere => Ok(Vec::new()),
         }
     }
 
-    /// Adds what was loaded to the transaction's buckets, except for the records in `dead`.
+    /// Adds what was written to the transaction's buckets, except for the records in `dead`.
     pub fn finish(self, transaction: &mut Transaction, dead: &Dead) -> Result<()> {
-        match self.way {
-            Way::Append(appender) => {
-                transaction.next.dead.add(dead);
+        match self.target {
+            Target::Append(appender) => {
+                transaction.add_dead(dead);
                 appender.finish(transaction)
             }
-            Way::Shuffle(shuffler) => {
+            Target::Shuffle(shuffler) => {
                 transaction.bundle_small_segments();
-                let (shuffled, next) = (shuffler.finish()?, &transaction.next);
+                let (shuffled, next) = (shuffler.finish()?, transaction.next());
                 let (files, txn) = (transaction.files(), Txn::new(next.number));
                 let written = reduce(files, next, txn, &transaction.context, &shuffled, dead)?;
                 shuffled.discard();
                 transaction.add_segments(written)
             }
-            Way::Nowhere => Ok(()),
+            Target::Nowhere => Ok(()),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Writing records: unsorted ones through `load` to a `destination`, and sorted ones through `rewrite`.
+//! Writing records: unsorted ones through `pipeline` to a `destination`, and sorted ones through `rewrite`.
 
 pub mod append;
 pub mod arena;

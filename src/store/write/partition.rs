@@ -1,6 +1,6 @@
 //! Sorting one partition of an arena, and writing it as a run.
 
-use super::arena::{Arena, Sorter, Word};
+use super::arena::{Arena, SortKey, Sorter};
 use super::destination::Destination;
 use crate::error::{Error, Result};
 use crate::format::block::RunId;
@@ -40,17 +40,17 @@ impl PartitionWriter {
         let Self { writer, sorter, .. } = self;
         writer.start(run);
         for bucket in (partition..destination.layout().buckets).step_by(destination.partitions() as usize) {
-            let words = arena.sorted(bucket, sorter);
+            let sort_keys = arena.sorted(bucket, sorter);
             let mut group_end = 0;
-            for at in 0..words.len() {
-                if let Some(&ahead) = words.get(at + LOOK_AHEAD) {
+            for at in 0..sort_keys.len() {
+                if let Some(&ahead) = sort_keys.get(at + LOOK_AHEAD) {
                     arena.prefetch(ahead);
                 }
                 if at == group_end {
-                    group_end += sort_collisions(arena, &mut words[at..]);
+                    group_end += sort_collisions(arena, &mut sort_keys[at..]);
                 }
-                let stored = arena.record(words[at]).map_err(|fault| Error::damaged("memory", fault))?;
-                writer.push(words[at].fingerprint(), &stored);
+                let stored = arena.record(sort_keys[at]).map_err(|fault| Error::damaged("memory", fault))?;
+                writer.push(sort_keys[at].fingerprint(), &stored);
                 if writer.is_full() {
                     destination.append(partition, writer)?;
                 }
@@ -62,11 +62,12 @@ impl PartitionWriter {
 
 /// Sorts the records that share the first one's fingerprint by key, and returns how many they are.
 #[inline(always)]
-fn sort_collisions(arena: &Arena, words: &mut [Word]) -> usize {
-    let first = words[0];
-    let length = words.iter().take_while(|word| word.fingerprint() == first.fingerprint()).count();
-    if words[1..length].iter().any(|&word| arena.key(word) != arena.key(first)) {
-        words[..length].sort_by_key(|&word| arena.key(word));
+fn sort_collisions(arena: &Arena, sort_keys: &mut [SortKey]) -> usize {
+    let first = sort_keys[0];
+    let length =
+        sort_keys.iter().take_while(|sort_key| sort_key.fingerprint() == first.fingerprint()).count();
+    if sort_keys[1..length].iter().any(|&sort_key| arena.key(sort_key) != arena.key(first)) {
+        sort_keys[..length].sort_by_key(|&sort_key| arena.key(sort_key));
     }
     length
 }

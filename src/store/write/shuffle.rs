@@ -230,7 +230,7 @@ impl Shuffler {
         });
         // Files are lost with a failure, so no later save may pass for a whole one.
         let closed = closed.inspect_err(|failure| {
-            self.lanes.iter().for_each(|lane| lock(lane).failure = Some(echo(failure)));
+            self.lanes.iter().for_each(|lane| lock(lane).failure = Some(copy_of(failure)));
         })?;
         finished.shuffles.extend(closed.into_iter().flatten());
         Ok(())
@@ -280,12 +280,12 @@ fn with_lane<T>(
 ) -> Result<T> {
     let mut lane = lock(lane);
     if let Some(failure) = &lane.failure {
-        return Err(echo(failure));
+        return Err(copy_of(failure));
     }
-    work(&mut lane.open).inspect_err(|failure| lane.failure = Some(echo(failure)))
+    work(&mut lane.open).inspect_err(|failure| lane.failure = Some(copy_of(failure)))
 }
 
-fn echo(error: &Error) -> Error {
+fn copy_of(error: &Error) -> Error {
     match error {
         Error::Io { action, path, cause } => {
             Error::Io { action, path: path.clone(), cause: io::Error::new(cause.kind(), cause.to_string()) }
