@@ -21,11 +21,12 @@ impl Staging {
         self.0.write(name, content)
     }
 
-    /// Deletes the folder, with all that is in it.
+    /// Deletes the folder, with all that is in it and all that a versioned bucket keeps of that.
     pub fn clear(&self) -> Result<()> {
         let threads = self.0.request_threads(&Context::new(None, None));
         parallel::map(threads, &self.0.list("")?, |file| self.0.delete(&file.name))?;
         self.0.storage.prune("");
-        Ok(())
+        // No later `rm` would find the rows here.
+        self.0.storage.delete_old_versions(&|_| true).map_err(self.0.failed("delete the old versions of", ""))
     }
 }

@@ -52,6 +52,16 @@ def test_the_manuals_notebook(session, s3):
     assert {each["Key"].split("/")[1] for each in left} == {"logs", "store"}
 
 
+def test_a_versioned_bucket_keeps_no_staged_rows(session, s3):
+    bucket = f"versioned-{s3.root}"
+    s3.client.create_bucket(Bucket=bucket)
+    s3.client.put_bucket_versioning(Bucket=bucket, VersioningConfiguration={"Status": "Enabled"})
+    frame = session.sql("select 'k' as key, 'v' as value")
+    assert blobpack.spark.write(frame, f"s3://{bucket}/store", **SMALL).records == 1
+    left = s3.client.list_object_versions(Bucket=bucket)["Versions"]
+    assert {each["Key"].split("/")[0] for each in left} == {"store"}
+
+
 def test_pack_gives_what_a_local_pack_gives(session, hdfs, tmp_path, caplog):
     files = mixed_inputs()
     expected = report(tmp_path / "store", "pack", write_folder(tmp_path / "inputs", files), *LAYOUT, status=3)

@@ -71,7 +71,7 @@ class Staging:
                 _native.clear_staging(self.folder)
         except Error as error:
             logging.getLogger("blobpack").warning(
-                "delete the folder %s, which is left: %s", self.folder, error
+                "the rows may remain in %s; delete it, with any old versions: %s", self.folder, error
             )
 
     def __enter__(self) -> None:
