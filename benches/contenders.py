@@ -353,6 +353,7 @@ def plainly(what: str, source: Workload | Store) -> Trial:
     jobs = {
         "nothing": command("true"),
         "copy": shell(f"{cat_tree(path)} > {out}/copy; sync {out}/copy"),
+        "read": cat_tree(path),
         "find": command("find", path, "-printf", "%s %T@\\n"),
         "untar": shell(f"xargs -0 -n1 tar -C {out} -xf", made(workload).input_list),
         "pipe": pipeline(cat(workload), command(*workload.unpack.split())),

@@ -310,6 +310,13 @@ def growth() -> Iterator[Heat]:
                 Row(f"growth-{buckets}-{name}", f"{name}, {buckets:,} buckets", ours, (tenth,), metric="time")
             )
         yield heat
+    store = Store(large)
+    for name, ours, *limits in (
+        ("pack", pack(store), plainly("copy", large), unpack(large)),
+        ("get", get(store), plainly("read", store)),
+        ("verify", steps["verify"](store), plainly("read", store)),
+    ):
+        yield [Row(f"growth-cold-{name}", f"{name}, cold", cold(ours), tuple(map(cold, limits)), metric="distance")]
     million = Store(Workload("million-files", 2_000_000, 400_000, files=1_000_000))
     yield [
         Row("growth-inputs", "`pack` 1,000,000 inputs", pack(million), (pack(Store(FILES)),), metric="memory")
