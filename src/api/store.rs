@@ -216,6 +216,22 @@ impl Store {
         read.map_err(|error| self.snapshot.explain(error))
     }
 
+    /// [`Self::get_many`] with the keys in no fixed order, which for very many takes less time and memory.
+    /// Each key's values still come together, and in input order.
+    pub fn get_many_unordered(
+        &self,
+        keys: &Keys,
+        pick: &Pick,
+        mut visit: impl FnMut(usize, &Record<'_>) -> io::Result<()>,
+    ) -> Result<()> {
+        // Buckets share no block, so a few at a time read nothing twice.
+        for numbers in keys.by_buckets(self.snapshot.layout(), self.context.threads) {
+            let some = numbers.iter().map(|&number| keys.get(number)).collect();
+            self.get_many(&some, pick, |number, record| visit(numbers[number], record))?;
+        }
+        Ok(())
+    }
+
     /// How many values it holds. The commit says so, and nothing is read.
     pub fn record_count(&self) -> u64 {
         self.snapshot.commit.totals.records

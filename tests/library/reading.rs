@@ -54,6 +54,26 @@ fn threads_share_a_store_with_or_without_maps() {
 }
 
 #[test]
+fn get_many_unordered_gives_the_same_answers_in_another_order() {
+    let folder = numbered(2000);
+    let store = Options::new().threads(1).open(folder.path()).unwrap();
+    let known = store.key_list(Shard::ALL).unwrap();
+    let keys: Keys = known.iter().chain([&b"absent"[..]]).cycle().take(20_000).collect();
+    let (mut ordered, mut unordered) = (Vec::new(), Vec::new());
+    let note = |all: &mut Vec<_>, number, bytes: &[u8]| {
+        all.push((number, bytes.to_vec()));
+        Ok(())
+    };
+    store.get_many(&keys, &Pick::ALL, |number, record| note(&mut ordered, number, record.bytes)).unwrap();
+    store
+        .get_many_unordered(&keys, &Pick::ALL, |number, record| note(&mut unordered, number, record.bytes))
+        .unwrap();
+    assert!(ordered.len() > 19_000 && unordered != ordered);
+    unordered.sort_by_key(|&(number, _)| number);
+    assert!(unordered == ordered);
+}
+
+#[test]
 fn get_many_answers_in_the_order_asked() {
     let folder = numbered(3000);
     let store = Options::new().threads(2).memory(4 << 20).open(folder.path()).unwrap();

@@ -59,8 +59,9 @@ def test_picks(path):
             store.get("k", **pick)
 
 
-@pytest.mark.parametrize("count", [0, 1, 20, 3000])
+@pytest.mark.parametrize("count", [0, 1, 20, 3000, 30_000])
 def test_get_many_answers_in_order(store, expected, count):
+    store = blobpack.Store(store.location, threads=1)
     keys = [b"key-%d" % number for number in random.Random(count).choices(range(600), k=count)]
     answers = store.get_many(iter(keys))
     assert answers == [expected.get(key, []) for key in keys]

@@ -247,7 +247,9 @@ impl Store {
         let (store, count, mut answers) = (self.store()?, keys.len(), ValueLists::default());
         let read = move |store: &blobpack::Store, empty: &mut dyn FnMut(ValueBatch) -> io::Result<()>| {
             let mut batch = ValueBatch::new(form);
-            store.get_many(&keys, &pick, |key, record| batch.push(key, record, &mut *empty)).map(|()| batch)
+            store
+                .get_many_unordered(&keys, &pick, |key, record| batch.push(key, record, &mut *empty))
+                .map(|()| batch)
         };
         let last = if count <= FEW_KEYS && !store.is_remote() {
             py.detach(|| read(&store, &mut |full| answers.attach_and_add(full))).map_err(raise)?

@@ -21,7 +21,7 @@ pub enum ValueForm {
     Labelled,
 }
 
-/// Whole values, in the order of their keys.
+/// Whole values, with each key's together.
 pub struct ValueBatch {
     form: ValueForm,
     values: Vec<BatchedValue>,
@@ -71,12 +71,12 @@ impl ValueBatch {
     }
 }
 
-/// A list of values for each key, by the key's number.
+/// A list of values for each key that has any, with the key's number.
 ///
 /// Until `finish`, the lists are hidden from Python's cycle collector. It would go through them again and
 /// again as their number grows, which takes as long as making them.
 #[derive(Default)]
-pub struct ValueLists(Vec<Py<PyList>>);
+pub struct ValueLists(Vec<(usize, Py<PyList>)>);
 
 impl ValueLists {
     pub fn add(&mut self, py: Python<'_>, ValueBatch { form, values, bytes }: ValueBatch) -> PyResult<()> {
@@ -90,11 +90,10 @@ impl ValueLists {
                     PyList::new(py, each.collect::<PyResult<Vec<_>>>()?)?
                 }
             };
-            if let Some(begun) = self.0.get(values[0].key) {
+            if let Some((_, begun)) = self.0.last().filter(|(key, _)| *key == values[0].key) {
                 begun.bind(py).as_sequence().in_place_concat(list.as_sequence())?;
             } else {
-                self.pad(py, values[0].key);
-                self.0.push(untracked(list));
+                self.0.push((values[0].key, untracked(list)));
             }
         }
         Ok(())
@@ -108,17 +107,13 @@ impl ValueLists {
     /// The lists of so many keys.
     pub fn finish(mut self, py: Python<'_>, last: ValueBatch, keys: usize) -> PyResult<Vec<Py<PyList>>> {
         self.add(py, last)?;
-        self.pad(py, keys);
-        for list in &self.0 {
+        let mut by_key = Vec::from_iter(std::iter::repeat_with(|| None).take(keys));
+        for (key, list) in self.0 {
             // SAFETY: this thread has the GIL. Each list came from `untracked`, and nobody else has seen it.
             unsafe { ffi::PyObject_GC_Track(list.as_ptr().cast()) };
+            by_key[key] = Some(list);
         }
-        Ok(self.0)
-    }
-
-    /// An absent key is in no batch.
-    fn pad(&mut self, py: Python<'_>, keys: usize) {
-        self.0.resize_with(keys, || untracked(PyList::empty(py)));
+        Ok(by_key.into_iter().map(|list| list.unwrap_or_else(|| PyList::empty(py).unbind())).collect())
     }
 }
 

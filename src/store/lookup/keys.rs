@@ -1,6 +1,10 @@
 //! Many keys in two allocations.
 
+use crate::route::Layout;
 use crate::store::memory::prefetch_line;
+
+/// With fewer, a batch spends much of its time starting and ending.
+const KEYS_PER_THREAD: usize = 6000;
 
 /// A list of keys. It takes eight bytes a key besides their own, and reading it writes to no memory,
 /// so forked processes go on sharing it.
@@ -40,6 +44,16 @@ impl Keys {
     /// The keys, in order.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> + DoubleEndedIterator + Clone {
         (0..self.len()).map(|number| self.get(number))
+    }
+
+    /// Their numbers, in groups that share no bucket and are each enough work for so many threads.
+    pub(crate) fn by_buckets(&self, layout: Layout, threads: usize) -> Vec<Vec<usize>> {
+        let count = (self.len() / (KEYS_PER_THREAD * threads)).min(layout.buckets as usize / threads).max(1);
+        let mut groups = vec![Vec::new(); count];
+        for (number, key) in self.iter().enumerate() {
+            groups[layout.place(key).bucket as usize % count].push(number);
+        }
+        groups
     }
 
     /// Whether a batch has taken its share of `memory`.
