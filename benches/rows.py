@@ -272,7 +272,7 @@ def everyday(sized: Callable[[Workload], Workload]) -> Iterator[Row]:
 def untuned() -> Iterator[Row]:
     """Data unlike that which blobpack was tuned on."""
     for workload in (
-        Workload("real-lines", 2_000_000, 1, "real_lines", wanted=50_000),
+        Workload("real-lines", 2_000_000, 1, "real_lines", wanted=50_000, options="--escape none"),
         Workload("long-keys", 100_000, 1, "long_keys", wanted=50_000),
         Workload("", 40_000, 1, "mixed_sizes", "tar", files=8).plain("mixed-sizes"),
         Workload("hot-key", 1_250_000, 1),

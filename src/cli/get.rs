@@ -70,7 +70,7 @@ pub fn run(
     };
     let printer = Printer::new(&open)?.with_default(default.as_ref().map(|text| text.as_encoded_bytes()));
     let is_batch = output.to == Some(OutputFormat::Batch);
-    let snapshot = session.open()?;
+    let snapshot = session.open_with_maps(is_batch)?;
     pick.inputs = inputs.numbers(&snapshot)?;
     // Empty lines count as keys here, since the caller expects one answer for each line.
     let mut reader = KeyReader::new(&keys, is_batch || default.is_some())?;

@@ -43,7 +43,12 @@ pub struct Session {
 
 impl Session {
     pub fn open(&self) -> crate::Result<Snapshot> {
-        Ok(Snapshot::open(self.files.clone())?.with_cache(self.context.memory / 8, true))
+        self.open_with_maps(false)
+    }
+
+    /// Maps make a key at a time faster, but all that is read through them counts as the process's memory.
+    pub fn open_with_maps(&self, may_map: bool) -> crate::Result<Snapshot> {
+        Ok(Snapshot::open(self.files.clone())?.with_cache(self.context.memory / 8, may_map))
     }
 
     /// Runs `print` on a buffered stdout. A closed pipe ends the printing, and is no error.

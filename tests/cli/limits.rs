@@ -144,6 +144,18 @@ fn a_5_gib_loose_file() {
 
 #[test]
 #[ignore = "slow"]
+fn a_gibibyte_of_blobs_does_not_stay_in_a_reader() {
+    let mut trial = Trial::new(64);
+    let blobs = "head -c 768M /dev/urandom | base64 -w 40000 | awk '{ print NR % 300 \"\\t\" $0 }'";
+    trial.step(&format!("{blobs} | measured pack --compress none")).exits(0);
+    for reader in ["dump --to tar", "get --to tar $(seq 0 299)", "get $(seq 0 15)"] {
+        trial.step(&format!("measured {reader} > /dev/null")).exits(0);
+    }
+    trial.finish();
+}
+
+#[test]
+#[ignore = "slow"]
 fn an_endless_line() {
     let mut trial = Trial::new(64);
     let lines = r"{ printf 'a\t1\nb\t'; head -c 2G /dev/zero | tr '\0' x; printf '\nc\t3\n'; }";
