@@ -142,7 +142,9 @@ impl BlockDecompressor {
             BlockForm::Rows(Codec::Zstd) => {
                 self.zstd.get_or_insert_default().decompress_to_buffer(packed, plain).ok()
             }
-            BlockForm::Rows(Codec::Lz4) => lz4_flex::block::decompress_into(packed, plain).ok(),
+            BlockForm::Rows(Codec::Lz4) => {
+                lz4::block::decompress_to_buffer(packed, Some(plain.len() as i32), plain).ok()
+            }
             BlockForm::ZstdColumns => self.expand_columns(packed, plain),
         };
         if length == Some(plain.len()) { Ok(()) } else { Err(Malformed("a block does not decompress")) }
