@@ -226,15 +226,15 @@ impl Store {
     fn one(&self, key: &Bound<'_, PyAny>, pick: &Pick, form: ValueForm) -> PyResult<Py<PyList>> {
         let (py, key, store) = (key.py(), arguments::key(key)?, self.store()?);
         let key = key.as_bytes();
-        let mut lists = if store.is_remote() {
-            self.many(py, Arc::new([key].into_iter().collect()), pick.clone(), form)?
-        } else {
-            let (mut batch, mut answers) = (ValueBatch::new(form), ValueLists::default());
-            let take = |record: &Record<'_>| batch.push(0, record, |full| answers.attach_and_add(full));
-            py.detach(|| store.read(key, pick, take)).map_err(raise)?;
-            answers.finish(py, batch, 1)?
-        };
-        Ok(lists.swap_remove(0))
+        if store.is_remote() {
+            return Ok(self
+                .many(py, Arc::new([key].into_iter().collect()), pick.clone(), form)?
+                .swap_remove(0));
+        }
+        let (mut batch, mut answers) = (ValueBatch::new(form), ValueLists::default());
+        let take = |record: &Record<'_>| batch.push(0, record, |full| answers.attach_and_add(full));
+        py.detach(|| store.read(key, pick, take)).map_err(raise)?;
+        answers.finish_one(py, batch)
     }
 
     fn many(

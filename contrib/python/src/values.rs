@@ -1,6 +1,7 @@
 //! Looked-up values on their way to Python: gathered without the GIL, and made into objects in batches.
 
-use std::io;
+use std::sync::Mutex;
+use std::{io, mem};
 
 use blobpack::Record;
 use pyo3::ffi;
@@ -36,9 +37,41 @@ struct BatchedValue {
     end: usize,
 }
 
+/// The buffers of a few batches that are done with, since fresh memory costs more than filling it. Nobody
+/// waits for the lock, so a fork that leaves it held only makes the child do without.
+static SPARE_BUFFERS: Mutex<Vec<(Vec<BatchedValue>, Vec<u8>)>> = Mutex::new(Vec::new());
+const MOST_SPARE: usize = 4;
+
+impl Drop for ValueBatch {
+    fn drop(&mut self) {
+        if self.bytes.capacity() <= 2 * BATCH
+            && let Ok(mut spare) = SPARE_BUFFERS.try_lock()
+            && spare.len() < MOST_SPARE
+        {
+            self.values.clear();
+            self.bytes.clear();
+            spare.push((mem::take(&mut self.values), mem::take(&mut self.bytes)));
+        }
+    }
+}
+
 impl ValueBatch {
     pub fn new(form: ValueForm) -> Self {
-        Self { form, values: Vec::new(), bytes: Vec::new() }
+        let (values, bytes) =
+            SPARE_BUFFERS.try_lock().ok().and_then(|mut spare| spare.pop()).unwrap_or_default();
+        Self { form, values, bytes }
+    }
+
+    fn list<'py>(&self, py: Python<'py>, values: &[BatchedValue]) -> PyResult<Bound<'py, PyList>> {
+        let data = |value: &BatchedValue| PyBytes::new(py, &self.bytes[value.start..value.end]);
+        match self.form {
+            ValueForm::Bytes => PyList::new(py, values.iter().map(data)),
+            ValueForm::Labelled => {
+                let each =
+                    values.iter().map(|value| labelled(&self.bytes[value.label..value.start], data(value)));
+                PyList::new(py, each.collect::<PyResult<Vec<_>>>()?)
+            }
+        }
     }
 
     /// Adds a value or a chunk of the key with this number. If it is full, `empty` gets it first.
@@ -51,8 +84,7 @@ impl ValueBatch {
     ) -> io::Result<()> {
         if record.starts_value() {
             if self.bytes.len() + self.values.len() * OBJECT >= BATCH {
-                let next = Self { bytes: Vec::with_capacity(BATCH), ..Self::new(self.form) };
-                empty(std::mem::replace(self, next))?;
+                empty(mem::replace(self, Self::new(self.form)))?;
             }
             let (label, size) = (self.bytes.len(), record.size() as usize);
             if self.form == ValueForm::Labelled {
@@ -79,17 +111,9 @@ impl ValueBatch {
 pub struct ValueLists(Vec<(usize, Py<PyList>)>);
 
 impl ValueLists {
-    pub fn add(&mut self, py: Python<'_>, ValueBatch { form, values, bytes }: ValueBatch) -> PyResult<()> {
-        let data = |value: &BatchedValue| PyBytes::new(py, &bytes[value.start..value.end]);
-        for values in values.chunk_by(|one, next| one.key == next.key) {
-            let list = match form {
-                ValueForm::Bytes => PyList::new(py, values.iter().map(data))?,
-                ValueForm::Labelled => {
-                    let each =
-                        values.iter().map(|value| labelled(&bytes[value.label..value.start], data(value)));
-                    PyList::new(py, each.collect::<PyResult<Vec<_>>>()?)?
-                }
-            };
+    pub fn add(&mut self, py: Python<'_>, batch: ValueBatch) -> PyResult<()> {
+        for values in batch.values.chunk_by(|one, next| one.key == next.key) {
+            let list = batch.list(py, values)?;
             if let Some((_, begun)) = self.0.last().filter(|(key, _)| *key == values[0].key) {
                 begun.bind(py).as_sequence().in_place_concat(list.as_sequence())?;
             } else {
@@ -102,6 +126,14 @@ impl ValueLists {
     /// For a lookup on Python's own thread, which has let go of the GIL.
     pub fn attach_and_add(&mut self, batch: ValueBatch) -> io::Result<()> {
         Python::attach(|py| self.add(py, batch).and_then(|()| py.check_signals())).map_err(io::Error::other)
+    }
+
+    /// The list of the only key.
+    pub fn finish_one(self, py: Python<'_>, last: ValueBatch) -> PyResult<Py<PyList>> {
+        if self.0.is_empty() {
+            return last.list(py, &last.values).map(Bound::unbind);
+        }
+        Ok(self.finish(py, last, 1)?.swap_remove(0))
     }
 
     /// The lists of so many keys.

@@ -84,7 +84,7 @@ pub fn lookup_one<T>(
     for hit in matches.hits.iter().take(8).filter(|hit| hit.span_blocks().is_none()) {
         segments[hit.segment as usize]
             .mapped(hit.block)
-            .inspect(|bytes| prefetch_all(&bytes[..bytes.len().min(4 << 10)]));
+            .inspect(|bytes| prefetch_all(&bytes[..bytes.len().min(16 << 10)]));
     }
     let hits = KeyHits {
         key,

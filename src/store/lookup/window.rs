@@ -43,7 +43,8 @@ pub(super) fn read(
     let (limits, cancel) = (ReadLimits::for_streaming(is_remote, context), &context.cancel);
     let budget = context.memory.saturating_sub(batch.memory() + hits.memory()).max(gather::SLAB);
     // Each thread starts on a slab of its own, and a small batch would leave huge pages nearly empty.
-    let is_small = hits.first_within(hits.keys.clone(), 16 << 20).0 == hits.keys;
+    let is_small =
+        hits.first_within(hits.keys.clone(), if is_remote { 16 << 20 } else { 4 << 20 }).0 == hits.keys;
     let mut copies = if is_small { memory::small_pages(budget) } else { memory::pages(budget) }?;
     // How the memory that keys really take compares with the guess.
     let (mut start, mut scale) = (hits.keys.start, 1.0);
