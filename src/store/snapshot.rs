@@ -23,8 +23,8 @@ use crate::parallel::{self, Threads};
 use crate::route::Layout;
 use crate::storage::Lock;
 
-/// Mapping costs more than a few reads, so a process that asks for a few keys is better off without.
-const LOOKUPS_BEFORE_MAPPING: u32 = 16;
+/// Mapping costs more than a few reads, so a process that asks for one key is better off without.
+const LOOKUPS_BEFORE_MAPPING: u32 = 2;
 
 /// A reducer's buckets, by their place in it, once they have been looked up.
 type OpenBuckets = Box<[OnceBox<Vec<Arc<OpenSegment>>>]>;

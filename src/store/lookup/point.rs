@@ -16,6 +16,8 @@ use crate::store::snapshot::Snapshot;
 
 /// What a huge key has made a thread take beyond this is given back.
 const MOST_KEPT: usize = 1 << 20;
+/// The processor finds its own way through more bytes than this.
+const MOST_PREFETCHED: usize = 20 << 10;
 
 #[derive(Default)]
 struct Buffers {
@@ -81,10 +83,11 @@ pub fn lookup_one<T>(
         })?;
     }
     // The blocks lie far apart, so it pays to wait for their memory side by side.
-    for hit in matches.hits.iter().take(8).filter(|hit| hit.span_blocks().is_none()) {
-        segments[hit.segment as usize]
-            .mapped(hit.block)
-            .inspect(|bytes| prefetch_all(&bytes[..bytes.len().min(16 << 10)]));
+    let mut room = MOST_PREFETCHED;
+    for hit in matches.hits.iter().filter(|hit| hit.span_blocks().is_none()) {
+        let Some(left) = room.checked_sub(hit.block.length()) else { break };
+        segments[hit.segment as usize].mapped(hit.block).inspect(|bytes| prefetch_all(bytes));
+        room = left;
     }
     let hits = KeyHits {
         key,
