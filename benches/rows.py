@@ -316,7 +316,15 @@ def growth() -> Iterator[Heat]:
         ("get", get(store), plainly("read", store)),
         ("verify", steps["verify"](store), plainly("read", store)),
     ):
-        yield [Row(f"growth-cold-{name}", f"{name}, cold", cold(ours), tuple(map(cold, limits)), metric="distance")]
+        yield [
+            Row(
+                f"growth-cold-{name}",
+                f"{name}, cold",
+                cold(ours),
+                tuple(map(cold, limits)),
+                metric="distance",
+            )
+        ]
     million = Store(Workload("million-files", 2_000_000, 400_000, files=1_000_000))
     yield [
         Row("growth-inputs", "`pack` 1,000,000 inputs", pack(million), (pack(Store(FILES)),), metric="memory")

@@ -37,7 +37,7 @@ def test_appends_a_get_and_verify(s3, amazon, tmp_path):
     assert {
         name: len(chain.rounds) for name, chain in chains.items() if len(chain.rounds) > limits[name]
     } == {}
-    # For each of 8 reducers a bundle and two copies of its list; the ledger, the commit, the manifest and `lock`.
+    # A bundle and two copies of its list for each of 8 reducers; the ledger, commit, manifest and `lock`.
     assert sum(request.method == "PUT" for held in chains[0].rounds for request in held) <= 3 * 8 + 6
 
 
