@@ -178,7 +178,7 @@ impl Commit {
     /// A lookup decompresses a whole block, so small ones are the fastest to read. But zstd builds its
     /// tables anew for each block, and large ones take it a third less time and a seventh less room.
     pub fn block_size(&self) -> usize {
-        let usual = if matches!(self.compression, Compression::Zstd(_)) { 32 << 10 } else { 4 << 10 };
+        let usual = if matches!(self.compression, Compression::Zstd(_)) { 32 << 10 } else { 2 << 10 };
         self.block_size.unwrap_or(usual) as usize
     }
 

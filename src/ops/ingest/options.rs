@@ -131,7 +131,7 @@ pub struct LayoutOptions {
     pub compress: Option<Compression>,
 
     /// Records are compressed, checked and read in blocks of this size; the store remembers it. Small ones
-    /// make lookups faster and the store larger [default: 32K with zstd, else 4K]
+    /// make lookups faster and the store larger [default: 32K with zstd, else 2K]
     #[cfg_attr(feature = "cli", arg(long, value_name = "SIZE", value_parser = parse_block_size))]
     pub block_size: Option<u32>,
 }
