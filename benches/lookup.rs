@@ -29,7 +29,8 @@ fn main() -> Result<()> {
 }
 
 fn get<'a>(folder: &Path, keys: impl Iterator<Item = &'a [u8]>, end: &[u8]) -> Result<()> {
-    let store = Store::open(folder)?;
+    // Like the peers' drivers, it leaves its maps to the end of the process.
+    let store = std::mem::ManuallyDrop::new(Store::open(folder)?);
     // Larger than any record, so that each value is copied once, as the peers' are.
     let mut out = BufWriter::with_capacity(512 << 10, File::from(io::stdout().as_fd().try_clone_to_owned()?));
     for key in keys {

@@ -112,12 +112,13 @@ pub fn open(
     bytes: &[u8],
     seal: &Seal,
     offset: u64,
+    crc: impl FnOnce(&[u8]) -> u32,
     decompressor: &mut BlockDecompressor,
     plain: &mut Vec<u8>,
 ) -> Result<Header, Malformed> {
     let header = Header::parse(bytes)?;
     let block = bytes.get(..header.length).ok_or(Malformed("a block is cut short"))?;
-    seal.open(offset, block)?;
+    seal.open_with(offset, block, crc)?;
     if header.codec != Codec::None {
         let packed = block.split_at(header.length - header.stored).1;
         decompressor.expand(header.form, packed, room(plain, header.plain))?;

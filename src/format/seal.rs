@@ -113,8 +113,19 @@ impl Seal {
 
     /// The body of what was read at `offset`, if its checksum holds.
     pub fn open<'a>(&self, offset: u64, bytes: &'a [u8]) -> Result<&'a [u8], Malformed> {
+        self.open_with(offset, bytes, crc32fast::hash)
+    }
+
+    /// The same for a caller that has its own way to the body's CRC-32.
+    #[inline]
+    pub fn open_with<'a>(
+        &self,
+        offset: u64,
+        bytes: &'a [u8],
+        crc: impl FnOnce(&[u8]) -> u32,
+    ) -> Result<&'a [u8], Malformed> {
         match bytes.split_first_chunk() {
-            Some((checksum, body)) if *checksum == self.bind(crc32fast::hash(body), offset) => Ok(body),
+            Some((checksum, body)) if *checksum == self.bind(crc(body), offset) => Ok(body),
             _ => Err(BAD_CHECKSUM),
         }
     }

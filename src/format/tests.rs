@@ -74,7 +74,8 @@ fn block_of(plain: &[u8], rng: &mut Rng) -> (Vec<u8>, RunId) {
 
 fn open(bytes: &[u8], seal: &Seal, offset: u64) -> Option<(Vec<u8>, RunId)> {
     let mut plain = Vec::new();
-    let opened = block::open(bytes, seal, offset, &mut BlockDecompressor::default(), &mut plain);
+    let opened =
+        block::open(bytes, seal, offset, crc32fast::hash, &mut BlockDecompressor::default(), &mut plain);
     assert!(plain.capacity() <= LARGEST_RECORD);
     opened.ok().map(|header| (header.records(bytes, &plain).to_vec(), header.run))
 }

@@ -1,4 +1,4 @@
-//! Budgets, large buffers, and hints to the processor.
+//! Budgets and large buffers.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -26,29 +26,4 @@ pub fn pages(length: usize) -> Result<MmapMut> {
         let _ = map.advise_range(memmap2::Advice::HugePage, 2 << 20, rest);
     }
     Ok(map)
-}
-
-/// Asks the processor to start loading the cache line in which `bytes` starts.
-#[inline(always)]
-pub fn prefetch_line(bytes: &[u8]) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 processor has SSE, and a prefetch of any address has no visible effect.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(bytes.as_ptr().cast());
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = bytes;
-}
-
-/// The same for about the first `length` bytes. Past a few lines, the processor sees for itself what comes next.
-#[inline(always)]
-pub fn prefetch(bytes: &[u8], length: usize) {
-    let last = length.min(256);
-    (0..last).step_by(64).chain([last]).filter_map(|at| bytes.get(at..)).for_each(prefetch_line);
-}
-
-/// The same for all of them, which is quicker where they are needed at once.
-#[inline(always)]
-pub fn prefetch_all(bytes: &[u8]) {
-    bytes.chunks(64).for_each(prefetch_line);
 }

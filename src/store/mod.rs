@@ -12,6 +12,7 @@ mod lookup;
 mod mapping;
 mod memory;
 mod open_segment;
+mod prefetch;
 mod run_writer;
 mod scan;
 mod sealed;

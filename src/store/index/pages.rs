@@ -137,6 +137,19 @@ impl PageReader<'_> {
         self.get(page).map(bounds)
     }
 
+    /// Adds these words, which must all be there, to `out`.
+    #[inline]
+    pub fn copy(&mut self, mut numbers: Range<u64>, out: &mut Vec<u8>) -> Result<()> {
+        while !numbers.is_empty() {
+            let words =
+                &self.get(numbers.start / PAGE_WORDS as u64)?[(numbers.start % PAGE_WORDS as u64) as usize..];
+            let count = words.len().min((numbers.end - numbers.start) as usize);
+            out.extend_from_slice(words[..count].as_flattened());
+            numbers.start += count as u64;
+        }
+        Ok(())
+    }
+
     /// `number` must be that of one of the words.
     #[inline]
     pub fn word(&mut self, number: u64) -> Result<Word> {

@@ -7,7 +7,7 @@ use super::reader::Index;
 use crate::error::Result;
 use crate::format::index::{BlockRef, IndexEntry, PAGE_WORDS, Word};
 use crate::format::span::Summary;
-use crate::store::memory::prefetch_all;
+use crate::store::prefetch;
 use crate::store::sealed::SealedReader;
 
 /// A block that may hold a key, or the summary of one of its spans, whose blocks are the hits that follow.
@@ -148,9 +148,7 @@ impl<'a> Search<'a> {
         if end > words {
             return Err(self.index.no_such_block());
         }
-        for number in number..end {
-            matches.summaries.extend(self.blocks.word(number)?);
-        }
+        self.blocks.copy(number..end, &mut matches.summaries)?;
         let summary = self.index.parse(block, &matches.summaries[start + size_of::<Word>()..][..length])?;
         if summary.key == key() {
             let lead = BlockRef::summary(start as u64, summary.block_count);
@@ -194,7 +192,7 @@ impl<'a> Search<'a> {
 fn first_in_page(words: &[Word], fingerprint: u32, share: f32) -> usize {
     let is_before = |at: usize| IndexEntry::from(words[at]).fingerprint() < fingerprint;
     let mut at = ((share * words.len() as f32) as usize).min(words.len());
-    prefetch_all(words[at.saturating_sub(20)..words.len().min(at + 28)].as_flattened());
+    prefetch::all(words[at.saturating_sub(20)..words.len().min(at + 28)].as_flattened());
     while at > 0 && !is_before(at - 1) {
         at -= 1;
     }

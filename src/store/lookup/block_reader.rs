@@ -11,9 +11,12 @@ use crate::format::index::BlockRef;
 use crate::parallel::{self, lock};
 use crate::storage::ReadAt;
 use crate::store::open_segment::OpenSegment;
+use crate::store::prefetch;
 
 /// Once a local read has had to wait, the system is told of so many that will follow.
 const MOST_ANNOUNCED: usize = 32;
+/// About as many bytes as a core can have on their way from memory.
+const FETCHED_AHEAD: usize = 8 << 10;
 
 /// How much is read along with the block that is needed now.
 #[derive(Clone, Copy)]
@@ -88,15 +91,20 @@ impl BlockReader {
         &'a mut self,
         segment: &'a Arc<OpenSegment>,
         block: BlockRef,
-        next: impl Iterator<Item = BlockRef>,
+        mut next: impl Iterator<Item = BlockRef>,
         limits: ReadLimits,
     ) -> Result<Block<'a>> {
-        let bytes = match segment.mapped(block) {
-            Some(bytes) => bytes,
-            None => self.ahead.read(segment, block, next, limits)?,
+        let (bytes, following) = match segment.mapped(block) {
+            Some(bytes) if bytes.len() > 2 * FETCHED_AHEAD => {
+                (bytes, Some(next.next().and_then(|next| segment.mapped(next)).unwrap_or_default()))
+            }
+            Some(bytes) => (bytes, None),
+            None => (self.ahead.read(segment, block, next, limits)?, None),
         };
+        let crc =
+            |body: &[u8]| following.map_or_else(|| crc32fast::hash(body), |next| crc_of_mapped(body, next));
         let (file, offset) = (&segment.data, block.offset());
-        let header = block::open(bytes, &file.seal, offset, &mut self.decompressor, &mut self.plain)
+        let header = block::open(bytes, &file.seal, offset, crc, &mut self.decompressor, &mut self.plain)
             .map_err(file.damaged_at(offset))?;
         if header.length != block.length() || !segment.has_run(header.run)? {
             return Err(file.damaged_at(offset)(FOREIGN_BLOCK));
@@ -109,6 +117,18 @@ impl BlockReader {
     pub fn close(&mut self) {
         self.ahead.file = None;
     }
+}
+
+/// The CRC-32 of bytes that have yet to come from memory. Each part is fetched while the one before it is summed,
+/// and at the end the first part of the `next` block.
+fn crc_of_mapped(bytes: &[u8], next: &[u8]) -> u32 {
+    let mut hasher = crc32fast::Hasher::new();
+    let mut ahead = bytes.chunks(FETCHED_AHEAD).skip(1).chain(next.chunks(FETCHED_AHEAD));
+    for part in bytes.chunks(FETCHED_AHEAD) {
+        ahead.next().inspect(|later| prefetch::all_for_one_use(later));
+        hasher.update(part);
+    }
+    hasher.finalize()
 }
 
 #[derive(Default)]

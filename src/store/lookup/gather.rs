@@ -17,8 +17,8 @@ use crate::parallel::{self, Threads, lock};
 use crate::route::Layout;
 use crate::store::files::damage;
 use crate::store::index::Hit;
-use crate::store::memory;
 use crate::store::open_segment::OpenSegment;
+use crate::store::prefetch;
 
 /// Threads take memory for copies in pieces of this size.
 pub const SLAB: usize = 2 * LARGEST_RECORD;
@@ -93,7 +93,7 @@ impl Gathered<'_> {
     /// Hits are asked for in order, so this also starts loading one that comes later.
     #[inline]
     pub fn get(&self, hit: usize) -> Option<KeyRecords<'_>> {
-        self.at(hit + 8).inspect(|later| memory::prefetch(later, self.mean_length));
+        self.at(hit + 8).inspect(|later| prefetch::start(later, self.mean_length));
         let (prefix, rest) = self.at(hit)?.split_at(PREFIX);
         let [length, position] = bytemuck::pod_read_unaligned::<[u32; 2]>(prefix);
         Some(KeyRecords { bytes: &rest[..length as usize], position: Position(position) })
@@ -213,25 +213,28 @@ impl Gatherer<'_> {
         slab: &mut Slab<'m>,
         space: &CopySpace<'m>,
     ) -> Result<()> {
-        let (mut used, mut sorted) = (0, Vec::new());
-        'blocks: while let Some(same_block) = wants.chunk_by(|one, next| one.block == next.block).next() {
+        // Keys lie all over memory, and a loop that does nothing else waits for many at once.
+        let mut keys =
+            Vec::from_iter(wants.iter().map(|want| (0, self.batch.get(want.key as usize), want.hit)));
+        keys.iter().for_each(|(_, key, _)| prefetch::line(key));
+        let (mut used, mut keys) = (0, keys.as_mut_slice());
+        'blocks: while let Some(same_block) = wants.chunk_by(|one, next| one.block == next.block).next()
+            && let Some(keys) = keys.split_off_mut(..same_block.len())
+            && slab.make_room(1, space)
+        {
             let (place, later) = (same_block[0].block, &wants[same_block.len()..]);
-            if !slab.make_room(1, space) {
-                break;
-            }
-            later.iter().take(same_block.len()).for_each(|want| self.batch.prefetch(want.key as usize));
+            keys.iter().for_each(|&(.., hit)| prefetch::line(&space.offsets[hit as usize..]));
             let limits = ReadLimits::for_gathering(self.is_remote);
             let Block { records: block, header } =
                 reader.read(segment, place, later.iter().map(|want| want.block), limits)?;
-            // In the block's own order, one pass over it finds them all.
-            sorted.clear();
-            sorted.extend(same_block.iter().map(|want| {
-                let key = self.batch.get(want.key as usize);
-                (self.layout.place(key).fingerprint, key, want.hit)
-            }));
-            sorted.sort_unstable();
+            if keys.len() > 1 {
+                // In the block's own order, one pass over it finds them all.
+                keys.iter_mut()
+                    .for_each(|(fingerprint, key, _)| *fingerprint = self.layout.place(key).fingerprint);
+                keys.sort_unstable();
+            }
             let mut from = 0;
-            for &(_, key, hit) in &sorted {
+            for &mut (_, key, hit) in keys {
                 let found =
                     records::find(block, &mut from, key).map_err(segment.data.damaged_at(place.offset()))?;
                 let size = PREFIX + found.len();

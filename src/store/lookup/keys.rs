@@ -1,7 +1,6 @@
 //! Many keys in two allocations.
 
 use crate::route::Layout;
-use crate::store::memory::prefetch_line;
 
 /// With fewer, a batch spends much of its time starting and ending.
 const KEYS_PER_THREAD: usize = 6000;
@@ -63,11 +62,6 @@ impl Keys {
 
     pub(super) fn memory(&self) -> usize {
         self.bytes.len() + size_of_val(&*self.ends)
-    }
-
-    #[inline]
-    pub(super) fn prefetch(&self, number: usize) {
-        prefetch_line(self.get(number));
     }
 }
 

@@ -11,7 +11,7 @@ use super::values::KeyValues;
 use crate::context::Context;
 use crate::error::Result;
 use crate::store::index::{Hit, Matches};
-use crate::store::memory::prefetch_all;
+use crate::store::prefetch;
 use crate::store::snapshot::Snapshot;
 
 /// What a huge key has made a thread take beyond this is given back.
@@ -86,7 +86,7 @@ pub fn lookup_one<T>(
     let mut room = MOST_PREFETCHED;
     for hit in matches.hits.iter().filter(|hit| hit.span_blocks().is_none()) {
         let Some(left) = room.checked_sub(hit.block.length()) else { break };
-        segments[hit.segment as usize].mapped(hit.block).inspect(|bytes| prefetch_all(bytes));
+        prefetch::all_for_one_use(segments[hit.segment as usize].mapped(hit.block).unwrap_or_default());
         room = left;
     }
     let hits = KeyHits {

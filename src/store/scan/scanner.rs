@@ -54,6 +54,7 @@ impl Scanner {
             &self.buffer[at..at + length],
             &self.file.seal,
             self.rest.start,
+            crc32fast::hash,
             decompressor,
             &mut self.plain,
         );

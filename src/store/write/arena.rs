@@ -14,7 +14,8 @@ use crate::format::Malformed;
 use crate::format::records::{self, LARGEST_RECORD, OVERHEAD, Stored};
 use crate::record::Record;
 use crate::route::Place;
-use crate::store::memory::{pages, prefetch};
+use crate::store::memory::pages;
+use crate::store::prefetch;
 
 /// A record's bucket, fingerprint and offset.
 type Slot = [u32; 3];
@@ -143,7 +144,7 @@ impl Arena {
 
     #[inline(always)]
     pub fn prefetch(&self, sort_key: SortKey) {
-        prefetch(&self.memory[sort_key.offset()..], self.mean_length);
+        prefetch::start(&self.memory[sort_key.offset()..], self.mean_length);
     }
 
     pub fn key(&self, sort_key: SortKey) -> &[u8] {
