@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from itertools import count
 from pathlib import Path
-from typing import IO, ParamSpec
+from typing import IO
 
 from tools import (
     BENCHES,
@@ -34,7 +34,6 @@ from tools import (
 )
 from workloads import EVENTS, Workload, duckdb, made
 
-P = ParamSpec("P")
 BLOBPACK = "blobpack"
 Digest = Callable[[IO[bytes]], object]
 Check = tuple[Command, Digest, int]
@@ -71,7 +70,7 @@ class Contender:
         return self.name.replace(":", " ").split()[0]
 
 
-def contender(prepare: Callable[P, Trial]) -> Callable[P, Contender]:
+def contender[**P](prepare: Callable[P, Trial]) -> Callable[P, Contender]:
     """Puts off a call until its turn, and names it by its arguments, of which the first tells the tool."""
 
     def later(*arguments: P.args, **named: P.kwargs) -> Contender:

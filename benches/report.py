@@ -96,7 +96,7 @@ def table(header: str, rows: Iterable[Sequence[str]]) -> str:
     cells = [header.split("|"), *rows]
     widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
-    return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in cells)
+    return "\n".join("| " + " | ".join(map(str.ljust, row, widths, strict=True)) + " |" for row in cells)
 
 
 def rows_table(verdicts: list[Verdict]) -> str:

@@ -14,9 +14,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO
 
-T = TypeVar("T")
 BENCHES = Path(__file__).resolve().parent
 
 # Each C++ program: its source, its flags, and the Debian package of its library.
@@ -89,7 +88,7 @@ def cat_tree(path: Path) -> Command:
     return command("find", path, "-type", "f", "-exec", "cat", "{}", "+")
 
 
-def run(job: Command, read: Callable[[IO[bytes]], T] | None = None) -> tuple[T | None, str]:
+def run[T](job: Command, read: Callable[[IO[bytes]], T] | None = None) -> tuple[T | None, str]:
     """Runs a command that must succeed. Gives what `read` makes of its stdout, and the end of its stderr."""
     stdout = subprocess.PIPE if read else subprocess.DEVNULL
     with job.stdin.open("rb") as stdin, tempfile.TemporaryFile() as stderr:
@@ -149,7 +148,7 @@ def native(name: str) -> Path:
     if not program.exists():
         say(f"compiling {name}")
         program.parent.mkdir(parents=True, exist_ok=True)
-        options = f"-std=c++20 -O3 -march=native -Wall -Wextra -pthread {flags}".split()
+        options = f"-std=c++23 -O3 -march=native -Wall -Wextra -pthread {flags}".split()
         if subprocess.call([require("g++"), BENCHES / source, "-o", program, *options]):
             raise BenchError(f"cannot compile {source}; on Debian it needs: apt-get install {package}")
     return program

@@ -68,19 +68,19 @@ class Workload:
         """What the peers' drivers are told of the values."""
         return self.values if self.values in ("blobs", "images") else "text"
 
-    def scaled(self, scale: float, suffix: str = "") -> "Workload":
+    def scaled(self, scale: float, suffix: str = "") -> Workload:
         """Fewer or more records, with as many values to a key. Only a workload of many files loses files."""
         counts = (self.records, self.keys, self.files, self.wanted)
         records, keys, files, wanted = (max(1, round(count * scale)) for count in counts)
         files = files if self.files > 64 else min(self.files, records)
         return replace(self, name=self.name + suffix, records=records, keys=keys, files=files, wanted=wanted)
 
-    def tiny(self) -> "Workload":
+    def tiny(self) -> Workload:
         return replace(
             self, name=self.name + "-tiny", records=10, keys=min(self.keys, 10), files=1, is_fixed=True
         )
 
-    def plain(self, name: str, rewrite: str = "", unpack: str = "cat", options: str = "") -> "Workload":
+    def plain(self, name: str, rewrite: str = "", unpack: str = "cat", options: str = "") -> Workload:
         return replace(self, name=name, gzip_level=0, rewrite=rewrite, unpack=unpack, options=options)
 
 

@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <print>
 #include <string>
 #include <string_view>
 #include <thread>
@@ -14,7 +15,7 @@
 using Bytes = std::string_view;
 
 [[noreturn]] inline void fail(const std::string& why) {
-  std::fprintf(stderr, "%s: %s\n", program_invocation_short_name, why.c_str());
+  std::println(stderr, "{}: {}", program_invocation_short_name, why);
   std::_Exit(2);
 }
 

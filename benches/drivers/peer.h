@@ -12,7 +12,6 @@
 
 #include <atomic>
 #include <filesystem>
-#include <iostream>
 
 #include "base64.h"
 
@@ -123,7 +122,7 @@ int main(int argc, char** argv) {
     get(job);
   } else {
     std::filesystem::create_directories(job.folder);
-    std::cout << load(job) << '\n';
+    std::println("{}", load(job));
     for (auto& file : std::filesystem::directory_iterator(job.folder)) sync_path(file);
     sync_path(job.folder);
   }

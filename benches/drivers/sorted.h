@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <bit>
 #include <span>
 
 #include "peer.h"
@@ -75,7 +76,7 @@ class SortedRecords {
   static Prefix prefix_of(Bytes key) {
     Prefix prefix = 0;
     key.copy((char*)&prefix, sizeof prefix);
-    return __builtin_bswap128(prefix);
+    return std::byteswap(prefix);
   }
 
   // Address space for more than any workload; only what is touched takes memory.

@@ -37,6 +37,12 @@ pub struct Store {
     key_count: Arc<OnceBox<u64>>,
 }
 
+impl std::fmt::Debug for Store {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Store").field("generation", &self.generation()).finish_non_exhaustive()
+    }
+}
+
 impl Store {
     pub(super) fn connect(
         location: &OsStr,

@@ -46,6 +46,12 @@ pub struct Writer<'a> {
     lifetime: PhantomData<&'a ()>,
 }
 
+impl std::fmt::Debug for Writer<'_> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Writer").finish_non_exhaustive()
+    }
+}
+
 /// The thread that owns the transaction.
 struct Background {
     /// `None` once the thread has been joined.

@@ -130,10 +130,10 @@ impl<'a> KeyReader<'a> {
     fn take_line(&mut self, keys: &mut Keys) {
         let mut key = self.line.as_slice();
         if std::mem::take(&mut self.is_first) {
-            key = key.strip_prefix("\u{feff}".as_bytes()).unwrap_or(key);
+            key = key.trim_prefix("\u{feff}".as_bytes());
         }
         if !self.arguments.null {
-            key = key.strip_suffix(b"\r").unwrap_or(key);
+            key = key.trim_suffix(b"\r");
         }
         if self.keeps_empty || !key.is_empty() {
             keys.push(key);

@@ -1,7 +1,6 @@
 //! Read-ahead for small inputs: many are requested at once, so that the waits for them overlap.
 
 use std::cell::Cell;
-use std::convert::Infallible;
 use std::fs::File;
 use std::io::Read;
 
@@ -63,7 +62,7 @@ impl InputReadAhead {
         }
         let is_remote = batch.iter().any(|input| input.source.is_remote());
         let threads = Threads { at_first: if is_remote { self.requests } else { 1 }, at_most: self.requests };
-        let Ok(fetched) = parallel::map(threads, batch, |input| Ok::<_, Infallible>(fetch(input)));
+        let Ok(fetched) = parallel::map(threads, batch, |input| Ok::<_, !>(fetch(input)));
         fetched
     }
 }

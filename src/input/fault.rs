@@ -81,10 +81,7 @@ impl Fault {
         let mut names = names.into_iter();
         let mut shown: Vec<_> = names.by_ref().take(SHOWN).map(|name| shortened(name.as_ref())).collect();
         shown.extend(names.next().map(|_| "...".into()));
-        Self {
-            excerpt: Some(format!("its {what} are: {}", shown.join(", "))).filter(|_| !shown.is_empty()),
-            ..self
-        }
+        Self { excerpt: (!shown.is_empty()).then(|| format!("its {what} are: {}", shown.join(", "))), ..self }
     }
 
     /// The fault that `error` carries, if it carries one.

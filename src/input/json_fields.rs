@@ -18,7 +18,7 @@ pub struct PathStep {
 
 impl JsonPath {
     pub fn parse(text: &str) -> Self {
-        match (text.strip_prefix('/'), text.strip_prefix('.').unwrap_or(text)) {
+        match (text.strip_prefix('/'), text.trim_prefix('.')) {
             (Some(pointer), _) => {
                 Self::of(pointer.split('/').map(|name| name.replace("~1", "/").replace("~0", "~")))
             }
@@ -220,9 +220,9 @@ pub fn paths_in(json: &[u8]) -> Vec<String> {
     fn visit(parser: &mut Jiter, path: &str, paths: &mut Vec<String>) -> Result<(), JiterError> {
         let peek = parser.peek()?;
         if peek != Peek::Object || path.len() > MOST {
-            paths.extend(
-                Some(path.trim_start_matches('.').into()).filter(|_| paths.len() < MOST && !path.is_empty()),
-            );
+            if paths.len() < MOST && !path.is_empty() {
+                paths.push(path.trim_start_matches('.').into());
+            }
             return parser.known_skip(peek);
         }
         let mut next = parser.known_object()?.map(String::from);

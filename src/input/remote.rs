@@ -1,7 +1,6 @@
 //! Inputs named by URL. Each bucket or host is connected to once.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::io::{self, Read};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::UNIX_EPOCH;
@@ -18,7 +17,7 @@ type Connected = BTreeMap<String, Arc<dyn Storage>>;
 /// same root share one connection.
 pub(super) fn connected() -> MutexGuard<'static, Connected> {
     static CONNECTED: PerProcess<Mutex<Connected>> = PerProcess::new();
-    let Ok(connected) = CONNECTED.get_or_make(|| Ok::<_, Infallible>(Mutex::default()));
+    let Ok(connected) = CONNECTED.get_or_make(|| Ok::<_, !>(Mutex::default()));
     lock(connected)
 }
 

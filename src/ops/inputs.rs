@@ -132,7 +132,7 @@ impl<'a> InputMatcher<'a> {
             if is_name || has_wildcard(&text) {
                 let plain =
                     pattern.ancestors().find(|start| !has_wildcard(&spell(start))).unwrap_or(Path::new(""));
-                let rest = spell(pattern.strip_prefix(plain).unwrap_or(pattern));
+                let rest = spell(pattern.trim_prefix(plain));
                 let absolute =
                     format!("{}/{rest}", globset::escape(spell(&real_path(plain)).trim_end_matches('/')));
                 for one in [text.clone()].into_iter().chain((!is_name).then_some(absolute)) {

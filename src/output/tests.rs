@@ -296,7 +296,7 @@ fn every_name_stays_in_the_folder() {
         let key: String = (0..rng.usize(1..10)).map(|_| pieces[rng.usize(..5)]).collect();
         let label: String = (0..rng.usize(..4)).map(|_| pieces[rng.usize(..4)]).collect();
         let name = name_of(key.as_bytes(), label.as_bytes(), rng.u64(1..3));
-        for component in name.strip_prefix(b"./").unwrap_or(&name).split(|&byte| byte == b'/') {
+        for component in name.trim_prefix(b"./").split(|&byte| byte == b'/') {
             assert!(!matches!(component, b"" | b"." | b".."), "{key:?} {label:?}");
             assert!(component.len() <= 255 && !component.contains(&0), "{key:?} {label:?}");
         }

@@ -71,7 +71,7 @@ pub fn map_with<I: Sync, S, T: Send, E: Send>(
             if spare.load(Relaxed) > 0
                 && next.load(Relaxed) < items.len()
                 && sleeps.have_grown()
-                && spare.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok()
+                && spare.try_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok()
             {
                 team.add_thread();
             }

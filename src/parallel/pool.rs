@@ -2,7 +2,6 @@
 
 use std::any::Any;
 use std::collections::VecDeque;
-use std::convert::Infallible;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::mpsc::{Sender, channel};
 use std::sync::{Condvar, Mutex, PoisonError};
@@ -73,7 +72,7 @@ struct Offers {
 
 fn pool() -> &'static Pool {
     static POOL: PerProcess<Pool> = PerProcess::new();
-    let Ok(pool) = POOL.get_or_make(|| Ok::<_, Infallible>(Pool::default()));
+    let Ok(pool) = POOL.get_or_make(|| Ok::<_, !>(Pool::default()));
     pool
 }
 

@@ -8,7 +8,7 @@ use crate::error::{Refusal, Result};
 
 /// Takes `amount` from a budget, if so much is `left`.
 pub fn take(left: &AtomicU64, amount: u64) -> bool {
-    left.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(amount)).is_ok()
+    left.try_update(Relaxed, Relaxed, |left| left.checked_sub(amount)).is_ok()
 }
 
 /// Zeroed, page-aligned memory that costs nothing until it is touched.

@@ -27,18 +27,21 @@ pub fn all_for_one_use(bytes: &[u8]) {
     bytes.chunks(LINE).for_each(|line| hint::<true>(line.as_ptr()));
 }
 
-#[cfg(target_arch = "x86_64")]
 #[inline(always)]
 fn hint<const IS_USED_ONCE: bool>(address: *const u8) {
-    use std::arch::x86_64::{_MM_HINT_NTA, _MM_HINT_T0, _mm_prefetch};
-    // SAFETY: every x86-64 processor has SSE, and a prefetch of any address has no visible effect.
-    unsafe {
-        match IS_USED_ONCE {
-            true => _mm_prefetch::<_MM_HINT_NTA>(address.cast()),
-            false => _mm_prefetch::<_MM_HINT_T0>(address.cast()),
+    cfg_select! {
+        target_arch = "x86_64" => {
+            use std::arch::x86_64::{_MM_HINT_NTA, _MM_HINT_T0, _mm_prefetch};
+            // SAFETY: every x86-64 processor has SSE, and a prefetch of any address has no visible effect.
+            unsafe {
+                match IS_USED_ONCE {
+                    true => _mm_prefetch::<_MM_HINT_NTA>(address.cast()),
+                    false => _mm_prefetch::<_MM_HINT_T0>(address.cast()),
+                }
+            }
+        }
+        _ => {
+            let _ = address;
         }
     }
 }
-
-#[cfg(not(target_arch = "x86_64"))]
-fn hint<const IS_USED_ONCE: bool>(_: *const u8) {}

@@ -1,5 +1,6 @@
 //! How many bytes a partial read takes from the storage, and what a reader is told when they are gone.
 
+use std::assert_matches;
 use std::ops::Range;
 
 use super::{Case, context};
@@ -97,6 +98,6 @@ fn a_remote_reader_past_the_grace_period_is_told_so() {
     let store = Store::of_snapshot(Snapshot::open(storage.files()).unwrap(), roomy());
     let layout = LayoutOptions { compress: Some(Compression::Lz4), ..LayoutOptions::default() };
     compact(&storage.files(), &roomy(), &layout).unwrap();
-    assert!(matches!(store.contains(b"a"), Err(Error::Expired { generation: 2, .. })));
-    assert!(matches!(store.keys(Shard::ALL).next(), Some(Err(Error::Expired { .. }))));
+    assert_matches!(store.contains(b"a"), Err(Error::Expired { generation: 2, .. }));
+    assert_matches!(store.keys(Shard::ALL).next(), Some(Err(Error::Expired { .. })));
 }

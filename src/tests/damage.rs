@@ -1,5 +1,7 @@
 //! Every file of a small store flipped, cut, deleted and swapped.
 
+use std::assert_matches;
+
 use fastrand::Rng;
 
 use super::commands::{Command, batch, layout, packing, replacing};
@@ -94,7 +96,7 @@ impl Sample {
             one_by_one.chain([self.keys()]).map(|keys| check_get(store, &context(), &keys, &self.contents));
         let dumped = observe::dump(store, &context()).map(|found| assert_same(&found, &self.contents));
         for result in got.chain([dumped]) {
-            assert!(matches!(result, Ok(()) | Err(Error::Damaged { .. })), "{result:?}");
+            assert_matches!(result, Ok(()) | Err(Error::Damaged { .. }));
         }
     }
 
@@ -124,7 +126,7 @@ impl Sample {
         for (number, writer) in self.writers().iter().enumerate() {
             let (_case, store) = (Case(format!("after writer {number}")), damaged.fork());
             let written = writer.run(&store, &context());
-            assert!(matches!(written, Ok(()) | Err(Error::Damaged { .. })), "{written:?}");
+            assert_matches!(written, Ok(()) | Err(Error::Damaged { .. }));
             Command::Repair.run(&store, &context()).unwrap();
             let mut found = observe::dump(&store, &context()).unwrap();
             let new = found.split_off("n0");

@@ -1,5 +1,6 @@
 //! Readers and writers that overlap, and what is left of removed records.
 
+use std::assert_matches;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -54,7 +55,7 @@ fn a_remote_writer_that_is_overtaken_changes_nothing() {
         for buckets in 1..=commits {
             Command::Compact(layout(buckets, 1, Compression::None)).run(&sample.store, &context()).unwrap();
         }
-        assert!(matches!(slow.commit(), Err(Error::Overtaken(_))));
+        assert_matches!(slow.commit().err(), Some(Error::Overtaken(_)));
         assert_holds(&sample.store, &context(), &sample.contents);
     }
 }

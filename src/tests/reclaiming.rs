@@ -1,5 +1,6 @@
 //! `compact` and `rm` commit in steps, and must say so when they stop between two.
 
+use std::assert_matches;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -44,7 +45,7 @@ fn compact_reports_its_first_step_when_the_second_cannot_be_rolled_back() {
     let context = Context { progress: Arc::new(FullAtSecondStep(store.clone(), 0.into())), ..context() };
     let report = compact(&store.files(), &context, &layout(8, 1, Compression::None)).unwrap();
     assert!((1..=6).contains(&report.buckets), "{} buckets were rewritten", report.buckets);
-    assert!(matches!(report.failure, Some(Error::Io { action: "list", .. })), "{:?}", report.failure);
+    assert_matches!(report.failure, Some(Error::Io { action: "list", .. }));
     assert_eq!(Snapshot::open(store.fork().files()).unwrap().commit.number, 2);
     assert_eq!(observe::problems(&store.fork(), &context).unwrap(), []);
 }

@@ -1,5 +1,6 @@
 //! Losses that no spare copy makes good, and files that are sound but out of date or too new.
 
+use std::assert_matches;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -121,7 +122,7 @@ fn a_copy_that_went_its_own_way_can_be_merged_but_its_data_file_is_damage() {
     let data = store.names().into_iter().find(|name| name.ends_with(".data")).unwrap();
     store.tamper(&data, |bytes| *bytes = copy.contents(&data));
     let got = observe::check_get(&store, &context(), &["ours".into()], &by_key(&ours));
-    assert!(matches!(got, Err(Error::Damaged { .. })));
+    assert_matches!(got, Err(Error::Damaged { .. }));
     assert_eq!(observe::problems(&store, &context()).unwrap()[0].file, data);
 }
 
@@ -134,7 +135,7 @@ fn with_no_commit_left_writers_keep_off_and_the_records_are_recovered_into_a_new
         ruin.lose(MANIFEST);
         let before = all_files(ruin);
         for command in sample.writers().iter().chain([&Command::Repair]) {
-            assert!(matches!(command.run(ruin, &context()), Err(Error::NoCommit(_))));
+            assert_matches!(command.run(ruin, &context()), Err(Error::NoCommit(_)));
         }
         assert_eq!(observe::problems(ruin, &context()).unwrap()[0].file, MANIFEST);
 

@@ -6,11 +6,11 @@ const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 #[test]
 fn a_reader_made_from_the_format_page_reads_stores() {
-    let (sandbox, imports) = (Sandbox::new(), "lz4, xxhash, zstandard");
-    let probe = format!("python3 -c 'import sys, {imports}; assert sys.version_info >= (3, 11)'");
+    let (sandbox, imports) = (Sandbox::new(), "lz4, xxhash");
+    let probe = format!("python3 -c 'import sys, {imports}; assert sys.version_info >= (3, 15)'");
     if sandbox.shell(&probe).status != Some(0) {
         assert!(std::env::var_os("CI").is_none(), "this failed: {probe}");
-        return eprintln!("skipped: it needs Python 3.11 or later, with {imports}");
+        return eprintln!("skipped: it needs Python 3.15 or later, with {imports}");
     }
     let mut python = sandbox.program("python3");
     python.args(["-B", "-W", "error", "-m", "unittest", "test_reader"]);

@@ -1,10 +1,10 @@
 """Credentials are looked for only where the user says, and are never shown or stored."""
 
 import json
+from compression import zstd
 from contextlib import closing
 
 import pytest
-import zstandard
 
 from amazon import Answer, Server
 from servers import ACCESS_KEY, PROXY_HOST, S3_PORT, SECRET_KEY
@@ -164,9 +164,4 @@ def test_plans_receipts_and_ledger_hold_no_credentials(s3):
 
 
 def decompressed(content):
-    is_zstd = content.startswith(zstandard.FRAME_HEADER)
-    return (
-        zstandard.ZstdDecompressor().stream_reader(content, read_across_frames=True).read()
-        if is_zstd
-        else content
-    )
+    return zstd.decompress(content) if content.startswith(b"\x28\xb5\x2f\xfd") else content

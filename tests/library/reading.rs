@@ -1,5 +1,6 @@
 //! Lookups, iterators and generations.
 
+use std::assert_matches;
 use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
@@ -100,7 +101,7 @@ fn a_visitor_may_look_up_other_keys_and_may_fail() {
     };
     assert_eq!(store.get(b"links", follow).unwrap(), 2);
     assert_eq!(found, ["1", "2"]);
-    assert!(matches!(store.get(b"a", |_| Err(io::ErrorKind::Other.into())), Err(Error::Output(_))));
+    assert_matches!(store.get(b"a", |_| Err(io::ErrorKind::Other.into())), Err(Error::Output(_)));
 }
 
 #[test]
@@ -118,7 +119,7 @@ fn shards_hold_each_key_once() {
         }
     }
     assert_eq!((seen.len(), store.key_count().unwrap(), store.record_count()), (500, 500, 1000));
-    assert!(matches!(Shard::new(3, 3), Err(Error::Refused(Refusal::NoSuchShard { .. }))));
+    assert_matches!(Shard::new(3, 3), Err(Error::Refused(Refusal::NoSuchShard { .. })));
 }
 
 #[test]
@@ -137,10 +138,10 @@ fn a_store_keeps_its_generation_until_it_is_refreshed() {
 
     // With no reader left, the next writer clears the first generation away.
     add(folder.path(), &[("other", "")]);
-    assert!(matches!(open_at(first), Err(Error::Expired { generation: 1, .. })));
+    assert_matches!(open_at(first), Err(Error::Expired { generation: 1, .. }));
     let future = open_at(Generation { number: 9, ..first });
-    assert!(matches!(future, Err(Error::Refused(Refusal::NoSuchGeneration { newest: 3, .. }))));
-    assert!(matches!(open_at(Generation { store_id: !first.store_id, number: 3 }), Err(Error::Moved(_))));
+    assert_matches!(future, Err(Error::Refused(Refusal::NoSuchGeneration { newest: 3, .. })));
+    assert_matches!(open_at(Generation { store_id: !first.store_id, number: 3 }), Err(Error::Moved(_)));
 }
 
 #[test]
@@ -151,9 +152,9 @@ fn reading_can_be_cancelled() {
     let mut items = store.items(Shard::ALL);
     assert!(items.next().unwrap().is_ok());
     stop.store(true, Relaxed);
-    assert!(matches!(items.by_ref().find_map(Result::err), Some(Error::Cancelled)));
+    assert_matches!(items.by_ref().find_map(Result::err), Some(Error::Cancelled));
     assert!(items.next().is_none());
-    assert!(matches!(store.key_count(), Err(Error::Cancelled)));
+    assert_matches!(store.key_count(), Err(Error::Cancelled));
     let keys = plain.key_list(Shard::ALL).unwrap();
-    assert!(matches!(store.get_many(&keys, &Pick::ALL, |_, _| Ok(())), Err(Error::Cancelled)));
+    assert_matches!(store.get_many(&keys, &Pick::ALL, |_, _| Ok(())), Err(Error::Cancelled));
 }

@@ -1,5 +1,6 @@
 //! Writers and packs.
 
+use std::assert_matches;
 use std::io::{self, Read};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -15,7 +16,7 @@ fn a_writer_that_is_dropped_leaves_nothing() {
     let fill_and_drop = || {
         let mut writer = Options::new().threads(1).memory(2 << 20).writer(&path).unwrap();
         writer.add_from(Head::blob(b"k"), 8 << 20, io::repeat(1)).unwrap();
-        assert!(matches!(Writer::open(&path), Err(Error::Busy(_))));
+        assert_matches!(Writer::open(&path), Err(Error::Busy(_)));
     };
     fill_and_drop();
     assert!(!path.exists());
@@ -28,10 +29,10 @@ fn a_writer_that_is_dropped_leaves_nothing() {
 fn a_writer_goes_on_after_a_record_that_it_refuses() {
     let folder = tempfile::tempdir().unwrap();
     let mut writer = Writer::open(folder.path()).unwrap();
-    assert!(matches!(writer.add(Head::text(b""), b"v"), Err(Error::Refused(Refusal::HeadSize { .. }))));
+    assert_matches!(writer.add(Head::text(b""), b"v"), Err(Error::Refused(Refusal::HeadSize { .. })));
     for size in [100, 2 << 20] {
         let too_short = io::repeat(0).take(size - 1);
-        assert!(matches!(writer.add_from(Head::blob(b"k"), size, too_short), Err(Error::Io { .. })));
+        assert_matches!(writer.add_from(Head::blob(b"k"), size, too_short), Err(Error::Io { .. }));
     }
     writer.add(Head::text(b"k"), b"whole").unwrap();
     writer.commit().unwrap();
@@ -70,7 +71,7 @@ fn pack_reports_what_it_took_and_can_be_cancelled() {
     what.find.inputs.push(inputs.into());
 
     assert!(matches!(Options::new().cancel_when(|| true).pack(&path, &what), Err(Error::Cancelled)));
-    assert!(matches!(Store::open(&path), Err(Error::NoStore(_))));
+    assert_matches!(Store::open(&path), Err(Error::NoStore(_)));
     let report = blobpack::pack(&path, &what).unwrap();
     assert_eq!((report.totals.records, report.inputs.packed, report.inputs.skipped), (3, 1, 1));
     assert!(report.is_incomplete);
@@ -85,6 +86,6 @@ fn a_cancelled_writer_commits_nothing() {
     let mut writer = Options::new().cancel_when(move || flag.load(Relaxed)).writer(folder.path()).unwrap();
     writer.add(Head::text(b"k"), b"v").unwrap();
     stop.store(true, Relaxed);
-    assert!(matches!(writer.commit(), Err(Error::Cancelled)));
-    assert!(matches!(Store::open(folder.path()), Err(Error::NoStore(_))));
+    assert_matches!(writer.commit(), Err(Error::Cancelled));
+    assert_matches!(Store::open(folder.path()), Err(Error::NoStore(_)));
 }

@@ -6,13 +6,13 @@ import json
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
+from compression import zstd
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import lz4.block
 import xxhash
-import zstandard
 
 PAGE_WORDS = 511
 
@@ -84,13 +84,12 @@ class SealedFile:
         codec, stored, plain = (int.from_bytes(body.read(size), "little") for size in (1, 3, 3))
         _run = [varint(body) for _ in range(3)]
         if codec == 0xB1:
-            return zstandard.decompress(body.read(stored), max_output_size=plain)
+            return zstd.decompress(body.read(stored))
         if codec == 0xB2:
             return lz4.block.decompress(body.read(stored), uncompressed_size=plain)
         if codec == 0xB3:
             lengths = [varint(body) for _ in range(4)]
-            columns = zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True).readall()
-            return joined(io.BytesIO(columns), lengths)
+            return joined(io.BytesIO(zstd.decompress(body.read())), lengths)
         require(codec == 0xB0, self.path)
         return body.read(stored)
 

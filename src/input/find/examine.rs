@@ -1,7 +1,6 @@
 //! Finds out what a path is.
 
 use std::collections::HashMap;
-use std::convert::Infallible;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{self, Path, PathBuf};
@@ -125,7 +124,7 @@ pub fn in_parallel<T: Sync, S: Default, U: Send>(
 ) -> Vec<U> {
     let shares: Vec<&[T]> = items.chunks((items.len() / threads.at_most).clamp(1, 256)).collect();
     let Ok(mapped) = parallel::map_with(threads, &shares, S::default, |state, share| {
-        Ok::<Vec<U>, Infallible>(share.iter().map(|item| map(state, item)).collect())
+        Ok::<Vec<U>, !>(share.iter().map(|item| map(state, item)).collect())
     });
     let mut all = Vec::with_capacity(items.len());
     mapped.into_iter().for_each(|share| all.extend(share));

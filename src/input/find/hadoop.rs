@@ -60,7 +60,7 @@ fn map_files(inputs: &Inputs, threads: Threads) -> HashMap<String, bool> {
         // packed in place of the data.
         let is_map_file = magic(source)
             .map_or_else(|error| error.kind() != io::ErrorKind::UnexpectedEof, |magic| is_seq(&magic));
-        Ok::<_, std::convert::Infallible>((folder.to_owned(), is_map_file))
+        Ok::<_, !>((folder.to_owned(), is_map_file))
     });
     folders.extend(examined);
     folders

@@ -116,7 +116,7 @@ fn named_paths<'a>(options: &'a FindOptions, list: &'a [u8]) -> Result<Vec<(&'a 
         return Ok(vec![(OsStr::new("-"), true)]);
     }
     let end = if options.null { 0 } else { b'\n' };
-    let listed = list.strip_prefix("\u{feff}".as_bytes()).unwrap_or(list).split(|&byte| byte == end);
+    let listed = list.trim_prefix("\u{feff}".as_bytes()).split(|&byte| byte == end);
     let listed = listed.map(|path| path.strip_suffix(b"\r").filter(|_| !options.null).unwrap_or(path));
     let listed = listed.filter(|path| !path.is_empty()).map(|path| (OsStr::from_bytes(path), false));
     Ok(options.inputs.iter().map(|path| (path.as_os_str(), true)).chain(listed).collect())

@@ -161,7 +161,7 @@ impl Walk {
         let mut took_none = true;
         for file in &files {
             let url = format!("{root}/{}", file.name);
-            let under = file.name.strip_prefix(folder).unwrap_or(&file.name).trim_start_matches('/');
+            let under = file.name.trim_prefix(folder).trim_start_matches('/');
             let is_folder_marker = under.is_empty() || under.ends_with('/') || under.ends_with("_$folder$");
             let mut folders = under.match_indices('/').map(|(slash, _)| under.split_at(slash).0);
             if !is_folder_marker

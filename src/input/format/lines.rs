@@ -308,13 +308,13 @@ pub fn carriage_returns(text: &[u8]) -> Fault {
 
 #[inline]
 pub fn without_line_end(line: &[u8]) -> &[u8] {
-    without_returns(line.strip_suffix(b"\n").unwrap_or(line))
+    without_returns(line.trim_suffix(b"\n"))
 }
 
 #[inline]
 fn without_returns(line: &[u8]) -> &[u8] {
     // Writing CRLF to a file in Windows' text mode doubles the carriage return.
-    line.strip_suffix(b"\r").map_or(line, |line| line.strip_suffix(b"\r").unwrap_or(line))
+    line.trim_suffix(b"\r").trim_suffix(b"\r")
 }
 
 /// Whether a line holds only white space and empty cells.

@@ -27,7 +27,7 @@ pub fn may_have_become(old: &str, new: &str) -> bool {
     let ((old_folder, old), (new_folder, new)) = (split(old), split(new));
     let (old, new) = (unnumbered(old), unnumbered(new));
     let is_extended = |(stem, extension): (&str, &str)| {
-        let inserted = new.strip_prefix(stem).and_then(|rest| rest.strip_suffix(extension));
+        let inserted = new.strip_circumfix(stem, extension);
         inserted.is_some_and(|inserted| inserted.starts_with(SEPARATORS) && inserted.ends_with('.'))
     };
     old_folder == new_folder

@@ -30,7 +30,7 @@ struct ThreadClaim(usize);
 impl ThreadClaim {
     fn spare(threads: usize) -> Self {
         let mut claimed = 0;
-        let _ = BUSY.fetch_update(Relaxed, Relaxed, |busy| {
+        let _ = BUSY.try_update(Relaxed, Relaxed, |busy| {
             claimed = threads.saturating_sub(busy).min(MOST_WORKERS);
             Some(busy + claimed)
         });

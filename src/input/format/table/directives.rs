@@ -57,7 +57,7 @@ impl FieldsLine {
         let (names, delimiter) = match line.split_at_checked("#fields".len())? {
             (b"#Fields", [b':', names @ ..]) => {
                 let names = names.trim_ascii();
-                (names, [b'\t', b' ', b','].into_iter().find(|byte| names.contains(byte)).unwrap_or(b' '))
+                (names, b"\t ,".iter().copied().find(|byte| names.contains(byte)).unwrap_or(b' '))
             }
             (b"#fields", [delimiter, names @ ..]) => (names, *delimiter),
             (b"#CHROM\t", _) => (line, b'\t'),

@@ -121,7 +121,7 @@ impl<'t> TextSample<'t> {
     fn rows(self, start: usize, dialect: Dialect) -> impl Iterator<Item = (usize, &'t [u8])> {
         let rows = dialect
             .rows_of(self.text.split_at(start).1)
-            .map(move |(offset, row)| (start + offset, row.strip_prefix(BOM).unwrap_or(row)));
+            .map(move |(offset, row)| (start + offset, row.trim_prefix(BOM)));
         rows.filter(move |(_, row)| {
             !self.comments.iter().any(|prefix| row.starts_with(prefix)) && dialect.width(row) > 0
         })
