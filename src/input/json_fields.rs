@@ -133,6 +133,10 @@ impl JsonFields {
     ) -> Result<(), JiterError> {
         let start = parser.current_index();
         let deeper = self.select(here, depth, |_| true);
+        // What was found under an earlier field of the same name no longer counts.
+        for number in path_numbers(if depth > 0 { deeper } else { 0 }) {
+            ranges.get_mut(number).into_iter().for_each(|range| *range = 0..0);
+        }
         if deeper != 0 && peek == Peek::Object {
             let named = |name: &[u8]| self.select_by_name(deeper, depth, name);
             let mut next = parser.next_object_bytes()?.map(named);

@@ -19,6 +19,15 @@ fn paths_reach_into_objects_and_arrays() {
 }
 
 #[test]
+fn the_last_field_of_a_name_counts_with_all_under_it() {
+    read("a", "-k id --value v", r#"{"id":1,"v":2,"id":3}"#).is(&["3=2"], &[]);
+    for last in ["{}", "null", r#"{"c":2}"#] {
+        read("a", "-k a.b -k id --value id", format!(r#"{{"id":7,"a":{{"b":1}},"a":{last}}}"#))
+            .is(&["7=7"], &[]);
+    }
+}
+
+#[test]
 fn bad_lines_cost_only_themselves() {
     let deep = format!("{{\"id\":1,\"a\":{}}}", "[".repeat(100_000));
     let bad = [
