@@ -30,6 +30,8 @@ pub(super) struct Emitter<'a> {
     pub lines: u64,
     /// How many NUL bytes between lines have been skipped.
     pub nuls: u64,
+    /// Whether `--multiline` could be added, and would have an effect.
+    pub may_join_lines: bool,
     /// The sink's latest answer about which lines it wants.
     span: LineSpan,
     /// Records before this line are wanted, so the sink need not be asked about them.
@@ -57,6 +59,7 @@ impl<'a> Emitter<'a> {
             line: 0,
             lines: 0,
             nuls: 0,
+            may_join_lines: rules.may_join_lines(),
             span: LineSpan { last_line: 0, is_wanted: true },
             wanted_until: 0,
             first_open_line: u64::MAX,
@@ -218,7 +221,7 @@ impl<'a> Emitter<'a> {
         advise: fn(&[u8]) -> Option<&'static str>,
     ) {
         let may_be_continuation =
-            (self.taken > 0 || self.has_skipped) && self.reading.is_text && self.rules.may_join_lines();
+            (self.taken > 0 || self.has_skipped) && self.reading.is_text && self.may_join_lines;
         let remedy = match line {
             [b'#', ..] if self.reading.is_text => "; if it is a comment, add --comment '#'",
             [b'/', b'/', ..] if self.reading.is_text => "; if it is a comment, add --comment //",

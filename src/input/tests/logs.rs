@@ -26,6 +26,9 @@ fn w3c_logs_are_read_by_their_fields_as_these_change() {
     read("a.gz", "-k c-ip --value agent", gzip(cloudfront)).is(&["192.0.2.1=a b"], &[]);
     let proxy = "#Fields: agent c-ip\n\"a b\" 192.0.2.1\na b 192.0.2.2\n";
     read("a", "-k c-ip --value agent", proxy).is(&["192.0.2.1=a b"], &[3]);
+    let cut = read("a", "-k c-ip", "#Fields: date c-ip\n2027-01-01 192.0.2.1\n2027-01-02\n");
+    cut.is(&["192.0.2.1=2027-01-01 192.0.2.1"], &[3]);
+    assert!(!cut.reading.rejected[0].reason.contains("--multiline"));
     let exchange = "#Software: Exchange\n#Fields: subject,sender\n\"a, b\",ann\n";
     read("a", "-k sender --value subject", exchange).is(&["ann=a, b"], &[]);
 }

@@ -28,6 +28,8 @@ struct Section<'r> {
 
 pub fn read(from: &mut Stream, rules: &ReadRules, records: &mut Emitter) -> ParseResult {
     let mut lines = Lines::with_directives(from, rules)?;
+    // In all these formats a row is one line.
+    records.may_join_lines = false;
     let (mut header, mut section, mut has_rows) = (None, None, false);
     loop {
         if !has_rows {
