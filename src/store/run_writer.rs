@@ -235,7 +235,8 @@ impl RunWriter {
         self.largest = self.largest.max(self.block.len());
         self.length += length;
         // Where nothing shrinks, a large block only slows lookups.
-        self.block_size = if self.compressor.has_given_up() { SMALL_BLOCK } else { self.usual_block_size };
+        let most = if self.compressor.has_given_up() { SMALL_BLOCK } else { usize::MAX };
+        self.block_size = self.usual_block_size.min(most);
         (self.block, self.limit) = (0..0, 0);
         self.length
     }

@@ -115,6 +115,16 @@ fn rewrites_keep_the_block_size_and_make_no_store_larger() {
 }
 
 #[test]
+fn a_small_block_size_holds_also_without_compression() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.tsv", String::from_iter((0..5000).map(|key| format!("k{key}\tsome value\n"))));
+    sandbox.run("pack in.tsv --buckets 1 --compress none --block-size 1K").exits(0);
+    let values = sandbox.run("ls --values --json").exits(0).json_lines();
+    let last = values.iter().map(|value| value["offset_in_block"].as_u64().unwrap()).max();
+    assert!((900..1024).contains(&last.unwrap()), "{last:?}");
+}
+
+#[test]
 fn a_ban_is_said_counted_and_lifted() {
     let sandbox = Sandbox::with_store("k\told\n");
     sandbox.run("rm k typo --forever --ignore-missing").exits(0).says("banned 2 keys");
