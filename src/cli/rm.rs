@@ -70,7 +70,7 @@ pub fn run(session: &Session, arguments: &RmArguments) -> Result<Exit> {
     } else {
         ("input", Removal::Inputs { choice, before: *before })
     };
-    let Removed { removed, records, banned, items, absent, kept, remains, failure } = if *dry_run {
+    let Removed { removed, records, banned, items, absent, kept, undated, remains, failure } = if *dry_run {
         remove::dry_run(&session.open()?, &session.context, target)?
     } else {
         remove::remove(&session.files, &session.context, target)?
@@ -87,6 +87,13 @@ pub fn run(session: &Session, arguments: &RmArguments) -> Result<Exit> {
         let (chosen, others) = (printable(chosen), printable(others.join(" and ")));
         session.console.warn(&format!(
             "kept {chosen}, since it is also {others}; choose all of these, or use --input-id {id}"
+        ));
+    }
+    if let Some(id) = undated.first() {
+        session.console.warn(&format!(
+            "kept {} of unknown age, which 0.1.0 read from pipes; `inputs` shows no time for these, \
+             and `rm --input-id {id}` removes the first",
+            counted(undated.len() as u64, "input")
         ));
     }
     let mut json = json!({

@@ -36,6 +36,8 @@ pub struct Removed {
     pub absent: Vec<Vec<u8>>,
     /// Inputs that stay, since they also have a path that was not chosen.
     pub kept: Vec<Kept>,
+    /// The ids of inputs whose age is not known, since format 1 kept no time for a pipe.
+    pub undated: Vec<u64>,
     pub remains: Remains,
     /// Why not all of the room has been reclaimed.
     pub failure: Option<Error>,
@@ -216,6 +218,10 @@ impl<'a> Marker<'a> {
                     self.report.add(self.is_dry_run.then(|| entry.shown_path()), Some(entry.id), 0);
                 }
                 return;
+            }
+            let is_undated = |stretch: &Stretch| stretch.status.is_live() && stretch.time().is_none();
+            if before.is_some() && entry.stretches.iter().any(is_undated) {
+                self.report.undated.push(entry.id);
             }
             let is_due = |stretch: &_| is_before(stretch, before);
             if !entry.stretches.iter().any(|stretch| stretch.status.is_live() && is_due(stretch)) {

@@ -52,6 +52,15 @@ fn format_1_is_read_whole() {
 }
 
 #[test]
+fn rm_before_names_the_pipes_that_format_1_did_not_date() {
+    let sandbox = copy_of_fixture();
+    let warning = sandbox.run("rm --before 2100-01-01").exits(0).says("kept 6 inputs of unknown age").stderr;
+    assert_holds_expected(&sandbox);
+    sandbox.run(warning.split('`').nth(3).unwrap()).exits(0).says("removed 1 input");
+    sandbox.run("rm --before 2100-01-01").exits(0).says("kept 5 inputs");
+}
+
+#[test]
 fn format_1_takes_appends_and_remembers_its_inputs() {
     let sandbox = copy_of_fixture();
     let version = || sandbox.run("stat --json").exits(0).json()["format_version"].clone();
