@@ -78,6 +78,7 @@ fn for_refusal(refusal: &Refusal) -> Option<String> {
         KeyBreaksTsv { .. } | LabelBreaksBatch { .. } => "use --to jsonl".into(),
         ValueBreaksParquet { .. } => "use --to tar".into(),
         ValueBreaksTsv { .. } => "add --encode base64, or use --to jsonl".into(),
+        ValueBreaksLine { .. } => "use --to jsonl, or --to tsv --encode base64".into(),
         KeyBreaksLine { ends_with_nul: true, .. } => "use --json".into(),
         KeyBreaksLine { .. } => "use -0 or --json".into(),
         FileExists { .. } | NotAFolder { .. } => "name an empty folder with -C".into(),

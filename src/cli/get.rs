@@ -42,7 +42,7 @@ pub fn run(
     session: &Session,
     GetArguments { keys, pick, count, default, output }: GetArguments,
 ) -> Result<Exit> {
-    let output = with_json(session, output);
+    let output = OutputOptions { one_line_each: default.is_some(), ..with_json(session, output) };
     let (mut pick, inputs) = (pick.pick(&output), pick.inputs);
     if default.is_some() {
         use OutputFormat::{Batch, Jsonl, Tsv, Values};

@@ -56,6 +56,8 @@ pub enum Refusal {
     KeyBreaksTsv { key: Vec<u8> },
     #[error("a value of {} holds a line end, which TSV cannot carry", printable(key))]
     ValueBreaksTsv { key: Vec<u8> },
+    #[error("a value of {} holds a newline, but each key must get one line", printable(key))]
+    ValueBreaksLine { key: Vec<u8> },
     #[error("a value of {} has 2 GiB or more, which Parquet cannot carry", printable(key))]
     ValueBreaksParquet { key: Vec<u8> },
     #[error("a label of {} holds a newline, which the batch protocol cannot carry", printable(key))]

@@ -45,6 +45,10 @@ pub struct OutputOptions {
     /// The folder for --to files, made if need be; no file in it is overwritten
     #[cfg_attr(feature = "cli", arg(short = 'C', long, value_name = "DIR"))]
     pub directory: Option<PathBuf>,
+
+    /// Whether `--to values` must give each value exactly one line.
+    #[cfg_attr(feature = "cli", arg(skip))]
+    pub one_line_each: bool,
 }
 
 impl OutputOptions {
@@ -60,6 +64,7 @@ impl OutputOptions {
         }
         let raw = |output: Box<dyn Output>| if to_terminal { Box::new(TextOnly(output)) } else { output };
         Ok(match format {
+            OutputFormat::Values if self.one_line_each => raw(Box::new(values::ValueLines)),
             OutputFormat::Values => raw(Box::<values::Values>::default()),
             OutputFormat::Tsv if self.encode.is_some() => Box::new(tsv::Tsv::new(self.encode)),
             OutputFormat::Tsv => raw(Box::new(tsv::Tsv::new(None))),

@@ -46,6 +46,16 @@ fn a_default_makes_a_left_join() {
 }
 
 #[test]
+fn a_left_join_never_puts_a_value_on_another_row() {
+    let sandbox = Sandbox::new();
+    // The blobs are `Ada`, `Grace`, and `a` and `b` on two lines.
+    sandbox.shell(r"printf 'a\tQWRh\ng\tR3JhY2U=\nn\tYQpi\n' | blobpack pack --decode base64").exits(0);
+    sandbox.run("get a x g --last --default -").exits(0).prints("Ada\n-\nGrace\n");
+    sandbox.run("get n g --last --default -").exits(2).says("--to tsv --encode base64").prints("");
+    sandbox.run("get n x --last --default - --to tsv --encode base64").exits(0).prints("n\tYQpi\nx\tLQ==\n");
+}
+
+#[test]
 fn offset_is_where_the_bytes_of_an_uncompressed_value_lie() {
     let sandbox = Sandbox::new();
     let values = ["short".to_owned(), "x".repeat(50_000), "last".into(), "y".repeat(300_000)];
