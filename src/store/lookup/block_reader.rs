@@ -16,7 +16,9 @@ use crate::store::prefetch;
 /// Once a local read has had to wait, the system is told of so many that will follow.
 const MOST_ANNOUNCED: usize = 32;
 /// About as many bytes as a core can have on their way from memory.
-const FETCHED_AHEAD: usize = 8 << 10;
+pub const FETCHED_AHEAD: usize = 4 << 10;
+/// Asking for more at once stalls the core, and summing less at once keeps crc32fast from its widest loop.
+const FETCHED_AT_ONCE: usize = 2 << 10;
 
 /// How much is read along with the block that is needed now.
 #[derive(Clone, Copy)]
@@ -95,7 +97,7 @@ impl BlockReader {
         limits: ReadLimits,
     ) -> Result<Block<'a>> {
         let (bytes, following) = match segment.mapped(block) {
-            Some(bytes) if bytes.len() > 2 * FETCHED_AHEAD => {
+            Some(bytes) if bytes.len() > FETCHED_AHEAD => {
                 (bytes, Some(next.next().and_then(|next| segment.mapped(next)).unwrap_or_default()))
             }
             Some(bytes) => (bytes, None),
@@ -119,12 +121,13 @@ impl BlockReader {
     }
 }
 
-/// The CRC-32 of bytes that have yet to come from memory. Each part is fetched while the one before it is summed,
-/// and at the end the first part of the `next` block.
+/// The CRC-32 of bytes that have yet to come from memory. Later parts are fetched while earlier ones are summed,
+/// and at the end the start of the `next` block.
 fn crc_of_mapped(bytes: &[u8], next: &[u8]) -> u32 {
     let mut hasher = crc32fast::Hasher::new();
-    let mut ahead = bytes.chunks(FETCHED_AHEAD).skip(1).chain(next.chunks(FETCHED_AHEAD));
-    for part in bytes.chunks(FETCHED_AHEAD) {
+    let parts = || bytes.chunks(FETCHED_AT_ONCE);
+    let mut ahead = parts().skip(FETCHED_AHEAD / FETCHED_AT_ONCE).chain(next.chunks(FETCHED_AT_ONCE));
+    for part in parts() {
         ahead.next().inspect(|later| prefetch::all_for_one_use(later));
         hasher.update(part);
     }

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use super::batch::lookup_batch;
-use super::block_reader::ReadLimits;
+use super::block_reader::{FETCHED_AHEAD, ReadLimits};
 use super::gather::Prefetch;
 use super::hit_reader::{HitReader, KeyHits};
 use super::keys::Keys;
@@ -85,8 +85,10 @@ pub fn lookup_one<T>(
     // The blocks lie far apart, so it pays to wait for their memory side by side.
     let mut room = MOST_PREFETCHED;
     for hit in matches.hits.iter().filter(|hit| hit.span_blocks().is_none()) {
-        let Some(left) = room.checked_sub(hit.block.length()) else { break };
-        prefetch::all_for_one_use(segments[hit.segment as usize].mapped(hit.block).unwrap_or_default());
+        let bytes = segments[hit.segment as usize].mapped(hit.block).unwrap_or_default();
+        let start = &bytes[..bytes.len().min(FETCHED_AHEAD)];
+        let Some(left) = room.checked_sub(start.len()) else { break };
+        prefetch::all_for_one_use(start);
         room = left;
     }
     let hits = KeyHits {
