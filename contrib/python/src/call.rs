@@ -11,6 +11,8 @@ use pyo3::prelude::*;
 use crate::errors::raise;
 
 pub const SIGNAL_CHECKS: Duration = Duration::from_millis(50);
+/// Enough that Python has objects to make while the library reads the next group of keys.
+pub const QUEUED_PARTS: usize = 16;
 /// Work that waits for a lock or the network cannot stop at once. After this, it is left to end by itself.
 const TIME_TO_STOP: Duration = Duration::from_secs(2);
 
@@ -55,7 +57,7 @@ impl Call {
         work: impl FnOnce(SyncSender<Part>) -> blobpack::Result<T> + Send + 'static,
         mut take: impl FnMut(Python<'_>, Part) -> PyResult<()> + Send,
     ) -> PyResult<T> {
-        let (sender, parts) = sync_channel(2);
+        let (sender, parts) = sync_channel(QUEUED_PARTS);
         // The channel closes when the work has ended, even if it drops its own sender at once.
         let thread = std::thread::Builder::new().spawn(move || work(sender.clone()))?;
         let result = py.detach(move || {

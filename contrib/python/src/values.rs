@@ -9,6 +9,8 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyList, PyString, PyType};
 
+use crate::call::QUEUED_PARTS;
+
 /// The GIL is taken once for so many bytes. Taking it from a busy thread costs 5 ms.
 pub const BATCH: usize = 1 << 20;
 /// What a Python object counts for, besides its bytes.
@@ -37,10 +39,10 @@ struct BatchedValue {
     end: usize,
 }
 
-/// The buffers of a few batches that are done with, since fresh memory costs more than filling it. Nobody
+/// The buffers of batches that are done with, since fresh memory costs more than filling it. Nobody
 /// waits for the lock, so a fork that leaves it held only makes the child do without.
 static SPARE_BUFFERS: Mutex<Vec<(Vec<BatchedValue>, Vec<u8>)>> = Mutex::new(Vec::new());
-const MOST_SPARE: usize = 4;
+const MOST_SPARE: usize = QUEUED_PARTS + 2;
 
 impl Drop for ValueBatch {
     fn drop(&mut self) {
