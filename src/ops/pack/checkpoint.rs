@@ -20,6 +20,9 @@ use crate::store::ledger::Hash128;
 use crate::store::{Destination, Files, Saved, Transaction, damage};
 use crate::text::counted;
 
+/// A receipt is held in memory whole, to be written and to be read. Tests have only a few inputs.
+const INPUTS_PER_RECEIPT: usize = if cfg!(test) { 2 } else { 20_000 };
+
 #[derive(Serialize, Deserialize)]
 struct Checkpoint {
     command: Hash128,
@@ -140,10 +143,17 @@ impl CheckpointWriter<'_> {
     /// Adds the inputs of tasks that have ended since the last time.
     pub fn save(&mut self, done: &Outcomes, destination: &Destination, numbers: &SpareNumbers) -> Result<()> {
         let saved = destination.save()?;
-        let name = format!("{}/receipt-{}.json", names::work(self.txn), self.receipts.len());
-        self.files.write(&name, &document::encode(done))?;
-        self.files.sync(std::slice::from_ref(&name))?;
-        self.receipts.push(name);
+        let (first, mut outcomes) = (self.receipts.len(), done.outcomes.iter().peekable());
+        let mut dead = done.dead.clone();
+        while outcomes.peek().is_some() {
+            let mut receipt = Outcomes::default();
+            receipt.dead = std::mem::take(&mut dead);
+            outcomes.by_ref().take(INPUTS_PER_RECEIPT).for_each(|outcome| receipt.push(&outcome));
+            let name = format!("{}/receipt-{}.json", names::work(self.txn), self.receipts.len());
+            self.files.write(&name, &document::encode(&receipt))?;
+            self.receipts.push(name);
+        }
+        self.files.sync(&self.receipts[first..])?;
         let (command, layout, receipts) = (self.command, destination.layout(), self.receipts.clone());
         let checkpoint = Checkpoint { command, layout, next_input: numbers.first_unused(), receipts, saved };
         self.files.replace(CHECKPOINT, &document::encode(&checkpoint))
