@@ -85,10 +85,11 @@ pub fn lookup_one<T>(
     // The blocks lie far apart, so it pays to wait for their memory side by side.
     let mut room = MOST_PREFETCHED;
     for hit in matches.hits.iter().filter(|hit| hit.span_blocks().is_none()) {
-        let bytes = segments[hit.segment as usize].mapped(hit.block).unwrap_or_default();
-        let start = &bytes[..bytes.len().min(FETCHED_AHEAD)];
-        let Some(left) = room.checked_sub(start.len()) else { break };
-        prefetch::all_for_one_use(start);
+        let length = hit.block.length().min(FETCHED_AHEAD);
+        let Some(left) = room.checked_sub(length) else { break };
+        segments[hit.segment as usize]
+            .mapped(hit.block)
+            .inspect(|bytes| prefetch::all_for_one_use(&bytes[..length]));
         room = left;
     }
     let hits = KeyHits {
